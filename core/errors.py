@@ -1,0 +1,34 @@
+"""Errors that are the user's to fix. Each message names its cause and needs no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PasslensError(Exception):
+    """Bad input of any kind. The command line prints the message and exits 2."""
+
+
+class ModelError(PasslensError):
+    """A model cannot be opened or saved."""
+
+
+class PipelineError(PasslensError):
+    """A pipeline string is malformed, or names a pass, option or node that does not exist."""
+
+
+class InputError(PasslensError):
+    """Input data, a bound or a hint does not fit the model."""
+
+
+class RunError(PasslensError):
+    """A model cannot be run, or one of its nodes failed."""
+
+
+class LimitError(PasslensError):
+    """The work would pass one of the limits in `limits.py`."""
+
+
+def suggestion(unknown: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or nothing when none is near."""
+    nearest = difflib.get_close_matches(unknown, list(known), n=1, cutoff=0.5)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,0 +1,93 @@
+"""From a file's bytes to a ModelProto, or to the reason why the file is not one."""
+
+import io
+import re
+from pathlib import PurePath
+from typing import BinaryIO
+
+import onnx
+import onnx.parser
+from google.protobuf import json_format, text_format
+from google.protobuf.message import DecodeError
+
+from ..errors import ModelError
+from ..text import format_bytes
+from .wire import CutShortError, RawData, read_skeleton
+
+TEXT_SUFFIXES = (".onnxtxt", ".onnxtext", ".txt")
+JSON_SUFFIXES = (".json", ".onnxjson")
+TEXTPROTO_SUFFIXES = (".txtpb", ".textproto", ".prototxt", ".pbtxt")
+
+# Files that people mistake for an ONNX model, by their first bytes.
+_LOOKALIKES = {
+    rb"(\xef\xbb\xbf)?version https://git-lfs": (
+        "a Git LFS pointer, not the model itself. Run `git lfs pull` to fetch the model"
+    ),
+    rb"PK\x03\x04": "a zip archive (a PyTorch checkpoint, perhaps), not an ONNX model",
+    rb"\x1f\x8b": "a gzip archive, not an ONNX model. Unpack it first",
+    rb"\x80[\x02-\x05]": "a Python pickle, not an ONNX model",
+    rb"GGUF": "a GGUF file, not an ONNX model",
+    rb"\x89HDF": "an HDF5 (Keras) file, not an ONNX model",
+    rb"....TFL3": "a TensorFlow Lite file, not an ONNX model",
+    rb"....ORTM": "in onnxruntime's own .ort format, not an ONNX model",
+    rb'....\x00{4}\{"': "a safetensors file: weights without a graph, not an ONNX model",
+    rb"(?i:\s*<(!doctype|html))": "a web page, not an ONNX model. Download the raw file",
+}
+
+
+def read_proto(stream: BinaryIO, filename: str) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+    """The model, and the large weights that were read apart from it."""
+    head = stream.read(64)
+    if not head:
+        raise ModelError("The file is empty.")
+    for signature, description in _LOOKALIKES.items():
+        if re.match(signature, head, re.DOTALL):
+            raise ModelError(f"The file is {description}.")
+    suffix = PurePath(filename).suffix.lower()
+    if suffix in TEXT_SUFFIXES + JSON_SUFFIXES + TEXTPROTO_SUFFIXES:
+        return _parse_text(head + stream.read(), suffix), {}
+    return _parse_binary(stream, head)
+
+
+def _parse_binary(stream: BinaryIO, head: bytes) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+    # Exporters write the IR version first: field 1, a small number.
+    starts_like_onnx = re.match(rb"\x08([\x01-\x1f]|$)", head) is not None
+    size = stream.seek(0, io.SEEK_END)
+    try:
+        model, weights = read_skeleton(stream)
+    except DecodeError as error:
+        if not starts_like_onnx:
+            raise ModelError(
+                "The file is not an ONNX model. (A model in text form must end in .onnxtxt, "
+                ".json or .txtpb.)"
+            ) from error
+        if isinstance(error, CutShortError) and error.needed > size:
+            raise ModelError(
+                f"The file is cut short: it has {format_bytes(size)}, and "
+                f"{format_bytes(error.needed - size)} or more are missing. Fetch it again."
+            ) from error
+        raise ModelError("The file is damaged: it starts as ONNX, and cannot be read.") from error
+    if starts_like_onnx and not (model.HasField("graph") and model.opset_import):
+        lacking = "opset list" if model.HasField("graph") else "graph"
+        raise ModelError(f"The file is cut short or not an ONNX model: it has no {lacking}.")
+    return model, weights
+
+
+def _parse_text(data: bytes, suffix: str) -> onnx.ModelProto:
+    try:
+        text = data.decode("utf-8-sig")
+        if suffix in JSON_SUFFIXES:
+            return json_format.Parse(text, onnx.ModelProto())
+        if suffix in TEXTPROTO_SUFFIXES:
+            return text_format.Parse(text, onnx.ModelProto())
+        return onnx.parser.parse_model(text)
+    except UnicodeDecodeError as error:
+        raise ModelError(f"A {suffix} file must be UTF-8 text, and this one is not.") from error
+    except (json_format.ParseError, text_format.ParseError, onnx.parser.ParseError) as error:
+        detail = error.args[0]
+        detail = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
+        summary = " ".join(detail.split("Available Fields")[0].split())[:300]
+        raise ModelError(f"The text is not an ONNX model: {summary}") from error
+    except (ValueError, IndexError, RuntimeError, DecodeError) as error:
+        # ONNX's parser lets C++ errors through, such as a number that is out of range.
+        raise ModelError(f"The text is not an ONNX model: {error}") from error

@@ -1,0 +1,144 @@
+"""Opening a model."""
+
+import io
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import onnx
+import onnx_ir as ir
+
+from ..errors import ModelError, PasslensError
+from ..files import PathLike
+from .formats import read_proto
+from .graphs import all_graphs
+from .validate import UnsortedError, check_size, check_structure, sort_nodes
+from .weights import ExternalFiles, attach_weights, densify
+from .wire import RawData
+
+# onnx-ir only warns of the faults for which `check_structure` raises a proper error.
+logging.getLogger("onnx_ir.serde").setLevel(logging.ERROR)
+
+
+def load_model(path: PathLike, weights_dir: PathLike | None = None) -> ir.Model:
+    """Open a model in ONNX's binary, text or JSON form.
+
+    External weights are mapped from the model's own folder, or from `weights_dir`. A model whose
+    weights file is absent still opens. Anything else wrong with the file raises `PasslensError`.
+    """
+    file = Path(path).expanduser()
+    if weights_dir is not None and not Path(weights_dir).is_dir():
+        raise ModelError(f"The weights folder {weights_dir} does not exist.")
+    try:
+        if file.exists() and not file.is_file():
+            raise ModelError(f"Cannot open {file}: it is a folder or a device, not a model file.")
+        with file.open("rb") as stream:
+            return _load(stream, file.name, Path(weights_dir or file.parent))
+    except OSError as error:
+        raise ModelError(f"Cannot open {error.filename or file}: {error.strerror}.") from error
+
+
+def load_bytes(data: bytes, filename: str = "model.onnx") -> ir.Model:
+    """Open an uploaded file. The name's suffix tells its form."""
+    return _load(io.BytesIO(data), filename, None)
+
+
+def from_proto(proto: onnx.ModelProto) -> ir.Model:
+    """Open a model that is already in memory, leaving the proto as it is."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(proto)
+    return _build(copy, {}, None)
+
+
+def _load(stream: BinaryIO, filename: str, folder: Path | None) -> ir.Model:
+    try:
+        return _build(*read_proto(stream, filename), folder)
+    except PasslensError as error:
+        raise type(error)(f"Cannot open {filename}. {error}") from error
+
+
+def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], folder: Path | None) -> ir.Model:
+    if not proto.HasField("graph"):
+        raise ModelError("The file is not an ONNX model: it holds no graph.")
+    try:
+        _prepare(proto)
+        model = ir.serde.deserialize_model(proto)
+        attach_weights(model, large, ExternalFiles(folder))
+    except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
+        raise ModelError(f"The model is malformed: {_root_cause(error)}") from error
+    check_size(model)
+    try:
+        check_structure(model)
+    except UnsortedError:
+        sort_nodes(model)
+        check_structure(model)
+    if model.ir_version < 4:
+        _unlist_weights(model)
+    return model
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).split(". ")[0].split("\n")[0][:200]
+
+
+def _prepare(proto: onnx.ModelProto) -> None:
+    """Mend in the proto what onnx-ir would drop or treat as two different things."""
+    owners: list[onnx.ModelProto | onnx.FunctionProto] = [proto, *proto.functions]
+    for owner in owners:
+        for opset in owner.opset_import:
+            if opset.domain == "ai.onnx":
+                opset.domain = ""
+    nodes = list(_prepared_graph_nodes(proto.graph))
+    for function in proto.functions:
+        nodes += _prepared_nodes(function.node)
+    _assign_ids(nodes)
+
+
+def _prepared_graph_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    graph.initializer.extend(map(densify, graph.sparse_initializer))
+    return _prepared_nodes(graph.node)
+
+
+def _prepared_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Each node at any depth, with its sparse tensors made dense on the way."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                yield from _prepared_graph_nodes(attribute.g)
+            elif attribute.type == onnx.AttributeProto.GRAPHS:
+                for body in attribute.graphs:
+                    yield from _prepared_graph_nodes(body)
+            elif attribute.name == "sparse_value" and node.op_type == "Constant":
+                dense = densify(attribute.sparse_tensor)
+                attribute.CopyFrom(onnx.helper.make_attribute("value", dense))
+
+
+def _assign_ids(nodes: list[onnx.NodeProto]) -> None:
+    """Name each unnamed node, and each whose name is taken, after its position."""
+    reserved = {node.name for node in nodes}
+    seen = {""}
+    for position, node in enumerate(nodes):
+        names = (node.name, node.op_type, *node.input, *node.output)
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError(f"the names of node {position} are not UTF-8 text")
+        if node.name in seen:
+            name = f"{node.name or node.op_type}_{position}"
+            while name in reserved:
+                name += "_"
+            reserved.add(name)
+            node.name = name
+        seen.add(node.name)
+
+
+def _unlist_weights(model: ir.Model) -> None:
+    """Below IR version 4 every weight is listed as an input, yet is a constant."""
+    for graph in all_graphs(model):
+        for value in [value for value in graph.inputs if value.const_value is not None]:
+            graph.inputs.remove(value)
+            assert value.const_value is not None
+            value.type = ir.TensorType(value.const_value.dtype)
+            value.shape = ir.Shape(value.const_value.shape.numpy())

@@ -1,0 +1,166 @@
+"""Saving a model."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from ..errors import ModelError
+from ..files import PathLike, write_whole
+from ..text import format_bytes
+from .tensors import MissingTensor
+from .wire import LARGE_BYTES, RawData, model_chunks
+
+# protobuf cannot read a larger message.
+INLINE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF
+# So that a runtime can map each external weight.
+_ALIGNMENT = 4096
+
+
+def save_model(model: ir.Model, path: PathLike) -> None:
+    """Write a binary model. Past 2 GB its weights go into `NAME.data` beside it."""
+    target = Path(path)
+    skeleton, weights = split_model(model)
+    with write_whole(target) as stream:
+        if _inline_size(skeleton, weights) > INLINE_LIMIT:
+            _write_external(skeleton, weights, target.with_name(target.name + ".data"))
+            weights = {}
+        stream.writelines(model_chunks(skeleton, weights))
+
+
+def to_bytes(model: ir.Model) -> bytes:
+    skeleton, weights = split_model(model)
+    if (size := _inline_size(skeleton, weights)) > INLINE_LIMIT:
+        raise ModelError(
+            f"At {format_bytes(size)} the model does not fit in one file. "
+            "Save it with `passlens optimize`, which writes the weights beside it."
+        )
+    return b"".join(model_chunks(skeleton, weights))
+
+
+def to_proto(model: ir.Model) -> onnx.ModelProto:
+    return onnx.ModelProto.FromString(to_bytes(model))
+
+
+def split_model(model: ir.Model) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+    """The model as a proto whose large initializers hold no data, and that data by name."""
+    graph = model.graph
+    weights: dict[str, RawData] = {}
+    initializers = []
+    for name, value in graph.initializers.items():
+        if (raw := _large_raw_data(value.const_value)) is not None:
+            weights[name] = raw
+            value = _without_data(value)
+        initializers.append(value)
+    # A view lets us swap initializers without cloning the nodes or touching a shared stage.
+    view = ir.GraphView(
+        graph.inputs,
+        graph.outputs,
+        nodes=graph,
+        initializers=initializers,
+        doc_string=graph.doc_string,
+        opset_imports=graph.opset_imports,
+        name=graph.name or "graph",
+        metadata_props=graph.metadata_props,
+    )
+    skeleton = ir.serde.serialize_model(_with_graph(model, view))
+    for tensor in skeleton.graph.initializer:
+        if tensor.name in weights:
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
+    _drop_weight_declarations(skeleton.graph)
+    if skeleton.ir_version < 4:
+        _list_weights_as_inputs(model, skeleton)
+    return skeleton, weights
+
+
+def _large_raw_data(tensor: ir.TensorProtocol | None) -> RawData | None:
+    if tensor is None or isinstance(tensor, ir.StringTensor | MissingTensor):
+        return None
+    if tensor.nbytes < LARGE_BYTES:
+        return None
+    if tensor.dtype.bitwidth < 8:
+        return np.frombuffer(tensor.tobytes(), np.uint8)
+    return np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8)
+
+
+def _without_data(value: ir.Value) -> ir.Value:
+    tensor = value.const_value
+    assert tensor is not None and value.name is not None
+    placeholder = MissingTensor(
+        "",
+        None,
+        None,
+        tensor.dtype,
+        shape=ir.Shape(tensor.shape.numpy()),
+        name=value.name,
+        doc_string=tensor.doc_string,
+        metadata_props=dict(tensor.metadata_props),
+    )
+    stand_in = ir.Value(
+        name=value.name,
+        type=value.type,
+        shape=value.shape,
+        doc_string=value.doc_string,
+        const_value=placeholder,
+        metadata_props=value.metadata_props,
+    )
+    stand_in.meta.update(value.meta)
+    return stand_in
+
+
+def _with_graph(model: ir.Model, view: ir.GraphView) -> ir.Model:
+    return ir.Model(
+        view,  # type: ignore[arg-type]
+        ir_version=model.ir_version,
+        producer_name=model.producer_name,
+        producer_version=model.producer_version,
+        domain=model.domain,
+        model_version=model.model_version,
+        doc_string=model.doc_string,
+        functions=list(model.functions.values()),
+        metadata_props=model.metadata_props,
+        device_configurations=model.device_configurations,
+    )
+
+
+def _drop_weight_declarations(graph: onnx.GraphProto) -> None:
+    """onnx-ir repeats each weight's type and shape as `value_info`, which only grows the file."""
+    weights = {tensor.name for tensor in graph.initializer}
+    kept = [
+        info
+        for info in graph.value_info
+        if info.name not in weights or info.doc_string or info.metadata_props
+    ]
+    graph.ClearField("value_info")
+    graph.value_info.extend(kept)
+
+
+def _list_weights_as_inputs(model: ir.Model, skeleton: onnx.ModelProto) -> None:
+    """IR version 3 requires this. In a subgraph it cannot be done, so the version goes up."""
+    if any(body.initializers for body in model.graph.subgraphs()):
+        skeleton.ir_version = 4
+        return
+    skeleton.graph.input.extend(
+        onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        for tensor in skeleton.graph.initializer
+    )
+
+
+def _inline_size(skeleton: onnx.ModelProto, weights: dict[str, RawData]) -> int:
+    field_headers = 16 * (len(weights) + 1)
+    return skeleton.ByteSize() + sum(map(len, weights.values())) + field_headers
+
+
+def _write_external(skeleton: onnx.ModelProto, weights: dict[str, RawData], path: Path) -> None:
+    with write_whole(path) as stream:
+        for tensor in skeleton.graph.initializer:
+            if (raw := weights.get(tensor.name)) is None:
+                continue
+            stream.write(bytes(-stream.tell() % _ALIGNMENT))
+            entries = {"location": path.name, "offset": stream.tell(), "length": len(raw)}
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, entry in entries.items():
+                tensor.external_data.add(key=key, value=str(entry))
+            stream.write(raw.data)

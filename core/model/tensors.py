@@ -1,0 +1,98 @@
+"""Constants and weights."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from ..errors import ModelError
+from .graphs import all_graphs
+
+
+class MissingTensor(ir.ExternalTensor):
+    """A weight whose external file was not found. It has a type and a shape, and no values."""
+
+    def numpy(self, *_: object, **__: object) -> NoReturn:
+        raise ModelError(f"The weight '{self.name}' is in '{self.location}', which is missing.")
+
+    # The base class would look for the file in the working directory.
+    __array__ = tobytes = tofile = numpy  # type: ignore[assignment]
+
+
+def make_tensor(array: NDArray[Any], name: str | None = None) -> ir.TensorProtocol:
+    """A tensor over a read-only view of the array, so that stages can share it."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    if view.dtype.kind in "OSU":
+        encoded = [item.encode() if isinstance(item, str) else item for item in view.flat]
+        strings = np.array(encoded, dtype=object).reshape(view.shape)
+        return ir.StringTensor(strings, name=name)
+    return ir.Tensor(view, name=name)
+
+
+_CONSTANT_DTYPES = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+    "value_string": object,
+    "value_strings": object,
+}
+
+
+def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """The tensor of a Constant node or of an initializer that no input overrides."""
+    if value is None:
+        return None
+    producer = value.producer()
+    if producer is None:
+        return None if value.is_graph_input() else value.const_value
+    if producer.op_type != "Constant" or producer.domain:
+        return None
+    for name, attribute in producer.attributes.data.items():
+        if attribute.is_ref():
+            return None
+        if name == "value":
+            return attribute.as_tensor()
+        if name in _CONSTANT_DTYPES:
+            return make_tensor(np.array(attribute.value, dtype=_CONSTANT_DTYPES[name]))
+    return None
+
+
+def constant_array(value: ir.Value | None) -> NDArray[Any] | None:
+    """The values of a constant, or None when it is no constant or its file is missing."""
+    tensor = constant_tensor(value)
+    return None if tensor is None or isinstance(tensor, MissingTensor) else tensor.numpy()
+
+
+def stored_tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
+    """Every initializer and every Constant node's tensor."""
+    for graph in all_graphs(model):
+        yield from graph.initializers.tensors()
+        for node in graph:
+            if node.op_type == "Constant" and node.outputs:
+                tensor = constant_tensor(node.outputs[0])
+                if tensor is not None:
+                    yield tensor
+
+
+def tensor_bytes(tensor: ir.TensorProtocol) -> int:
+    if isinstance(tensor, ir.StringTensor):
+        return sum(map(len, tensor.string_data()))
+    return tensor.nbytes
+
+
+def weight_bytes(model: ir.Model) -> int:
+    return sum(map(tensor_bytes, stored_tensors(model)))
+
+
+def missing_weights(model: ir.Model) -> list[MissingTensor]:
+    return [tensor for tensor in stored_tensors(model) if isinstance(tensor, MissingTensor)]
+
+
+def dtype_name(dtype: ir.DataType) -> str:
+    """The NumPy spelling, which says the width: `float32`, not `FLOAT`."""
+    spelling = {ir.DataType.FLOAT: "float32", ir.DataType.DOUBLE: "float64"}
+    return spelling.get(dtype, dtype.name.lower())

@@ -1,0 +1,137 @@
+"""Turning a file's weights (inline, external or sparse) into read-only arrays, once."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from ..errors import LimitError, ModelError
+from ..limits import current_limits
+from ..text import format_bytes, format_shape
+from .graphs import all_graphs
+from .tensors import MissingTensor, dtype_name, make_tensor
+from .wire import RawData
+
+# A mapping holds a file descriptor, and some models have a file for each small tensor.
+_MAP_FROM_BYTES = 1 << 20
+
+
+class ExternalFiles:
+    """The weight files in one folder, each mapped once and read only where it is touched."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder.resolve() if folder else None
+        self._contents: dict[str, RawData | None] = {}
+
+    def contents(self, location: str) -> RawData | None:
+        if location not in self._contents:
+            self._contents[location] = self._open(location)
+        return self._contents[location]
+
+    def _open(self, location: str) -> RawData | None:
+        written = Path(location)
+        if written.is_absolute() or ".." in written.parts:
+            raise ModelError(f"Its weights file '{location}' is outside the model's folder.")
+        if self._folder is None:
+            return None
+        path = (self._folder / written).resolve()
+        if not path.is_relative_to(self._folder):
+            raise ModelError(
+                f"Its weights file '{location}' is a link to outside the model's folder, as in "
+                "the Hugging Face cache. Download with `local_dir`, or copy the files."
+            )
+        if not path.is_file():
+            return None
+        if path.stat().st_size < _MAP_FROM_BYTES:
+            return np.fromfile(path, np.uint8)
+        return np.asarray(np.memmap(path, np.uint8, mode="r"))
+
+
+def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: ExternalFiles) -> None:
+    """Replace every tensor that points into a proto or a file."""
+    for graph in all_graphs(model):
+        for name, value in graph.initializers.items():
+            assert value.const_value is not None
+            raw = large.get(name) if graph is model.graph else None
+            value.const_value = tensor = _materialise(value.const_value, raw, files)
+            if not value.is_graph_input():
+                # A weight's own shape beats any that the file declares for it.
+                value.type, value.shape = (
+                    ir.TensorType(tensor.dtype),
+                    ir.Shape(tensor.shape.numpy()),
+                )
+        for node in graph:
+            for name, attribute in node.attributes.data.items():
+                if attribute.type is ir.AttributeType.TENSOR and not attribute.is_ref():
+                    tensor = _materialise(attribute.value, None, files)
+                    node.attributes[name] = ir.AttrTensor(name, tensor, attribute.doc_string)
+
+
+def _materialise(
+    stored: ir.TensorProtocol, raw: RawData | None, files: ExternalFiles
+) -> ir.TensorProtocol:
+    dtype, shape = stored.dtype, ir.Shape(stored.shape.numpy())
+    dims = shape.numpy()
+    if dtype is ir.DataType.UNDEFINED or any(size < 0 for size in dims):
+        raise ModelError(f"The tensor '{stored.name}' has no valid type and shape.")
+    if isinstance(stored, ir.ExternalTensor):
+        location, start = str(stored.location), stored.offset or 0
+        contents = files.contents(location)
+        if contents is None:
+            return MissingTensor(
+                location, stored.offset, stored.length, dtype, shape=shape, name=stored.name
+            )
+        raw = contents[start : start + stored.nbytes]
+        if len(raw) < stored.nbytes:
+            raise ModelError(f"Its weights file '{location}' is cut short, in '{stored.name}'.")
+    try:
+        tensor = _from_proto(stored) if raw is None else _from_raw(raw, dtype, shape)
+    except (ValueError, AssertionError) as error:
+        raise ModelError(
+            f"The tensor '{stored.name}' is declared {dtype_name(dtype)} {format_shape(dims)}, "
+            "but the data stored for it does not fit that."
+        ) from error
+    tensor.name, tensor.doc_string = stored.name, stored.doc_string
+    tensor.metadata_props.update(stored.metadata_props)
+    return tensor
+
+
+def _from_raw(raw: RawData, dtype: ir.DataType, shape: ir.Shape) -> ir.TensorProtocol:
+    if dtype is ir.DataType.STRING:
+        raise ValueError("strings have no raw form")
+    if dtype.bitwidth < 8:
+        return ir.PackedTensor(raw, dtype, shape=shape)
+    return make_tensor(raw.view(dtype.numpy()).reshape(shape.numpy()))
+
+
+def _from_proto(stored: ir.TensorProtocol) -> ir.TensorProtocol:
+    if isinstance(stored, ir.StringTensor):
+        strings = np.array(list(stored.string_data()), dtype=object)
+        return make_tensor(strings.reshape(stored.shape.numpy()))
+    assert isinstance(stored, ir.TensorProtoTensor)
+    # onnx-ir would fill a tensor that has no data with zeros.
+    holds_data = any(field.name.endswith("_data") for field, _ in stored.raw.ListFields())
+    if stored.size and not holds_data:
+        raise ValueError("no data")
+    return make_tensor(stored.numpy())
+
+
+def densify(sparse: onnx.SparseTensorProto) -> onnx.TensorProto:
+    """A sparse weight as a plain one, since onnx-ir would drop it."""
+    name, dims = sparse.values.name, tuple(sparse.dims)
+    if onnx.TensorProto.EXTERNAL in (sparse.values.data_location, sparse.indices.data_location):
+        raise ModelError(f"The sparse weight '{name}' has external data, which is not supported.")
+    values = onnx.numpy_helper.to_array(sparse.values)
+    indices = onnx.numpy_helper.to_array(sparse.indices)
+    size = math.prod(dims) * values.itemsize
+    if size > min(current_limits().run_bytes, onnx.checker.MAXIMUM_PROTOBUF):
+        raise LimitError(f"The sparse weight '{name}' would take {format_bytes(size)} when dense.")
+    dense = np.zeros(dims, values.dtype)
+    if indices.ndim == 1:
+        dense.reshape(-1)[indices] = values
+    else:
+        dense[tuple(indices.T)] = values
+    return onnx.numpy_helper.from_array(dense, name)

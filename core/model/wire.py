@@ -1,0 +1,146 @@
+"""Reading and writing a binary model with its large weights kept away from protobuf.
+
+protobuf copies every byte that it parses or serialises, which is most of the time and memory spent
+on a real model. So the `raw_data` of the main graph's initializers moves straight between the file
+and NumPy, and protobuf sees only the rest: the skeleton.
+"""
+
+import io
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+RawData = NDArray[np.uint8]
+
+# Anything smaller stays in the skeleton, where shape inference and the checker can read it.
+LARGE_BYTES = 4096
+
+_GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
+_INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
+_RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
+_VARINT, _LENGTH_PREFIXED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+class CutShortError(DecodeError):
+    """A field claims more bytes than there are."""
+
+    def __init__(self, needed: int) -> None:
+        super().__init__()
+        self.needed = needed
+
+
+class _Field(NamedTuple):
+    number: int
+    start: int  # of the tag
+    body: int
+    end: int
+
+    def is_large(self, number: int) -> bool:
+        return self.number == number and self.end - self.body >= LARGE_BYTES
+
+
+def read_skeleton(stream: BinaryIO) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+    """The model without its large weights, and those weights' bytes by name."""
+    model = onnx.ModelProto()
+    weights: dict[str, RawData] = {}
+    # Merging a message's fields one at a time equals parsing it whole.
+    for field in _fields(stream, 0, stream.seek(0, io.SEEK_END)):
+        if not field.is_large(_GRAPH):
+            model.MergeFromString(_read(stream, field.start, field.end))
+            continue
+        merged_to = field.body
+        for inner in _fields(stream, field.body, field.end):
+            if inner.is_large(_INITIALIZER):
+                model.graph.MergeFromString(_read(stream, merged_to, inner.start))
+                _read_initializer(stream, inner, model.graph.initializer.add(), weights)
+                merged_to = inner.end
+        model.graph.MergeFromString(_read(stream, merged_to, field.end))
+    return model, weights
+
+
+def _read_initializer(
+    stream: BinaryIO, initializer: _Field, tensor: onnx.TensorProto, weights: dict[str, RawData]
+) -> None:
+    raw = None
+    for field in _fields(stream, initializer.body, initializer.end):
+        if field.is_large(_RAW_DATA):
+            # A fresh array is aligned, which BLAS needs; a view into the file would not be.
+            raw = np.empty(field.end - field.body, np.uint8)
+            stream.seek(field.body)
+            stream.readinto(raw)  # type: ignore[attr-defined]
+        else:
+            tensor.MergeFromString(_read(stream, field.start, field.end))
+    if raw is not None:
+        weights[tensor.name] = raw
+
+
+def _read(stream: BinaryIO, start: int, end: int) -> bytes:
+    stream.seek(start)
+    return stream.read(end - start)
+
+
+def _fields(stream: BinaryIO, start: int, end: int) -> Iterator[_Field]:
+    while start < end:
+        stream.seek(start)
+        number, kind = divmod(_read_varint(stream), 8)
+        if number == 0:
+            raise DecodeError
+        if kind == _VARINT:
+            _read_varint(stream)
+            size = 0
+        elif kind == _LENGTH_PREFIXED:
+            size = _read_varint(stream)
+        elif kind in _FIXED_SIZES:
+            size = _FIXED_SIZES[kind]
+        else:
+            raise DecodeError
+        body = stream.tell()
+        if body + size > end:
+            raise CutShortError(body + size)
+        yield _Field(number, start, body, body + size)
+        start = body + size
+
+
+def _read_varint(stream: BinaryIO) -> int:
+    number = 0
+    for shift in range(0, 70, 7):
+        byte = stream.read(1)
+        if not byte:
+            raise CutShortError(stream.tell() + 1)
+        number |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return number
+    raise DecodeError
+
+
+def model_chunks(
+    skeleton: onnx.ModelProto, weights: Mapping[str, RawData]
+) -> list[bytes | memoryview]:
+    """The pieces that, end to end, are the model's file. Takes the skeleton apart."""
+    initializers: list[bytes | memoryview] = []
+    for tensor in skeleton.graph.initializer:
+        parts: list[bytes | memoryview] = [tensor.SerializeToString()]
+        if tensor.name in weights:
+            parts += _as_field(_RAW_DATA, [weights[tensor.name].data])
+        initializers += _as_field(_INITIALIZER, parts)
+    skeleton.graph.ClearField("initializer")
+    graph = _as_field(_GRAPH, [skeleton.graph.SerializeToString(), *initializers])
+    skeleton.ClearField("graph")
+    return [skeleton.SerializeToString(), *graph]
+
+
+def _as_field(number: int, parts: list[bytes | memoryview]) -> list[bytes | memoryview]:
+    return [_varint(number * 8 + _LENGTH_PREFIXED) + _varint(sum(map(len, parts))), *parts]
+
+
+def _varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
