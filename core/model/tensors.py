@@ -18,7 +18,7 @@ class MissingTensor(ir.ExternalTensor):
         raise ModelError(f"The weight '{self.name}' is in '{self.location}', which is missing.")
 
     # The base class would look for the file in the working directory.
-    __array__ = tobytes = tofile = numpy  # type: ignore[assignment]
+    __array__ = tobytes = tofile = numpy
 
 
 def make_tensor(array: NDArray[Any], name: str | None = None) -> ir.TensorProtocol:

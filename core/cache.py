@@ -1,0 +1,41 @@
+"""A cache that is bounded in bytes."""
+
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from .limits import current_limits
+
+T = TypeVar("T")
+
+
+class Cache:
+    """Drops the least recently used entries once their estimated sizes pass the limit."""
+
+    def __init__(self, max_bytes: int | None = None) -> None:
+        self._entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
+            max_bytes or current_limits().cache_bytes, getsizeof=lambda entry: entry[1]
+        )
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+        with self._lock:
+            entry = self._entries.get(key)
+        if entry is None:
+            value = compute()
+            entry = value, max(size(value), 1)
+            if entry[1] <= self._entries.maxsize:
+                with self._lock:
+                    self._entries[key] = entry
+        result: T = entry[0]
+        return result
+
+    def __contains__(self, key: Hashable) -> bool:
+        with self._lock:
+            return key in self._entries
+
+    @property
+    def used_bytes(self) -> int:
+        return int(self._entries.currsize)

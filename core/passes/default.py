@@ -1,0 +1,3 @@
+"""The passes of `default`, in order. Each is exact and emits only standard operators."""
+
+DEFAULT_PASSES = ("remove-dead-code",)

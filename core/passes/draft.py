@@ -1,0 +1,47 @@
+"""The working copy of a model that passes edit in place."""
+
+import onnx_ir as ir
+
+from ..model.graphs import all_graphs, defined_values, nested_nodes, top_graphs
+from ..shapes import Shapes, infer_shapes
+
+
+class Draft:
+    """A model with the shape facts that go with it, and indexes that make rules cheap."""
+
+    def __init__(self, model: ir.Model, facts: Shapes | None) -> None:
+        self.model = model
+        self.facts = infer_facts(model) if facts is None else facts
+        self._nodes: list[ir.Node] | None = None
+        self._tops: dict[ir.Graph, ir.Graph] = {}
+
+    def nodes(self) -> list[ir.Node]:
+        if self._nodes is None:
+            self._nodes = [node for top in top_graphs(self.model) for node in nested_nodes(top)]
+        return self._nodes
+
+    def mark_edited(self) -> None:
+        self._nodes = None
+
+    def top_of(self, graph: ir.Graph) -> ir.Graph:
+        """The main graph or function body that a graph is, or lies in."""
+        if graph not in self._tops:
+            for top in top_graphs(self.model):
+                self._tops.update(dict.fromkeys([top, *top.subgraphs()], top))
+        return self._tops[graph]
+
+
+def infer_facts(model: ir.Model) -> Shapes:
+    """What holds for every valid input. Passes see nothing else, and never the user's bounds."""
+    return infer_shapes(model, assume=False)
+
+
+def clone(model: ir.Model, facts: Shapes | None) -> tuple[ir.Model, Shapes | None]:
+    """A copy that shares the weights, with the facts carried over to its values."""
+    cloned = model.clone()
+    if facts is None:
+        return cloned, None
+    twins: dict[ir.Value, ir.Value] = {}
+    for graph, twin in zip(all_graphs(model), all_graphs(cloned), strict=True):
+        twins.update(zip(defined_values(graph), defined_values(twin), strict=True))
+    return cloned, facts.copy_for(twins)

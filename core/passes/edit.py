@@ -1,0 +1,201 @@
+"""The edits that make up one rewrite. Each is applied at once, and recorded for the log."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import ArrayLike
+
+from ..model import make_tensor, operator_name, subgraphs_of
+from .draft import Draft
+from .names import Names, rename
+
+
+class Edit:
+    """New nodes go just before the node at which the rule matched, in that node's graph.
+
+    When the rewrite ends, whatever it left without a reader is removed with it.
+    """
+
+    def __init__(self, draft: Draft, names: Names, anchor: ir.Node, rule: str) -> None:
+        assert anchor.graph is not None
+        self._draft, self._names, self._anchor, self._rule = draft, names, anchor, rule
+        self.graph: ir.Graph = anchor.graph
+        self.added: dict[ir.Node, None] = {}
+        self.removed: dict[ir.Node, None] = {}
+        self.altered: dict[ir.Node, None] = {}
+        self.operator_delta: Counter[str] = Counter()
+        self.new_weight_bytes = 0
+        self._fresh: set[ir.Value] = set()  # made here, and free to take another's name
+        self._maybe_dead: list[ir.Value | None] = []
+        self._made = 0
+
+    def op(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
+        """Add a standard operator with one output."""
+        return self.node(op_type, inputs, attributes).outputs[0]
+
+    def node(
+        self,
+        op_type: str,
+        inputs: Sequence[ir.Value | None],
+        attributes: Mapping[str, Any] | None = None,
+        *,
+        domain: str = "",
+        outputs: int = 1,
+        before: ir.Node | None = None,
+    ) -> ir.Node:
+        """Add a node. Attributes are plain Python values or `ir.Attr`; None leaves one out."""
+        scope = str(self._anchor.name).rpartition("/")[0]
+        label = f"{op_type}_{self._next_tag()}"
+        node = ir.node(
+            op_type,
+            inputs,
+            {name: value for name, value in (attributes or {}).items() if value is not None},
+            domain=domain,
+            num_outputs=outputs,
+            name=self._names.node(f"{scope}/{label}" if scope else label),
+        )
+        for index, value in enumerate(node.outputs):
+            value.name = self._names.tensor(f"{label}_{index}")
+        self.insert(node, before)
+        self._fresh.update(node.outputs)
+        self._draft.facts.add_node(node)
+        return node
+
+    def insert(self, node: ir.Node, before: ir.Node | None = None) -> None:
+        """Add a node that was built or cloned elsewhere, and already has unique names."""
+        (before or self._anchor).prepend(node)
+        self._record_added(node)
+        self._maybe_dead += node.outputs
+
+    def constant(self, values: ArrayLike, name: str = "const") -> ir.Value:
+        """A fresh initializer; in a function body, which holds none, a Constant node."""
+        tensor = make_tensor(np.asarray(values))
+        if self._draft.top_of(self.graph) is not self._draft.model.graph:
+            return self._constant_node(tensor)
+        tensor.name = self._names.tensor(f"{name}_{self._next_tag()}")
+        value = ir.val(tensor.name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
+        self.graph.register_initializer(value)
+        self.new_weight_bytes += tensor.numpy().nbytes
+        self._fresh.add(value)
+        self._maybe_dead.append(value)
+        return value
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        """Make every reader of `old`, subgraphs included, read `new`. They must hold equal values.
+
+        A value made in this rewrite takes the old name. A graph output keeps its name: the producer
+        takes it, or where it cannot (see `needs_identity`) an Identity does.
+        """
+        if needs_identity(old, new):
+            new = self._as_node_output(new, before=old.producer())
+        if (new in self._fresh or old.is_graph_output()) and not old.is_graph_input():
+            self._hand_over_name(old, new)
+        if old.is_graph_output():
+            assert old.graph is not None
+            outputs = old.graph.outputs
+            for index in [index for index, output in enumerate(outputs) if output is old]:
+                outputs[index] = new
+        for reader, index in old.uses():
+            if reader is not new.producer():
+                reader.replace_input_with(index, new)
+        self._maybe_dead.append(old)
+
+    def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
+        """Give a node another operand. Its outputs must keep their shapes."""
+        node.resize_inputs(max(index + 1, len(node.inputs)))
+        self._maybe_dead.append(node.inputs[index])
+        node.replace_input_with(index, value)
+        self.alter(node)
+
+    def set_attribute(self, node: ir.Node, name: str, value: Any) -> None:
+        """Set an attribute, or with None remove it."""
+        node.attributes.pop(name, None)
+        if value is not None:
+            node.attributes[name] = ir.convenience.convert_attribute(name, value)
+        self.alter(node)
+
+    def alter(self, node: ir.Node) -> None:
+        """Record that a node has changed."""
+        if node not in self.added:
+            self.altered[node] = None
+
+    def drop_if_unused(self, *values: ir.Value | None) -> None:
+        self._maybe_dead += values
+
+    def finish(self) -> None:
+        """Remove what lost its last reader, and then whatever only that read."""
+        while self._maybe_dead:
+            value = self._maybe_dead.pop()
+            if value is None or is_used(value) or value.graph is None:
+                continue
+            producer = value.producer()
+            if producer is not None and not any(map(is_used, producer.outputs)):
+                self._remove(producer)
+            elif value.is_initializer() and not value.is_graph_input():
+                del value.graph.initializers[str(value.name)]
+
+    def _remove(self, node: ir.Node) -> None:
+        for _, body in subgraphs_of(node):
+            body.outputs.clear()
+            for inner in reversed(body):
+                self._remove(inner)
+        self._maybe_dead += node.inputs
+        assert node.graph is not None
+        node.graph.remove(node, safe=True)
+        self.operator_delta[operator_name(node)] -= 1
+        self.altered.pop(node, None)
+        if node in self.added:
+            del self.added[node]
+        else:
+            self.removed[node] = None
+
+    def _record_added(self, node: ir.Node) -> None:
+        self.added[node] = None
+        self.operator_delta[operator_name(node)] += 1
+        for _, body in subgraphs_of(node):
+            for inner in body:
+                self._record_added(inner)
+
+    def _next_tag(self) -> str:
+        """Derived from the rule and the node that it matched, so the same in every process."""
+        self._made += 1
+        origin = f"{self._rule}\0{self._anchor.name}\0{self._made}"
+        return hashlib.blake2s(origin.encode(), digest_size=3).hexdigest()
+
+    def _constant_node(self, tensor: ir.TensorProtocol, before: ir.Node | None = None) -> ir.Value:
+        return self.node("Constant", [], {"value": tensor}, before=before).outputs[0]
+
+    def _as_node_output(self, value: ir.Value, before: ir.Node | None) -> ir.Value:
+        # Before opset 9 a Constant node can hold only floats.
+        opset = self._draft.top_of(self.graph).opset_imports.get("", 0)
+        if value in self._fresh and value.const_value is not None and opset >= 9:
+            return self._constant_node(make_tensor(value.const_value.numpy()), before)
+        return self.node("Identity", [value], before=before).outputs[0]
+
+    def _hand_over_name(self, old: ir.Value, new: ir.Value) -> None:
+        name = old.name
+        rename(old, self._names.tensor(f"{name}_old"))
+        rename(new, name)
+        new.doc_string = old.doc_string
+        new.metadata_props.update(old.metadata_props)
+        if not new.is_initializer():
+            new.type, new.shape = old.type, old.shape
+            self._draft.facts.alias(new, old)
+        self._fresh.discard(new)
+
+
+def is_used(value: ir.Value) -> bool:
+    """A capture by a subgraph counts, since the node in there is a reader like any other."""
+    return bool(value.uses()) or value.is_graph_output()
+
+
+def needs_identity(old: ir.Value, new: ir.Value) -> bool:
+    """Whether `old` is a graph output whose name `new` cannot take."""
+    if not old.is_graph_output():
+        return False
+    producer = new.producer()
+    return producer is None or producer.graph is not old.graph or new.is_graph_output()

@@ -1,0 +1,1 @@
+"""The built-in passes, a module for each family. The registry imports every module here."""

@@ -1,0 +1,69 @@
+"""The rewrite log: what a pass did, and what it declined. It holds node ids, never nodes."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    pass_name: str
+    rule: str
+    node: str  # where the rule matched; `PASS{skip=NODE}` switches this rewrite off
+    sentence: str
+    removed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()  # a new attribute or operand; merely rewired readers are not
+    formula: str = ""
+    # Symbols that must be at least 1 for the rewrite to hold.
+    assumes_nonempty: tuple[str, ...] = ()
+
+    @property
+    def touched(self) -> tuple[str, ...]:
+        return self.removed + self.added + self.altered
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A rule matched at a node, and then declined."""
+
+    pass_name: str
+    rule: str
+    node: str
+    sentence: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """The whole account of one run of one pass."""
+
+    rewrites: tuple[Rewrite, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    operator_delta: Counter[str] = field(default_factory=Counter)
+    error: str | None = None  # the pass threw or made an invalid graph, and was undone
+
+
+class Decline(Exception):
+    """Raised by a rule that has matched and must not fire. The reason becomes a remark."""
+
+
+def ancestry(node: str, log: Sequence[Rewrite]) -> tuple[list[Rewrite], list[str]]:
+    """The rewrites that led to a node, oldest first, and the original nodes that it came from."""
+    lineage = {node: None}
+    history = []
+    for rewrite in reversed(log):
+        if any(name in lineage for name in rewrite.added + rewrite.altered):
+            history.append(rewrite)
+            for name in rewrite.added:
+                lineage.pop(name, None)
+            lineage.update(dict.fromkeys(rewrite.removed + rewrite.altered))
+    return history[::-1], list(lineage)
+
+
+def descendants(nodes: Iterable[str], later: Sequence[Rewrite]) -> set[str]:
+    """The nodes, with those that later rewrites made from them."""
+    family = set(nodes)
+    for rewrite in later:
+        if not family.isdisjoint(rewrite.removed):
+            family.update(rewrite.added + rewrite.altered)
+    return family

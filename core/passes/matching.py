@@ -1,0 +1,55 @@
+"""What most rules ask of a graph. The `require_` functions decline with a reason for the reader."""
+
+from typing import Any
+
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from ..model import MissingTensor, constant_tensor
+from .log import Decline
+
+
+def operand(node: ir.Node, index: int) -> ir.Value | None:
+    """An input, or None where it is left out."""
+    return node.inputs[index] if index < len(node.inputs) else None
+
+
+def producer(value: ir.Value | None, *op_types: str) -> ir.Node | None:
+    """The standard node of one of these types whose first output is `value`."""
+    node = None if value is None else value.producer()
+    if node is None or node.domain or node.op_type not in op_types or node.outputs[0] is not value:
+        return None
+    return node
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    found = node.attributes.get(name)
+    if found is None:
+        return default
+    if found.is_ref():
+        raise Decline(f"the function's caller sets the {name} of {node.name}")
+    return found.value
+
+
+def require_constant(value: ir.Value | None, role: str) -> NDArray[Any]:
+    """The values of a constant. `role` names it in the remark: "its scale"."""
+    tensor = constant_tensor(value)
+    if tensor is None and value is not None and value.is_initializer():
+        raise Decline(f"{role} is also a graph input, so a caller can override it")
+    if tensor is None:
+        raise Decline(f"{role} is not a constant")
+    if isinstance(tensor, MissingTensor):
+        raise Decline(f"{role} is in a weights file that is missing")
+    return tensor.numpy()
+
+
+def require_inner(maker: ir.Node, reader: ir.Node) -> None:
+    """A fusion may absorb `maker` only if nothing but `reader` needs its results."""
+    for value in maker.outputs:
+        if value.is_graph_output():
+            raise Decline(f"the output of {maker.name} is also a graph output")
+        for other in value.consumers():
+            if other is not reader:
+                raise Decline(f"the output of {maker.name} also feeds {other.name}")
+    if maker.graph is not reader.graph:
+        raise Decline(f"{maker.name} is outside its subgraph")

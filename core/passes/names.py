@@ -1,0 +1,61 @@
+"""Node ids and tensor names for what a rewrite makes."""
+
+import copy
+from functools import cached_property
+
+import onnx_ir as ir
+
+from ..model.graphs import all_graphs, defined_values, subgraphs_of
+from .draft import Draft
+
+
+class Names:
+    """Hands out node ids and tensor names that clash with none, in any scope."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+
+    @cached_property
+    def _node_ids(self) -> set[str | None]:
+        return {node.name for node in self._draft.nodes()}
+
+    @cached_property
+    def _tensor_names(self) -> set[str | None]:
+        graphs = all_graphs(self._draft.model)
+        return {value.name for graph in graphs for value in defined_values(graph)}
+
+    def node(self, wanted: str) -> str:
+        return _claim(wanted, self._node_ids)
+
+    def tensor(self, wanted: str) -> str:
+        return _claim(wanted, self._tensor_names)
+
+    def unshadow(self, graph: ir.Graph, outer: frozenset[str | None] = frozenset()) -> None:
+        """Rename each inner tensor that has an outer one's name.
+
+        That is legal while the outer tensor is made later, but a rewrite can change the order.
+        """
+        visible = set(outer)
+        for value in defined_values(graph):
+            if value.name in visible:
+                rename(value, self.tensor(f"{value.name}_"))
+            visible.add(value.name)
+        for node in graph:
+            for _, body in subgraphs_of(node):
+                self.unshadow(body, frozenset(visible))
+
+
+def _claim(wanted: str, taken: set[str | None]) -> str:
+    name, attempt = wanted, 1
+    while name in taken:
+        attempt += 1
+        name = f"{wanted}_{attempt}"
+    taken.add(name)
+    return name
+
+
+def rename(value: ir.Value, name: str | None) -> None:
+    if value.const_value is not None:
+        # onnx-ir renames the tensor too, and earlier stages share it.
+        value.const_value = copy.copy(value.const_value)
+    value.name = name

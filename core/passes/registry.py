@@ -1,0 +1,85 @@
+"""What a pass is, and the registry of them."""
+
+import functools
+import importlib
+import importlib.metadata
+import inspect
+import pkgutil
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from ..errors import PipelineError
+from . import families
+from .options import option
+
+if TYPE_CHECKING:
+    from .rewriter import Rewriter
+
+ENTRY_POINT_GROUP = "passlens.passes"
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A frozen dataclass whose fields are its options and whose docstring explains it to users."""
+
+    name: ClassVar[str]
+    # Same outputs up to float rounding, for every valid input. Otherwise the pass is lossy.
+    exact: ClassVar[bool] = True
+    needs_weights: ClassVar[bool] = False  # reads weight values, not only their shapes
+    needs_data: ClassVar[bool] = False  # reads `rewriter.data`
+    changes_interface: ClassVar[bool] = False  # the inputs or outputs differ afterwards
+    before_default: ClassVar[bool] = False  # where a toggle in the app puts it
+
+    skip: tuple[str, ...] = option((), "Ids of nodes at which this pass must not rewrite.")
+
+    def run(self, rewriter: "Rewriter") -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def explanation(cls) -> str:
+        return inspect.cleandoc(cls.__doc__ or "")
+
+    @classmethod
+    def summary(cls) -> str:
+        return " ".join(cls.explanation().split("\n\n")[0].split())
+
+
+@dataclass(frozen=True, eq=False)
+class PassData:
+    """What a pass may need beyond its options, and a pipeline string cannot hold."""
+
+    inputs: Mapping[str, Any] | None = None
+    # Stands for the contents in cache keys.
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+NO_DATA = PassData(key="none")
+
+_PASSES: dict[str, type[Pass]] = {}
+P = TypeVar("P", bound=type[Pass])
+
+
+def register(pass_type: P) -> P:
+    """Class decorator, above `@dataclass(frozen=True)`."""
+    if pass_type.name in _PASSES or pass_type.name in ("default", "none"):
+        raise ValueError(f"The pass name '{pass_type.name}' is taken.")
+    _PASSES[pass_type.name] = pass_type
+    return pass_type
+
+
+def all_passes() -> Mapping[str, type[Pass]]:
+    _import_passes()
+    return _PASSES
+
+
+@functools.cache
+def _import_passes() -> None:
+    for module in pkgutil.iter_modules(families.__path__):
+        importlib.import_module(f"{families.__name__}.{module.name}")
+    for entry in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            entry.load()
+        except Exception as error:
+            raise PipelineError(f"The plug-in '{entry.name}' failed to load: {error}") from error

@@ -1,0 +1,153 @@
+"""The rewriter: a pass's only way to change a model, so that every change is logged."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+import onnx
+import onnx_ir as ir
+
+from ..errors import ModelError
+from ..model.graphs import top_graphs
+from ..model.validate import check_structure
+from ..shapes import Shapes
+from .draft import Draft, infer_facts
+from .edit import Edit
+from .log import Decline, Remark, Report, Rewrite
+from .names import Names
+from .registry import Pass, PassData
+
+Rule = Callable[[ir.Node, "Rewriter"], None]
+
+
+class _Stopped(BaseException):
+    """A replay has reached its rewrite. Not an Exception, so that no rule swallows it."""
+
+
+class Rewriter:
+    """A rule looks at one node. It returns if that is no match, raises `Decline` if it is a match
+    that must stay, and otherwise makes its changes in a `with rewriter.rewrite(...)` block.
+    """
+
+    def __init__(self, draft: Draft, running: Pass, data: PassData, stop_after: int | None) -> None:
+        self.model = draft.model
+        self.data = data
+        self.names = Names(draft)
+        self.new_weight_bytes = 0
+        self._draft, self._pass, self._stop_after = draft, running, stop_after
+        self._rule = running.name
+        self._rewrites: list[Rewrite] = []
+        self._remarks: list[Remark] = []
+        self._delta: Counter[str] = Counter()
+        self._written: list[ir.Node] = []
+
+    @property
+    def shapes(self) -> Shapes:
+        """Types, shapes and symbolic elements that hold for every valid input."""
+        return self._draft.facts
+
+    def infer_again(self) -> None:
+        """For a pass that has changed what the tensors are, such as the inputs' types."""
+        self._draft.facts = infer_facts(self.model)
+
+    def opset(self, node: ir.Node) -> int:
+        """The version of the standard operators where the node stands."""
+        return self.opsets(node).get("", 0)
+
+    def opsets(self, node: ir.Node) -> dict[str, int]:
+        assert node.graph is not None
+        return self._draft.top_of(node.graph).opset_imports
+
+    def nodes(self, *op_types: str) -> list[ir.Node]:
+        """The standard nodes of these types (with none, all nodes) in every graph, in order."""
+        nodes = self._draft.nodes()
+        if not op_types:
+            return list(nodes)
+        return [node for node in nodes if node.op_type in op_types and not node.domain]
+
+    def apply(self, rule: Rule, *op_types: str, name: str = "") -> None:
+        """Try a rule at each node of these types. The log calls it `name`, or by its own name."""
+        self.apply_at(rule, self.nodes(*op_types), name=name)
+
+    def apply_at(self, rule: Rule, nodes: Iterable[ir.Node], *, name: str = "") -> None:
+        self._rule = name or rule.__name__.strip("_").replace("_", "-")
+        for node in nodes:
+            if node.graph is None:  # an earlier rewrite removed it
+                continue
+            try:
+                rule(node, self)
+            except Decline as reason:
+                self.remark(node, f"Kept {node.name}: {reason}.")
+
+    def remark(self, node: ir.Node, sentence: str) -> None:
+        self._remarks.append(Remark(self._pass.name, self._rule, str(node.name), sentence))
+
+    @contextmanager
+    def rewrite(
+        self, node: ir.Node, sentence: str, *, formula: str = "", nonempty: Iterable[str] = ()
+    ) -> Iterator[Edit]:
+        """One logged change at `node`. `nonempty` names symbols that it needs above 0."""
+        if len(self._rewrites) == self._stop_after:
+            raise _Stopped
+        if node.name in self._pass.skip:
+            raise Decline("this rewrite is switched off")
+        edit = Edit(self._draft, self.names, node, self._rule)
+        try:
+            yield edit
+        except Decline as reason:
+            raise RuntimeError(f"a rule declined halfway through a rewrite: {reason}") from reason
+        edit.finish()
+        self._draft.mark_edited()
+        self._delta.update(edit.operator_delta)
+        self._written += [*edit.added, *edit.altered]
+        self.new_weight_bytes += edit.new_weight_bytes
+        symbols = tuple(sorted(set(nonempty)))
+        if symbols:
+            sentence += f" This holds when {' and '.join(f'{s} ≥ 1' for s in symbols)}."
+        changes = (_ids(edit.removed), _ids(edit.added), _ids(edit.altered))
+        self._rewrites.append(
+            Rewrite(
+                self._pass.name, self._rule, str(node.name), sentence, *changes, formula, symbols
+            )
+        )
+
+    def run(self) -> Report:
+        """Run the pass. Raises ModelError if it leaves an invalid graph."""
+        try:
+            self._pass.run(self)
+        except _Stopped:
+            self._remarks.clear()
+        if self._rewrites:
+            self._verify()
+        delta = Counter({op: n for op, n in self._delta.items() if n and op != "Constant"})
+        return Report(tuple(self._rewrites), tuple(self._remarks), delta)
+
+    def _verify(self) -> None:
+        if any(
+            node.op_type in ("If", "Loop", "Scan", "SequenceMap") for node in self._draft.nodes()
+        ):
+            for graph in top_graphs(self.model):
+                self.names.unshadow(graph)
+        check_structure(self.model)
+        for node in self._written:
+            if node.graph is not None and not node.domain:
+                _check_schema(node, self.opset(node))
+
+
+def _ids(nodes: Iterable[ir.Node]) -> tuple[str, ...]:
+    return tuple(str(node.name) for node in nodes)
+
+
+def _check_schema(node: ir.Node, opset: int) -> None:
+    where = f"{node.op_type} '{node.name}'"
+    if not onnx.defs.has(node.op_type, opset):
+        raise ModelError(f"{where} does not exist in opset {opset}.")
+    schema = onnx.defs.get_schema(node.op_type, opset)
+    if not schema.min_input <= len(node.inputs) <= schema.max_input:
+        raise ModelError(f"{where} cannot take {len(node.inputs)} inputs in opset {opset}.")
+    attributes = schema.attributes
+    for name in node.attributes.keys() - attributes.keys():
+        raise ModelError(f"{where} has no attribute '{name}' in opset {opset}.")
+    for name, attribute in attributes.items():
+        if attribute.required and name not in node.attributes:
+            raise ModelError(f"{where} lacks its attribute '{name}'.")

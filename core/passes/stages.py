@@ -1,0 +1,229 @@
+"""Running a pipeline: a step for each (round, pass), and an unchanging stage after each."""
+
+import hashlib
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field
+
+import onnx_ir as ir
+
+from ..cache import Cache
+from ..errors import InputError, LimitError, ModelError, PipelineError, suggestion
+from ..model import all_nodes
+from ..shapes import Shapes
+from .draft import Draft, clone, infer_facts
+from .log import Remark, Report, Rewrite
+from .pipeline import Default, Pipeline, Slot
+from .registry import NO_DATA, Pass, PassData
+from .rewriter import Rewriter
+
+# Passes that undo each other would never settle.
+MAX_ROUNDS = 16
+# What onnx-ir and the shape facts hold for a node, roughly.
+NODE_BYTES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model that is never changed again. The key stands for it in caches."""
+
+    model: ir.Model
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    slot: Slot
+    round: int
+    pass_: Pass
+    before: Stage
+    after: Stage  # the same object as `before` when nothing changed
+    report: Report
+    _facts: Shapes | None
+    _data: PassData
+
+    def replay(self, count: int) -> Stage:
+        """The model after only the first `count` rewrites of this step."""
+        if count == 0 or count >= len(self.report.rewrites):
+            return self.after if count else self.before
+        draft = Draft(*clone(self.before.model, self._facts))
+        Rewriter(draft, self.pass_, self._data, stop_after=count).run()
+        return Stage(draft.model, f"{self.after.key}:{count}")
+
+
+@dataclass(frozen=True)
+class PassRow:
+    """One pass of a pipeline, summed over its rounds."""
+
+    slot: Slot
+    pass_: Pass
+    steps: tuple[Step, ...]
+
+    @property
+    def changed_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.report.rewrites]
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        return [rewrite for step in self.steps for rewrite in step.report.rewrites]
+
+    @property
+    def remarks(self) -> tuple[Remark, ...]:
+        """Those of the last round: what an earlier one declined may since have been done."""
+        return self.steps[-1].report.remarks
+
+    @property
+    def operator_delta(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for step in self.steps:
+            total.update(step.report.operator_delta)
+        return Counter({op: change for op, change in total.items() if change})
+
+    @property
+    def error(self) -> str | None:
+        return next((step.report.error for step in self.steps if step.report.error), None)
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineRun:
+    pipeline: Pipeline
+    original: Stage
+    final: Stage
+    steps: tuple[Step, ...]
+    settled: bool  # False when `default` was still changing the model after MAX_ROUNDS
+
+    @property
+    def rows(self) -> list[PassRow]:
+        return [
+            PassRow(slot, running, tuple(step for step in self.steps if step.slot == slot))
+            for slot, running, enabled in self.pipeline.slots()
+            if enabled
+        ]
+
+    @property
+    def log(self) -> list[Rewrite]:
+        return [rewrite for step in self.steps for rewrite in step.report.rewrites]
+
+    @property
+    def assumes_nonempty(self) -> list[str]:
+        return sorted({symbol for rewrite in self.log for symbol in rewrite.assumes_nonempty})
+
+
+def run_pipeline(
+    original: Stage,
+    pipeline: Pipeline,
+    *,
+    data: PassData = NO_DATA,
+    cache: Cache | None = None,
+    keep_stages: bool = True,
+) -> PipelineRun:
+    """Run the passes on a copy of the model.
+
+    A pass that fails is undone and reported on its step. Without `keep_stages` one copy is edited
+    in place, which is faster, and only the first and the final stage are what they say.
+    """
+    runner = _Runner(original, data, cache if keep_stages else None, keep_stages)
+    try:
+        settled = [runner.run_entry(index, pipeline) for index in range(len(pipeline.entries))]
+    except _NeedsStagesError:
+        return run_pipeline(original, pipeline, data=data)
+    run = PipelineRun(pipeline, original, runner.stage, tuple(runner.steps), all(settled))
+    _check_skipped_ids(run)
+    return run
+
+
+class _NeedsStagesError(Exception):
+    """A pass failed, and there is no stage to go back to."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    report: Report
+    stage: Stage | None = None  # None when nothing changed
+    facts: Shapes | None = None
+    size: int = NODE_BYTES
+
+
+class _Runner:
+    """Shapes are inferred once a round; within it the rewriter keeps them up to date."""
+
+    def __init__(self, stage: Stage, data: PassData, cache: Cache | None, keep: bool) -> None:
+        self.stage = stage
+        self.steps: list[Step] = []
+        self._data, self._cache, self._keep_stages = data, cache, keep
+        self._facts: Shapes | None = None  # of `stage`; None means as inference gives them
+        self._inferred_at = stage.key
+        self._draft: Draft | None = None  # equal to `stage`, made when a step must really run
+
+    def run_entry(self, index: int, pipeline: Pipeline) -> bool:
+        """Whether the entry has settled."""
+        entry = pipeline.entries[index]
+        passes = [(slot, p) for slot, p, on in pipeline.slots() if on and slot.entry == index]
+        for round_number in range(1, MAX_ROUNDS + 1):
+            start = self.stage
+            self._start_round()
+            for slot, running in passes:
+                self._step(slot, round_number, running)
+            if self.stage is start or not isinstance(entry, Default):
+                return True
+        return False
+
+    def _start_round(self) -> None:
+        if self._inferred_at != self.stage.key:
+            self._facts, self._inferred_at = None, self.stage.key
+            if self._draft is not None:
+                self._draft.facts = infer_facts(self._draft.model)
+
+    def _step(self, slot: Slot, round_number: int, running: Pass) -> None:
+        before, facts = self.stage, self._facts
+        data = self._data if running.needs_data else NO_DATA
+        history = f"{before.key} {self._inferred_at} {running!r} {data.key}"
+        key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
+        cached = self._cache is not None and key in self._cache
+        if self._cache is None:
+            outcome = self._execute(running, data, key)
+        else:
+            outcome = self._cache.get(
+                key, lambda: self._execute(running, data, key), lambda made: made.size
+            )
+        if outcome.stage is not None:
+            self.stage, self._facts = outcome.stage, outcome.facts
+            if cached:
+                self._draft = None
+        step = Step(slot, round_number, running, before, self.stage, outcome.report, facts, data)
+        self.steps.append(step)
+
+    def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:
+        draft = self._draft = self._draft or Draft(*clone(self.stage.model, self._facts))
+        rewriter = Rewriter(draft, running, data, stop_after=None)
+        try:
+            report = rewriter.run()
+        except (PipelineError, InputError, LimitError):
+            raise  # the user's to fix, not a fault of the pass
+        except Exception as error:
+            if not self._keep_stages:
+                raise _NeedsStagesError from error
+            self._draft = None
+            fault = "made an invalid graph" if isinstance(error, ModelError) else "failed"
+            cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
+            return _Outcome(Report(error=f"{running.name} {fault} and was undone. {cause}"))
+        if not report.rewrites:
+            return _Outcome(report)
+        if not self._keep_stages:
+            return _Outcome(report, Stage(draft.model, key))
+        model, facts = clone(draft.model, draft.facts)
+        size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
+        return _Outcome(report, Stage(model, key), facts, size)
+
+
+def _check_skipped_ids(run: PipelineRun) -> None:
+    skipped = [(p.name, node) for _, p, on in run.pipeline.slots() if on for node in p.skip]
+    if not skipped:
+        return
+    known = {str(node.name) for node in all_nodes(run.original.model)}
+    known.update(node for rewrite in run.log for node in rewrite.added)
+    for name, node in skipped:
+        if node not in known:
+            raise PipelineError(
+                f"{name} cannot skip '{node}': no node has that id.{suggestion(node, known)}"
+            )
