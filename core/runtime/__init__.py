@@ -1,0 +1,23 @@
+"""Running a model with NumPy.
+
+A tensor is an ndarray (strings are object arrays of `str`), a sequence is a list, and an empty
+optional is None. Results may be read-only views of inputs or weights: copy before writing.
+"""
+
+from . import kernels as kernels
+from .compiler import how_it_runs
+from .interpreter import NodeError
+from .plan import Plan, evaluate_node
+from .registry import kernel, kernel_operators
+from .state import Hook, NodeRun
+
+__all__ = [
+    "Hook",
+    "NodeError",
+    "NodeRun",
+    "Plan",
+    "evaluate_node",
+    "how_it_runs",
+    "kernel",
+    "kernel_operators",
+]

@@ -1,0 +1,195 @@
+"""Turning graphs into steps: each node gets its implementation, and each value a slot."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+import onnx_ir as ir
+
+from ..errors import RunError
+from ..model import constant_tensor, operator_name
+from ..text import listing, plural
+from . import fallback
+from .interpreter import OMITTED, Body, Program, Step
+from .registry import find_kernel
+from .values import as_value
+
+Way = Literal["kernel", "function", "reference", "unsupported"]
+Functions = Mapping[ir.OperatorIdentifier, ir.Function]
+
+_OWN_DOMAIN = "passlens"
+
+
+def how_it_runs(node: ir.Node, model: ir.Model) -> Way:
+    """By our kernel, through a function's body (the model's or ONNX's), or by `onnx.reference`."""
+    opsets = dict(model.opset_imports)
+    if node.graph is not None:
+        opsets |= node.graph.opset_imports  # a function has its own
+    return _choose_way(node, node.attributes, opsets.get(node.domain, 1), model.functions)
+
+
+def _choose_way(
+    node: ir.Node, attributes: Mapping[str, ir.Attr], opset: int, functions: Functions
+) -> Way:
+    is_local = node.op_identifier() in functions
+    if is_local and node.domain != _OWN_DOMAIN:
+        return "function"
+    if find_kernel(node.domain, node.op_type, opset, attributes.keys()):
+        return "kernel"
+    if is_local or fallback.has_function(node, opset):
+        return "function"
+    return "reference" if fallback.has_reference(node, opset) else "unsupported"
+
+
+@dataclass(frozen=True)
+class _Scope:
+    opsets: Mapping[str, int]
+    arguments: Mapping[str, ir.Attr]  # the attributes of the enclosing function call
+    depth: int
+
+
+def compile_graph(
+    graph: ir.Graph, functions: Functions, arguments: Mapping[str, ir.Attr] | None = None
+) -> Program:
+    """`arguments` are the caller's attributes, when the graph is a function's body."""
+    compiler = _Compiler(functions)
+    return compiler.finish(compiler.body(graph, _Scope(graph.opset_imports, arguments or {}, 0)))
+
+
+def compile_node(node: ir.Node, opsets: Mapping[str, int], functions: Functions) -> Program:
+    """A program that takes the node's inputs and gives its outputs."""
+    compiler = _Compiler(functions)
+    inputs = [compiler.new_slot() for _ in node.inputs]
+    step, captures = compiler.step(node, inputs[: len(_given(node))], _Scope(opsets, {}, 0))
+    return compiler.finish(Body(inputs, step.outputs, [step], captures))
+
+
+class _Compiler:
+    def __init__(self, functions: Functions) -> None:
+        self._functions = functions
+        # A function is compiled for each call, and its values then get new slots.
+        self._slots: dict[ir.Value, int] = {}
+        self._frame: list[Any] = [None]
+        self._unsupported: dict[str, list[str]] = defaultdict(list)
+
+    def finish(self, body: Body) -> Program:
+        if self._unsupported:
+            entries = [
+                f"{operator} ({plural(len(ids), 'node')}: {listing(ids, 2)})"
+                for operator, ids in sorted(self._unsupported.items())
+            ]
+            raise RunError(f"There is no implementation of {listing(entries, len(entries))}.")
+        return Program(body, self._frame)
+
+    def new_slot(self, content: Any = None) -> int:
+        self._frame.append(content)
+        return len(self._frame) - 1
+
+    def _define(self, values: Iterable[ir.Value]) -> list[int]:
+        slots = []
+        for value in values:
+            self._slots[value] = slot = self.new_slot()
+            slots.append(slot)
+        return slots
+
+    def _read(self, value: ir.Value | None) -> int:
+        if value is None:
+            return OMITTED
+        if value not in self._slots:
+            tensor = constant_tensor(value)
+            if tensor is None:
+                raise RunError(f"The tensor '{value.name}' is read, but has no value.")
+            self._slots[value] = self.new_slot(as_value(tensor.numpy()))
+        return self._slots[value]
+
+    def body(self, graph: ir.Graph, scope: _Scope) -> Body:
+        inputs = self._define(graph.inputs)
+        last_step: dict[int, Step] = {}
+        steps, own = [], set(inputs)
+        for node in graph:
+            step, captures = self.step(node, list(map(self._read, _given(node))), scope)
+            steps.append(step)
+            own.update(step.outputs)
+            for slot in (*step.inputs, *captures, *step.outputs):
+                last_step[slot] = step
+        outputs = list(map(self._read, graph.outputs))
+        freed = (own & last_step.keys()) - set(outputs)
+        for slot in freed:
+            last_step[slot].frees.append(slot)
+        captures = {*last_step, *outputs} - own
+        return Body(inputs, outputs, steps, captures, list(own - freed), scope.depth, graph)
+
+    def step(self, node: ir.Node, inputs: list[int], scope: _Scope) -> tuple[Step, set[int]]:
+        """The node's step, and the outer slots that its bodies read."""
+        attributes = _bound_attributes(node, scope.arguments)
+        opset = scope.opsets.get(node.domain, 1)
+        way = _choose_way(node, attributes, opset, self._functions)
+        local = self._functions.get(node.op_identifier())
+        if local is not None:
+            defaults = {n: a for n, a in local.attributes.items() if a.value is not None}
+            attributes = defaults | attributes
+        outputs = _wanted(node)
+        bodies: list[Body] = []
+        copies = 0
+        function: Callable[..., Any]
+        if way == "kernel":
+            kernel = find_kernel(node.domain, node.op_type, opset, ())
+            assert kernel is not None
+            facts = {"outputs": len(outputs), "opset": opset, "node_id": node.name}
+            keywords = {name: self._attribute(a, scope) for name, a in attributes.items()} | facts
+            keywords = {name: v for name, v in keywords.items() if name in kernel.parameters}
+            bodies = [value for value in keywords.values() if isinstance(value, Body)]
+            function, copies = partial(kernel.function, **keywords), kernel.copies
+        elif local is not None:
+            opsets = {**scope.opsets, **local.opset_imports}
+            bodies = [self.body(local.graph, _Scope(opsets, attributes, scope.depth + 1))]
+            function = partial(_call, bodies[0])
+        elif way == "function":
+            function = fallback.Expansion(node, attributes, scope.opsets, compile_graph)
+        else:
+            function = fallback.Reference(node, attributes, scope.opsets)
+            if way == "unsupported":
+                self._unsupported[operator_name(node)].append(f"'{node.name}'")
+        captures = {slot for body in bodies for slot in body.captures}
+        return Step(node, function, inputs, self._define(outputs), copies), captures
+
+    def _attribute(self, attribute: ir.Attr, scope: _Scope) -> Any:
+        if attribute.type is ir.AttributeType.GRAPH:
+            return self.body(attribute.value, replace(scope, depth=scope.depth + 1))
+        if attribute.type is ir.AttributeType.TENSOR:
+            return as_value(attribute.value.numpy())
+        return attribute.value
+
+
+def _call(body: Body, *inputs: Any) -> tuple[Any, ...]:
+    """Call a function, whose trailing inputs may be left out."""
+    return body(*inputs, *[None] * (len(body.inputs) - len(inputs)))
+
+
+def _given(node: ir.Node) -> Sequence[ir.Value | None]:
+    """The node's inputs, without the omitted ones at the end."""
+    inputs = node.inputs
+    while inputs and inputs[-1] is None:
+        inputs = inputs[:-1]
+    return inputs
+
+
+def _wanted(node: ir.Node) -> Sequence[ir.Value]:
+    """The node's outputs, without the omitted ones at the end."""
+    outputs = node.outputs
+    while outputs and outputs[-1].name == "":
+        outputs = outputs[:-1]
+    return outputs
+
+
+def _bound_attributes(node: ir.Node, arguments: Mapping[str, ir.Attr]) -> dict[str, ir.Attr]:
+    """The node's attributes, each reference replaced by what the caller gave, if anything."""
+    bound = {}
+    for name, attribute in node.attributes.data.items():
+        if attribute.ref_attr_name is None:
+            bound[name] = attribute
+        elif (given := arguments.get(attribute.ref_attr_name)) is not None:
+            bound[name] = ir.Attr(name, given.type, given.value)
+    return bound

@@ -1,0 +1,149 @@
+"""Operators without a kernel: ONNX's function for them, or else `onnx.reference`."""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from ..errors import LimitError
+from .interpreter import NodeError, NodeLimitError, Program
+from .state import current_run
+from .values import as_value
+
+
+def _schema(node: ir.Node, opset: int) -> onnx.defs.OpSchema | None:
+    try:
+        return onnx.defs.get_schema(node.op_type, opset, node.domain)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+
+
+def has_function(node: ir.Node, opset: int) -> bool:
+    schema: Any = _schema(node, opset)
+    return schema is not None and (schema.has_function or schema.has_context_dependent_function)
+
+
+def has_reference(node: ir.Node, opset: int) -> bool:
+    return _schema(node, opset) is not None and _in_reference(node.domain, node.op_type, opset)
+
+
+@functools.cache
+def _in_reference(domain: str, op_type: str, opset: int) -> bool:
+    from onnx.reference import ReferenceEvaluator  # slow to import
+
+    node = onnx.helper.make_node(op_type, [], [], domain=domain)
+    try:
+        ReferenceEvaluator(node, opsets={domain: opset})
+    except NotImplementedError:
+        return False
+    except Exception:  # it has the operator, and misses this bare node's attributes
+        return True
+    return True
+
+
+@dataclass
+class _Fallback:
+    node: ir.Node
+    attributes: Mapping[str, ir.Attr]
+    opsets: Mapping[str, int]
+
+    def _proto(self, inputs: tuple[Any, ...]) -> onnx.NodeProto:
+        """The node alone, with its values named by position."""
+        proto = onnx.helper.make_node(
+            self.node.op_type,
+            ["" if value is None else f"in{i}" for i, value in enumerate(inputs)],
+            ["" if value.name == "" else f"out{i}" for i, value in enumerate(self.node.outputs)],
+            domain=self.node.domain,
+        )
+        proto.attribute.extend(map(ir.serde.serialize_attribute, self.attributes.values()))
+        return proto
+
+
+@dataclass
+class Expansion(_Fallback):
+    """Runs the body that ONNX defines for an operator. It can depend on the inputs' types."""
+
+    compile: Callable[..., Program]
+    _latest: tuple[list[bytes], Program] | None = field(default=None, init=False)
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        types = [_type_of(value).SerializeToString() for value in inputs]
+        latest = self._latest
+        if latest is None or latest[0] != types:
+            latest = self._latest = types, self._expand(inputs, types)
+        program = latest[1]
+        run = current_run()
+        hook, run.hook = run.hook, None  # the body's nodes are not the model's
+        try:
+            return program(*inputs, *[None] * (len(program.body.inputs) - len(inputs)))
+        except NodeError as error:
+            raise ValueError(error.reason) from error
+        except NodeLimitError as error:
+            raise LimitError(error.reason) from error
+        finally:
+            run.hook = hook
+
+    def _expand(self, inputs: tuple[Any, ...], types: list[bytes]) -> Program:
+        opset = self.opsets[self.node.domain]
+        schema: Any = _schema(self.node, opset)
+        if schema.has_function:
+            version = _nearest(schema.function_opset_versions, opset)
+            body = schema.get_function_with_opset_version(version)
+        else:
+            version = _nearest(schema.context_dependent_function_opset_versions, opset)
+            node = self._proto(inputs).SerializeToString()
+            body = schema.get_context_dependent_function_with_opset_version(version, node, types)
+        if not body:
+            raise ValueError("ONNX defines no function for these inputs and attributes")
+        function = ir.serde.deserialize_function(onnx.FunctionProto.FromString(body))
+        for position, inner in enumerate(function):
+            inner.name = f"{self.node.name}/{position}"  # random operators are seeded by id
+        defaults = {
+            name: ir.serde.deserialize_attribute(attribute.default_value)
+            for name, attribute in schema.attributes.items()
+            if attribute.default_value.name
+        }
+        return self.compile(function.graph, {}, {**defaults, **self.attributes})
+
+
+def _nearest(versions: list[int], opset: int) -> int:
+    """A body may be written in a later opset than the operator that it defines."""
+    return max((version for version in versions if version <= opset), default=min(versions))
+
+
+def _type_of(value: Any) -> onnx.TypeProto:
+    if isinstance(value, list):
+        return onnx.helper.make_sequence_type_proto(_type_of(value[0] if value else None))
+    if isinstance(value, np.ndarray):
+        dtype = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+        return onnx.helper.make_tensor_type_proto(dtype, value.shape)
+    return onnx.TypeProto()
+
+
+class Reference(_Fallback):
+    """Hands one node to `onnx.reference`."""
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        from onnx.reference import ReferenceEvaluator  # slow to import
+
+        proto = self._proto(inputs)
+        # Copies, since nothing promises that its kernels leave their inputs alone.
+        feeds = {
+            name: value.copy() for name, value in zip(proto.input, inputs, strict=True) if name
+        }
+        names = [name for name in proto.output if name]
+        graph = onnx.helper.make_graph(
+            [proto],
+            "node",
+            list(map(onnx.helper.make_empty_tensor_value_info, feeds)),
+            list(map(onnx.helper.make_empty_tensor_value_info, names)),
+        )
+        with warnings.catch_warnings(action="ignore"):
+            results = ReferenceEvaluator(graph, opsets=dict(self.opsets)).run(None, feeds)
+        by_name = dict(zip(names, results, strict=True))
+        return tuple(as_value(by_name.get(name)) for name in proto.output)

@@ -1,0 +1,83 @@
+"""Checking a run's inputs against what the model declares."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ..errors import InputError, suggestion
+from ..model import dtype_name
+from ..text import format_shape, listing
+from .values import Array, as_value, describe
+
+# Exporters write these for "unknown", so two axes that share one need not be equal.
+_NOT_SYMBOLS = (None, "", "?", "-1")
+
+_Sizes = dict[str, tuple[int, str]]  # for each symbol: its size, and the input that set it
+
+
+def checked_inputs(graph: ir.Graph, inputs: Mapping[str, Any]) -> list[Any]:
+    """A value for each of the graph's inputs, in order."""
+    names = [str(value.name) for value in graph.inputs]
+    for name in inputs:
+        if name not in names:
+            raise InputError(f"The model has no input '{name}'.{suggestion(str(name), names)}")
+    missing = [f"'{v.name}'" for v in graph.inputs if v.name not in inputs and _is_required(v)]
+    if missing:
+        raise InputError(f"No value was given for the input {listing(missing)}.")
+    sizes: _Sizes = {}
+    values = []
+    for name, declared in zip(names, graph.inputs, strict=True):
+        if name in inputs:
+            values.append(_checked(name, inputs[name], declared.type, declared.shape, sizes))
+        else:
+            default = declared.const_value
+            values.append(None if default is None else as_value(default.numpy()))
+    return values
+
+
+def _is_required(value: ir.Value) -> bool:
+    return value.const_value is None and not isinstance(value.type, ir.OptionalType)
+
+
+def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None, sizes: _Sizes) -> Any:
+    if kind is None:
+        return as_value(value)
+    if isinstance(kind, ir.OptionalType):
+        return None if value is None else _checked(name, value, kind.elem_type, shape, sizes)
+    if isinstance(kind, ir.SequenceType):
+        if not isinstance(value, list | tuple):
+            raise InputError(f"The input '{name}' must be a list, not {describe(value)}.")
+        # The items of a sequence may differ in size, whatever its symbols say.
+        return [_checked(f"{name}[{i}]", v, kind.elem_type, shape, {}) for i, v in enumerate(value)]
+    if not isinstance(value, np.ndarray | np.generic):
+        raise InputError(f"The input '{name}' must be a NumPy array, not {describe(value)}.")
+    array = as_value(value)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if kind.dtype is not ir.DataType.UNDEFINED and array.dtype != kind.dtype.numpy():
+        raise InputError(
+            f"The input '{name}' must be {dtype_name(kind.dtype)}, but is {describe(array)}."
+        )
+    if shape is not None:
+        _check_shape(name, array, shape, sizes)
+    return array
+
+
+def _check_shape(name: str, array: Array, shape: ir.Shape, sizes: _Sizes) -> None:
+    dims = [dim if isinstance(dim, int) else dim.value for dim in shape]
+    wanted = format_shape("?" if dim in _NOT_SYMBOLS else dim for dim in dims)
+    problem = f"The input '{name}' has shape {format_shape(array.shape)}"
+    if array.ndim != len(dims):
+        raise InputError(f"{problem}, but must have rank {len(dims)} ({wanted}).")
+    for axis, (dim, size) in enumerate(zip(dims, array.shape, strict=True)):
+        if isinstance(dim, int):
+            if dim >= 0 and dim != size:
+                raise InputError(f"{problem}, but axis {axis} must have size {dim} ({wanted}).")
+        elif dim not in _NOT_SYMBOLS:
+            first, source = sizes.setdefault(str(dim), (size, name))
+            if first != size:
+                raise InputError(
+                    f"{problem}, so '{dim}' is {size} there, but it is {first} in '{source}'."
+                )

@@ -1,0 +1,164 @@
+"""The loop that runs compiled steps.
+
+All values of a run sit in one list, the frame, and a step knows them by position (slot).
+Subgraphs and function calls use slots of the same frame, so reading an outer value is no work.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ..errors import LimitError, RunError
+from ..model import operator_name
+from .state import NodeRun, Run, current_run
+from .values import describe
+
+OMITTED = 0  # the slot of every omitted input; it always holds None
+
+
+class NodeError(RunError):
+    """A node failed."""
+
+    def __init__(self, message: str, node_id: str | None = None, reason: str = "") -> None:
+        super().__init__(message)
+        self.node_id = node_id
+        self.reason = reason
+
+
+class NodeLimitError(LimitError):
+    """A limit was reached at a node."""
+
+    def __init__(self, message: str, node_id: str | None = None, reason: str = "") -> None:
+        super().__init__(message)
+        self.node_id = node_id
+        self.reason = reason
+
+
+@dataclass(slots=True)
+class Step:
+    node: ir.Node
+    function: Callable[..., Any]
+    inputs: list[int]
+    outputs: list[int]
+    copies: int = 0
+    frees: list[int] = field(default_factory=list)  # the slots that no later step reads
+
+
+@dataclass
+class Body:
+    """A compiled graph. Control-flow kernels get their subgraphs as these, and call them."""
+
+    inputs: list[int]
+    outputs: list[int]
+    steps: list[Step]
+    captures: set[int]  # the outer slots that it reads
+    leftovers: Sequence[int] = ()  # its own slots that are still filled after the last step
+    depth: int = 0
+    graph: ir.Graph | None = None
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        if len(arguments) != len(self.inputs):
+            raise ValueError(f"its body takes {len(self.inputs)} inputs, not {len(arguments)}")
+        run = current_run()
+        frame = run.frame
+        for slot, value in zip(self.inputs, arguments, strict=True):
+            frame[slot] = value
+        for step in self.steps:
+            _run_step(step, frame, run, self.depth)
+        results = tuple([frame[slot] for slot in self.outputs])
+        for slot in self.leftovers:
+            frame[slot] = None
+        return results
+
+
+@dataclass
+class Program:
+    """An outermost body, and the frame that it starts from."""
+
+    body: Body
+    weights: list[Any]  # by slot; None in the slots of other values
+
+    def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        run = current_run()
+        outer, run.frame = run.frame, self.weights.copy()
+        try:
+            with run.holding(run.frame):
+                return self.body(*arguments)
+        finally:
+            run.frame = outer
+
+
+def _run_step(step: Step, frame: list[Any], run: Run, depth: int) -> None:
+    inputs = [frame[slot] for slot in step.inputs]
+    start, hook_seconds = perf_counter(), run.hook_seconds
+    try:
+        if start > run.deadline:
+            run.check_time()
+        if step.copies and inputs:
+            run.reserve(step.copies * inputs[0].nbytes)
+        outputs = _as_outputs(step.function(*inputs), len(step.outputs))
+        for slot, value in zip(step.outputs, outputs, strict=True):
+            frame[slot] = value
+            run.room -= value.nbytes if type(value) is np.ndarray else _new_bytes(value)
+        if run.room < 0:
+            run.reserve(0)
+    except Exception as error:
+        if error is run.hook_error or isinstance(error, NodeError | NodeLimitError):
+            raise
+        raise _blame(step.node, inputs, error) from error
+    if run.hook is not None:
+        end = perf_counter()
+        seconds = end - start - (run.hook_seconds - hook_seconds)
+        event = _call_hook(run, step.node, inputs, outputs, seconds, depth)
+        for slot, value in zip(step.outputs, event.outputs, strict=False):
+            frame[slot] = value
+        run.hook_seconds += perf_counter() - end
+    for slot in step.frees:
+        frame[slot] = None
+
+
+def _as_outputs(result: Any, count: int) -> list[Any]:
+    if count == 1 and type(result) is np.ndarray:
+        return [result]
+    results = result if isinstance(result, tuple) else (result,)
+    if len(results) < count:
+        raise ValueError(f"it lists {count} outputs, but the operator gives {len(results)}")
+    # NumPy returns a scalar where ONNX has a tensor of rank 0.
+    return [np.asarray(r) if isinstance(r, np.generic) else r for r in results[:count]]
+
+
+def _new_bytes(value: Any) -> int:
+    """The size of a sequence's items. They may be old ones, which a recount finds out."""
+    return sum([getattr(item, "nbytes", 0) for item in value]) if isinstance(value, list) else 0
+
+
+def _call_hook(
+    run: Run, node: ir.Node, inputs: list[Any], outputs: list[Any], seconds: float, depth: int
+) -> NodeRun:
+    assert run.hook is not None
+    inputs += [None] * (len(node.inputs) - len(inputs))
+    outputs += [None] * (len(node.outputs) - len(outputs))
+    event = NodeRun(node, inputs, outputs, seconds, depth)
+    try:
+        run.hook(event)
+    except Exception as error:
+        run.hook_error = error  # so that an enclosing If or Loop lets it through
+        raise
+    return event
+
+
+def _blame(node: ir.Node, inputs: Sequence[Any], error: Exception) -> Exception:
+    subject = f"'{node.name}' ({operator_name(node)})"
+    shown = [*map(describe, inputs[:8]), *(["..."] if len(inputs) > 8 else [])]
+    given = f"inputs {', '.join(shown)}" if inputs else "no inputs"
+    reason = str(error).strip().split("\n")[0][:300].rstrip(". ") or type(error).__name__
+    if isinstance(error, MemoryError):
+        reason = "The machine is out of memory"
+    if isinstance(error, LimitError | MemoryError):
+        message = f"Stopped at node {subject}, with {given}. {reason}."
+        return NodeLimitError(message, node.name, reason)
+    return NodeError(f"Node {subject} failed on {given}: {reason}.", node.name, reason)

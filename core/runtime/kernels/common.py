@@ -1,0 +1,79 @@
+"""Small things that kernels of several families need."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.typing import DTypeLike
+
+from ..state import current_run
+from ..values import Array
+
+Ints = Sequence[int] | Array  # an attribute in early opsets, and an input in later ones
+
+
+def ints(values: Ints) -> list[int]:
+    return values.ravel().tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def scalar(value: Any) -> Any:
+    """An attribute, or a tensor of one element, as a Python number."""
+    return value.item() if isinstance(value, np.ndarray) else value
+
+
+def numpy_dtype(onnx_type: int) -> np.dtype[Any]:
+    dtype: np.dtype[Any] = ir.DataType(onnx_type).numpy()
+    return dtype
+
+
+def check_same_type(first: Array, *others: Array | None) -> None:
+    """NumPy would promote, and so hide a model that no other runtime accepts."""
+    for other in others:
+        if other is not None and other.dtype != first.dtype:
+            raise ValueError("its inputs must have one type")
+
+
+def check_choice(name: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}, not one of {', '.join(map(str, choices))}")
+
+
+def reserve_broadcast(dtype: DTypeLike, *arrays: Array, copies: int = 1) -> None:
+    """Check the memory limit for the result of broadcasting the arrays together."""
+    run = current_run()
+    item_bytes = np.dtype(dtype).itemsize * copies
+    # The product of the sizes is a cheap upper bound, and usually small enough.
+    if math.prod([array.size for array in arrays]) * item_bytes > run.room:
+        shape = np.broadcast_shapes(*[array.shape for array in arrays])
+        run.reserve(math.prod(shape) * item_bytes)
+
+
+def along(axis: int, rank: int, values: Array) -> Array:
+    """A vector, shaped to broadcast along one axis of a tensor of this rank."""
+    return values.reshape(values.size, *[1] * (rank - 1 - normalize_axis_index(axis, rank)))
+
+
+def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
+    """The subscript that applies `index` to one axis, which is not negative."""
+    return (*[slice(None)] * axis, index, ...)
+
+
+def as_matrix(x: Array, axis: int) -> Array:
+    """The axes before `axis` as rows, and the rest as columns."""
+    if not -x.ndim <= axis <= x.ndim:
+        raise ValueError(f"axis {axis} is out of range")
+    return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+def zero_of(dtype: np.dtype[Any]) -> Any:
+    return "" if dtype.kind == "O" else 0
+
+
+def extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The lowest and the highest value of a type."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)

@@ -1,0 +1,63 @@
+"""Convolution of any rank, as matrix products."""
+
+import math
+
+import numpy as np
+
+from ..registry import kernel
+from ..state import allocate, check_time, reserve
+from ..values import Array
+from .common import along, check_same_type
+from .windows import Sizes, Windows, place_windows
+
+# The windows are copied into a matrix (im2col) a band at a time, so that it stays in the cache.
+_BAND_BYTES = 4 << 20
+
+
+@kernel("Conv", copies=0, widen=True)
+def conv(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes | None = None,
+    group: int = 1,
+    kernel_shape: Sizes | None = None,
+    pads: Sizes | None = None,
+    strides: Sizes | None = None,
+) -> Array:
+    check_same_type(x, w, bias)
+    windows = place_windows(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
+    if kernel_shape and tuple(kernel_shape) != w.shape[2:]:
+        raise ValueError(f"kernel_shape {list(kernel_shape)} is not the weight's")
+    if x.shape[1] != w.shape[1] * group or len(w) % group:
+        raise ValueError(f"the weight does not fit {x.shape[1]} channels with group {group}")
+    result = _multiply_windows(windows.padded(x, 0), w, windows, group)
+    if bias is not None:
+        result += along(1, x.ndim, bias)
+    return result
+
+
+def _multiply_windows(padded: Array, w: Array, windows: Windows, group: int) -> Array:
+    batch, rows, row_size = len(padded), windows.counts[0], math.prod(windows.counts[1:])
+    filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:]))
+    result = allocate([batch, *filters.shape[:2], rows * row_size], w.dtype)
+    depth = filters.shape[2]
+    # Move the axis of window rows to the front, to cut bands along it.
+    view = windows.view(padded)
+    leading = (slice(None),) * (padded.ndim - 1)
+    row_bytes = max(group * depth * row_size * w.itemsize, 1)
+    band_rows = max(rows if view.flags.c_contiguous else _BAND_BYTES // row_bytes, 1)
+    band_items = max(band_rows // max(rows, 1), 1)
+    for first in range(0, batch, band_items):
+        items = slice(first, first + band_items)
+        for row in range(0, rows, band_rows):
+            check_time()
+            band = view[(items, *leading, slice(row, row + band_rows))]
+            target = result[items, :, :, row * row_size : (row + band_rows) * row_size]
+            if not band.flags.c_contiguous:
+                reserve([band.nbytes + result.nbytes], np.uint8)
+            columns = np.ascontiguousarray(band).reshape(len(band), group, depth, target.shape[3])
+            np.matmul(filters, columns, out=target)
+    return result.reshape(batch, len(w), *windows.counts)

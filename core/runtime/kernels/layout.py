@@ -1,0 +1,220 @@
+"""Operators that rearrange a tensor without computing on it. Most return a view."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ..registry import kernel
+from ..state import allocate, reserve
+from ..values import Array
+from .common import (
+    Ints,
+    as_matrix,
+    check_choice,
+    check_same_type,
+    ints,
+    on_axis,
+    scalar,
+    zero_of,
+)
+
+
+@kernel("Identity", copies=0)
+def identity(x: Any) -> Any:
+    return x
+
+
+@kernel("Shape", copies=0)
+def shape_of(x: Array, *, start: int = 0, end: int | None = None) -> Array:
+    return np.array(x.shape[start:end], np.int64)
+
+
+@kernel("Size", copies=0)
+def size_of(x: Array) -> Array:
+    return np.array(x.size, np.int64)
+
+
+def _reserve_unless_view(x: Array) -> None:
+    if not x.flags.c_contiguous:
+        reserve(x.shape, x.dtype)
+
+
+@kernel("Reshape", copies=0)
+def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:
+    sizes = ints(shape)
+    if min(sizes, default=0) < -1:
+        raise ValueError(f"the shape {sizes} has a size below -1")
+    if not allowzero and 0 in sizes:
+        if 0 in sizes[x.ndim :]:
+            raise ValueError(f"the shape {sizes} copies an axis that the input lacks")
+        sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+    _reserve_unless_view(x)
+    return x.reshape(sizes)
+
+
+@kernel("Flatten", copies=0)
+def flatten(x: Array, *, axis: int = 1) -> Array:
+    _reserve_unless_view(x)
+    return as_matrix(x, axis)
+
+
+@kernel("Squeeze", copies=0)
+def squeeze(x: Array, axes: Ints | None = None) -> Array:
+    return x.squeeze(None if axes is None else tuple(ints(axes)))
+
+
+@kernel("Unsqueeze", copies=0)
+def unsqueeze(x: Array, axes: Ints) -> Array:
+    added = ints(axes)
+    sizes = list(x.shape)
+    for axis in sorted(normalize_axis_tuple(added, x.ndim + len(added))):
+        sizes.insert(axis, 1)
+    return x.reshape(sizes)
+
+
+@kernel("Transpose", copies=0)
+def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
+    return x.transpose(perm)
+
+
+@kernel("Concat", copies=0)
+def concat(*parts: Array, axis: int) -> Array:
+    check_same_type(*parts)
+    reserve([sum([part.size for part in parts])], parts[0].dtype)
+    return np.concatenate(parts, axis)
+
+
+def cut(x: Array, sizes: list[int], axis: int) -> list[Array]:
+    """Consecutive pieces of these sizes."""
+    axis = normalize_axis_index(axis, x.ndim)
+    if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0:
+        raise ValueError(f"an axis of size {x.shape[axis]} cannot be split into {sizes}")
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [x[on_axis(axis, slice(start, end))] for start, end in edges]
+
+
+@kernel("Split", copies=0)
+def split(
+    x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
+) -> tuple[Array, ...]:
+    sizes = [] if split is None else ints(split)
+    if not sizes and num_outputs:
+        size = -(-x.shape[axis] // num_outputs)
+        sizes = [size] * (num_outputs - 1) + [x.shape[axis] - size * (num_outputs - 1)]
+    return tuple(cut(x, sizes or [x.shape[axis] // outputs] * outputs, axis))
+
+
+@kernel("Slice", copies=0)
+def slice_of(
+    x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
+) -> Array:
+    begins = ints(starts)
+    chosen = normalize_axis_tuple(range(len(begins)) if axes is None else ints(axes), x.ndim)
+    strides = [1] * len(begins) if steps is None else ints(steps)
+    index: list[Any] = [slice(None)] * x.ndim
+    for axis, start, end, step in zip(chosen, begins, ints(ends), strides, strict=True):
+        # Going backwards from before the axis, ONNX starts at 0 where Python takes nothing.
+        index[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return x[(*index, ...)]
+
+
+@kernel("Expand", copies=0)
+def expand(x: Array, shape: Array) -> Array:
+    wanted = ints(shape)
+    rank = max(x.ndim, len(wanted))
+    pairs = zip(([1] * rank + list(x.shape))[-rank:], ([1] * rank + wanted)[-rank:], strict=True)
+    sizes = [have if want == 1 else want for have, want in pairs]
+    if tuple(sizes) == x.shape:
+        return x
+    result = allocate(sizes, x.dtype)
+    result[...] = x
+    return result
+
+
+@kernel("Tile", copies=0)
+def tile(x: Array, repeats: Array) -> Array:
+    counts = ints(repeats)
+    if len(counts) != x.ndim or min(counts, default=0) < 0:
+        raise ValueError(f"the repeats {counts} do not give a count for each axis")
+    sizes = [size * count for size, count in zip(x.shape, counts, strict=True)]
+    if 0 in sizes:
+        return np.empty(sizes, x.dtype)
+    reserve(sizes, x.dtype)
+    return np.tile(x, counts)
+
+
+@kernel("Pad", copies=0)
+def pad(
+    x: Array, pads: Ints, value: Any = None, axes: Array | None = None, *, mode: str = "constant"
+) -> Array:
+    check_choice("mode", mode, "constant", "reflect", "edge", "wrap")
+    amounts = ints(pads)
+    chosen = range(x.ndim) if axes is None else normalize_axis_tuple(ints(axes), x.ndim)
+    if len(amounts) != 2 * len(chosen):
+        raise ValueError(f"it needs {2 * len(chosen)} pads, and has {len(amounts)}")
+    widths = [(0, 0)] * x.ndim
+    for i, axis in enumerate(chosen):
+        widths[axis] = amounts[i], amounts[i + len(chosen)]
+    sizes = [size + sum(width) for size, width in zip(x.shape, widths, strict=True)]
+    # A negative amount crops.
+    kept = [
+        slice(max(-b, 0), max(n + min(e, 0), 0)) for n, (b, e) in zip(x.shape, widths, strict=True)
+    ]
+    x = x[(*kept, ...)]
+    if mode != "constant" and x.ndim:
+        reserve(sizes, x.dtype)
+        grown = [(max(before, 0), max(after, 0)) for before, after in widths]
+        return np.pad(x, grown, mode) if math.prod(sizes) else np.empty(sizes, x.dtype)  # type: ignore[call-overload]
+    absent = value is None or np.size(value) == 0
+    result = allocate(sizes, x.dtype, zero_of(x.dtype) if absent else scalar(value))
+    inside = [slice(max(b, 0), max(b, 0) + n) for n, (b, _) in zip(x.shape, widths, strict=True)]
+    result[(*inside, ...)] = x
+    return result
+
+
+@kernel("DepthToSpace")
+def depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
+    check_choice("mode", mode, "DCR", "CRD")
+    batch, depth, height, width = x.shape
+    channels = depth // blocksize**2
+    if mode == "DCR":
+        blocks = x.reshape(batch, blocksize, blocksize, channels, height, width)
+        blocks = blocks.transpose(0, 3, 4, 1, 5, 2)
+    else:
+        blocks = x.reshape(batch, channels, blocksize, blocksize, height, width)
+        blocks = blocks.transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, channels, height * blocksize, width * blocksize)
+
+
+@kernel("SpaceToDepth")
+def space_to_depth(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
+    check_choice("mode", mode, "DCR", "CRD")
+    batch, channels = x.shape[:2]
+    height, width = (size // blocksize for size in x.shape[2:])
+    blocks = x.reshape(batch, channels, height, blocksize, width, blocksize)
+    blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
+    return blocks.reshape(batch, channels * blocksize**2, height, width)
+
+
+@kernel("Trilu", copies=2)
+def trilu(x: Array, k: Array | None = None, *, upper: int = 1) -> Array:
+    if not x.size:
+        return x
+    rows, columns = x.shape[-2:]
+    diagonal = 0 if k is None else min(max(k.item(), -rows), columns)
+    below = np.tri(rows, columns, diagonal - bool(upper), dtype=bool)
+    return np.where(~below if upper else below, x, np.array(zero_of(x.dtype), x.dtype))
+
+
+@kernel("ReverseSequence")
+def reverse_sequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Array:
+    result = x.copy()
+    rows = np.moveaxis(result, (batch_axis, time_axis), (0, 1))
+    for row, length in zip(rows, ints(lengths), strict=True):
+        if not 0 <= length <= len(row):
+            raise ValueError(f"the length {length} does not fit a sequence of {len(row)}")
+        row[:length] = row[:length][::-1]
+    return result

@@ -1,0 +1,105 @@
+"""Where the sliding windows of a convolution or a pooling lie."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.lib.stride_tricks import as_strided
+
+from ..state import allocate
+from ..values import Array
+from .common import check_choice
+
+Sizes = Sequence[int]  # one number for each spatial axis
+
+
+@dataclass(frozen=True)
+class Windows:
+    kernel: Sizes
+    strides: Sizes
+    dilations: Sizes
+    before: Sizes  # padding
+    after: Sizes
+    counts: Sizes  # windows along each axis: the output's sizes
+
+    def padded(self, x: Array, fill: Any) -> Array:
+        """The input, grown so that every window lies inside it."""
+        axes = zip(self.kernel, self.strides, self.dilations, self.counts, strict=True)
+        needed = [(count - 1) * stride + _span(k, dilation) for k, stride, dilation, count in axes]
+        inside = [slice(b, b + n) for b, n in zip(self.before, x.shape[2:], strict=True)]
+        sizes = tuple(max(n, part.stop) for n, part in zip(needed, inside, strict=True))
+        if sizes == x.shape[2:]:
+            return x
+        result = allocate(x.shape[:2] + sizes, x.dtype, fill)
+        result[(..., *inside)] = x
+        return result
+
+    def view(self, padded: Array) -> Array:
+        """Without copying: an array indexed by [batch, channel, *kernel offset, *window]."""
+        steps = padded.strides[2:]
+        return as_strided(
+            padded,
+            (*padded.shape[:2], *self.kernel, *self.counts),
+            (
+                *padded.strides[:2],
+                *[step * dilation for step, dilation in zip(steps, self.dilations, strict=True)],
+                *[step * stride for step, stride in zip(steps, self.strides, strict=True)],
+            ),
+            writeable=False,
+        )
+
+    def offsets(self) -> Iterator[tuple[int, ...]]:
+        return itertools.product(*map(range, self.kernel))
+
+
+def _span(kernel: int, dilation: int) -> int:
+    return (kernel - 1) * dilation + 1
+
+
+def per_axis(name: str, given: Sizes | None, count: int, default: int) -> list[int]:
+    """An attribute that has `count` numbers, none of them below its default."""
+    if not given:
+        return [default] * count
+    if len(given) != count or min(given) < default:
+        raise ValueError(f"{name} must be {count} numbers of at least {default}, not {list(given)}")
+    return list(given)
+
+
+def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
+    """An odd element goes at the end for SAME_UPPER, and otherwise at the start."""
+    before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+    return before, total - before
+
+
+def place_windows(
+    sizes: Sizes,
+    kernel: Sizes,
+    strides: Sizes | None,
+    dilations: Sizes | None,
+    pads: Sizes | None,
+    auto_pad: str,
+    ceil_mode: int = 0,
+) -> Windows:
+    check_choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    rank = len(sizes)
+    if not rank or len(kernel) != rank:
+        raise ValueError(f"the input must have rank {len(kernel) + 2}, for this kernel")
+    kernel = per_axis("the kernel's shape", kernel, rank, 1)
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
+    pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
+    before, after, counts = pads[:rank], pads[rank:], []
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        span = _span(kernel[axis], dilations[axis])
+        if auto_pad.startswith("SAME"):
+            total = (-(-size // stride) - 1) * stride + span - size
+            before[axis], after[axis] = split_padding(max(total, 0), auto_pad)
+        slack = size + before[axis] + after[axis] - span
+        count = (-(-slack // stride) if ceil_mode else slack // stride) + 1
+        if ceil_mode and (count - 1) * stride >= size + before[axis]:
+            count -= 1  # no window may start in the padding at the end
+        if count < 0 or (count == 0 and size > 0):
+            raise ValueError(f"a window of {span} does not fit axis {axis + 2}, of size {size}")
+        counts.append(count)
+    return Windows(kernel, strides, dilations, before, after, counts)

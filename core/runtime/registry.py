@@ -1,0 +1,95 @@
+"""The table of kernels, filled by the `@kernel` decorator."""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import ml_dtypes
+import numpy as np
+
+from .state import converted
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+HALF_TYPES = frozenset({np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16)})
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: Callable[..., Any]
+    since: int
+    copies: int
+    parameters: frozenset[str]
+
+
+_KERNELS: dict[tuple[str, str], list[Kernel]] = {}  # newest version first
+
+
+def kernel(
+    op_type: str, *, domain: str = "", since: int = 1, copies: int = 1, widen: bool = False
+) -> Callable[[Function], Function]:
+    """Register a function as an operator's kernel, from the opset `since` on.
+
+    The node's inputs arrive by position (None where omitted) and its attributes by name, so one
+    parameter can serve an attribute that later became an input. A kernel that has a parameter
+    named `outputs`, `opset` or `node_id` is given the node's output count, opset or id. It returns
+    one value or a tuple of them, and never writes to an input.
+
+    Args:
+        copies: How many arrays the size of its first input the kernel allocates; the memory limit
+            is checked for them first. Use 0 for a view, or when it calls `reserve` itself.
+        widen: Compute float16 and bfloat16 in float32, and round each result once.
+    """
+
+    def register(function: Function) -> Function:
+        parameters = frozenset(inspect.signature(function).parameters)
+        entry = Kernel(_widened(function) if widen else function, since, copies, parameters)
+        versions = _KERNELS.setdefault((domain, op_type), [])
+        if any(other.since == since for other in versions):
+            raise ValueError(f"{op_type} already has a kernel for opset {since}")
+        versions.append(entry)
+        versions.sort(key=lambda version: -version.since)
+        return function
+
+    return register
+
+
+def _is_half(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype in HALF_TYPES
+
+
+def widened(value: Any) -> Any:
+    """A float16 or bfloat16 array as float32, and anything else as it is."""
+    return converted(value, np.float32) if _is_half(value) else value
+
+
+def _widened(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def run(*inputs: Any, **attributes: Any) -> Any:
+        if not any(map(_is_half, inputs)):
+            return function(*inputs, **attributes)
+        result = function(*map(widened, inputs), **attributes)
+        if not _is_half(inputs[0]):
+            return result
+        results = result if isinstance(result, tuple) else (result,)
+        half = inputs[0].dtype
+        return tuple(r.astype(half) if r.dtype == np.float32 else r for r in results)
+
+    return run
+
+
+def find_kernel(
+    domain: str, op_type: str, opset: int, attributes: Collection[str]
+) -> Kernel | None:
+    """The kernel for this opset, unless the node has an attribute that it would ignore."""
+    for version in _KERNELS.get((domain, op_type), ()):
+        if version.since <= opset:
+            return version if version.parameters.issuperset(attributes) else None
+    return None
+
+
+def kernel_operators() -> set[tuple[str, str]]:
+    """The (domain, op_type) of each operator that has a kernel."""
+    return set(_KERNELS)

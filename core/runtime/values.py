@@ -1,0 +1,50 @@
+"""The values that flow between nodes: tensors, sequences and optionals."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..text import format_shape
+
+Array = NDArray[Any]
+
+
+def as_value(value: Any) -> Any:
+    """A value from outside as kernels expect it: read-only, with strings as `str` objects."""
+    if value is None or isinstance(value, dict):
+        return value
+    if isinstance(value, list):
+        return [as_value(item) for item in value]
+    array = np.asarray(value).view()
+    if array.dtype.kind in "OSU":
+        texts = [_as_text(item) for item in array.ravel().tolist()]
+        array = np.array(texts, dtype=object).reshape(array.shape)
+    array.flags.writeable = False
+    return array
+
+
+def _as_text(item: object) -> object:
+    return item.decode(errors="surrogateescape") if isinstance(item, bytes) else item
+
+
+def describe(value: Any) -> str:
+    """`float32 2×3`, for a message."""
+    if isinstance(value, np.ndarray):
+        dtype = "string" if value.dtype == object else value.dtype
+        return f"{dtype} {format_shape(value.shape)}"
+    if isinstance(value, list):
+        return f"a sequence of {len(value)}"
+    return "nothing" if value is None else type(value).__name__
+
+
+def buffers_of(values: Iterable[Any]) -> Iterator[Array]:
+    """The arrays that own the memory behind the values. A view keeps its whole base alive."""
+    for value in values:
+        if isinstance(value, list):
+            yield from buffers_of(value)
+        elif isinstance(value, np.ndarray):
+            while isinstance(value.base, np.ndarray):
+                value = value.base
+            yield value
