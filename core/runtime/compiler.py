@@ -125,11 +125,11 @@ class _Compiler:
         """The node's step, and the outer slots that its bodies read."""
         attributes = _bound_attributes(node, scope.arguments)
         opset = scope.opsets.get(node.domain, 1)
-        way = _choose_way(node, attributes, opset, self._functions)
         local = self._functions.get(node.op_identifier())
         if local is not None:
             defaults = {n: a for n, a in local.attributes.items() if a.value is not None}
             attributes = defaults | attributes
+        way = _choose_way(node, attributes, opset, self._functions)
         outputs = _wanted(node)
         bodies: list[Body] = []
         copies = 0
@@ -138,8 +138,8 @@ class _Compiler:
             kernel = find_kernel(node.domain, node.op_type, opset, ())
             assert kernel is not None
             facts = {"outputs": len(outputs), "opset": opset, "node_id": node.name}
-            keywords = {name: self._attribute(a, scope) for name, a in attributes.items()} | facts
-            keywords = {name: v for name, v in keywords.items() if name in kernel.parameters}
+            keywords = {name: self._attribute(a, scope) for name, a in attributes.items()}
+            keywords |= {name: fact for name, fact in facts.items() if name in kernel.parameters}
             bodies = [value for value in keywords.values() if isinstance(value, Body)]
             function, copies = partial(kernel.function, **keywords), kernel.copies
         elif local is not None:

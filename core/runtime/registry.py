@@ -22,6 +22,7 @@ class Kernel:
     since: int
     copies: int
     parameters: frozenset[str]
+    takes_any_attribute: bool  # it has `**attributes`
 
 
 _KERNELS: dict[tuple[str, str], list[Kernel]] = {}  # newest version first
@@ -44,8 +45,10 @@ def kernel(
     """
 
     def register(function: Function) -> Function:
-        parameters = frozenset(inspect.signature(function).parameters)
-        entry = Kernel(_widened(function) if widen else function, since, copies, parameters)
+        spec = inspect.getfullargspec(function)
+        parameters = frozenset([*spec.args, *spec.kwonlyargs])
+        run = _widened(function) if widen else function
+        entry = Kernel(run, since, copies, parameters, spec.varkw is not None)
         versions = _KERNELS.setdefault((domain, op_type), [])
         if any(other.since == since for other in versions):
             raise ValueError(f"{op_type} already has a kernel for opset {since}")
@@ -86,7 +89,8 @@ def find_kernel(
     """The kernel for this opset, unless the node has an attribute that it would ignore."""
     for version in _KERNELS.get((domain, op_type), ()):
         if version.since <= opset:
-            return version if version.parameters.issuperset(attributes) else None
+            fits = version.takes_any_attribute or version.parameters.issuperset(attributes)
+            return version if fits else None
     return None
 
 

@@ -19,9 +19,11 @@ def ints(values: Ints) -> list[int]:
     return values.ravel().tolist() if isinstance(values, np.ndarray) else list(values)
 
 
-def scalar(value: Any) -> Any:
-    """An attribute, or a tensor of one element, as a Python number."""
-    return value.item() if isinstance(value, np.ndarray) else value
+def scalar(value: Any, default: Any = None) -> Any:
+    """An attribute, or a tensor of one element, as a Python number. An empty one is absent."""
+    if isinstance(value, np.ndarray):
+        return value.item() if value.size else default
+    return default if value is None else value
 
 
 def numpy_dtype(onnx_type: int) -> np.dtype[Any]:

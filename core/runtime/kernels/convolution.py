@@ -8,7 +8,7 @@ from ..registry import kernel
 from ..state import allocate, check_time, reserve
 from ..values import Array
 from .common import along, check_same_type
-from .windows import Sizes, Windows, place_windows
+from .windows import Sizes, Windows, place_transposed_windows, place_windows
 
 # The windows are copied into a matrix (im2col) a band at a time, so that it stays in the cache.
 _BAND_BYTES = 4 << 20
@@ -61,3 +61,46 @@ def _multiply_windows(padded: Array, w: Array, windows: Windows, group: int) -> 
             columns = np.ascontiguousarray(band).reshape(len(band), group, depth, target.shape[3])
             np.matmul(filters, columns, out=target)
     return result.reshape(batch, len(w), *windows.counts)
+
+
+@kernel("ConvTranspose", copies=0, widen=True)
+def conv_transpose(
+    x: Array,
+    w: Array,
+    bias: Array | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sizes | None = None,
+    group: int = 1,
+    kernel_shape: Sizes | None = None,
+    output_padding: Sizes | None = None,
+    output_shape: Sizes | None = None,
+    pads: Sizes | None = None,
+    strides: Sizes | None = None,
+) -> Array:
+    """Each input element adds its product with the kernel to a window of the output."""
+    check_same_type(x, w, bias)
+    if x.ndim != w.ndim or x.shape[1] != len(w) or len(w) % group:
+        raise ValueError(f"the weight does not fit {x.shape[1]} channels with group {group}")
+    windows, sizes = place_transposed_windows(
+        x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad, output_padding, output_shape
+    )
+    batch, channels, per_group = len(x), w.shape[1] * group, len(w) // group
+    places, depth = math.prod(x.shape[2:]), math.prod(w.shape[1:])
+    # The canvas holds every window whole, and the output is a part of it.
+    axes = zip(windows.extent(), windows.before, sizes, strict=True)
+    canvas_sizes = [max(extent, before + size) for extent, before, size in axes]
+    canvas = allocate([batch, channels, *canvas_sizes], x.dtype, 0)
+    if x.size:
+        reserve([canvas.size + batch * group * depth * places], x.dtype)
+        filters = w.reshape(group, per_group, depth).swapaxes(1, 2)
+        products = filters @ x.reshape(batch, group, per_group, places)
+        products = products.reshape(batch, channels, *windows.kernel, *windows.counts)
+        targets = windows.view(canvas)
+        for offset in windows.offsets():
+            check_time()
+            targets[:, :, *offset] += products[:, :, *offset]
+    result = canvas[
+        (..., *[slice(s, s + size) for s, size in zip(windows.before, sizes, strict=True)])
+    ]
+    return np.ascontiguousarray(result) if bias is None else result + along(1, x.ndim, bias)

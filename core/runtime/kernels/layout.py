@@ -168,8 +168,7 @@ def pad(
         reserve(sizes, x.dtype)
         grown = [(max(before, 0), max(after, 0)) for before, after in widths]
         return np.pad(x, grown, mode) if math.prod(sizes) else np.empty(sizes, x.dtype)  # type: ignore[call-overload]
-    absent = value is None or np.size(value) == 0
-    result = allocate(sizes, x.dtype, zero_of(x.dtype) if absent else scalar(value))
+    result = allocate(sizes, x.dtype, scalar(value, zero_of(x.dtype)))
     inside = [slice(max(b, 0), max(b, 0) + n) for n, (b, _) in zip(x.shape, widths, strict=True)]
     result[(*inside, ...)] = x
     return result

@@ -13,6 +13,8 @@ from .common import check_choice
 
 Sizes = Sequence[int]  # one number for each spatial axis
 
+_AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+
 
 @dataclass(frozen=True)
 class Windows:
@@ -23,12 +25,15 @@ class Windows:
     after: Sizes
     counts: Sizes  # windows along each axis: the output's sizes
 
+    def extent(self) -> list[int]:
+        """The sizes that the windows cover together."""
+        axes = zip(self.kernel, self.strides, self.dilations, self.counts, strict=True)
+        return [(count - 1) * stride + _span(k, dilation) for k, stride, dilation, count in axes]
+
     def padded(self, x: Array, fill: Any) -> Array:
         """The input, grown so that every window lies inside it."""
-        axes = zip(self.kernel, self.strides, self.dilations, self.counts, strict=True)
-        needed = [(count - 1) * stride + _span(k, dilation) for k, stride, dilation, count in axes]
         inside = [slice(b, b + n) for b, n in zip(self.before, x.shape[2:], strict=True)]
-        sizes = tuple(max(n, part.stop) for n, part in zip(needed, inside, strict=True))
+        sizes = tuple(max(n, part.stop) for n, part in zip(self.extent(), inside, strict=True))
         if sizes == x.shape[2:]:
             return x
         result = allocate(x.shape[:2] + sizes, x.dtype, fill)
@@ -46,7 +51,6 @@ class Windows:
                 *[step * dilation for step, dilation in zip(steps, self.dilations, strict=True)],
                 *[step * stride for step, stride in zip(steps, self.strides, strict=True)],
             ),
-            writeable=False,
         )
 
     def offsets(self) -> Iterator[tuple[int, ...]]:
@@ -66,7 +70,7 @@ def per_axis(name: str, given: Sizes | None, count: int, default: int) -> list[i
     return list(given)
 
 
-def split_padding(total: int, auto_pad: str) -> tuple[int, int]:
+def _split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     """An odd element goes at the end for SAME_UPPER, and otherwise at the start."""
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return before, total - before
@@ -81,7 +85,7 @@ def place_windows(
     auto_pad: str,
     ceil_mode: int = 0,
 ) -> Windows:
-    check_choice("auto_pad", auto_pad or "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+    check_choice("auto_pad", auto_pad or "NOTSET", *_AUTO_PADS)
     rank = len(sizes)
     if not rank or len(kernel) != rank:
         raise ValueError(f"the input must have rank {len(kernel) + 2}, for this kernel")
@@ -94,7 +98,7 @@ def place_windows(
         span = _span(kernel[axis], dilations[axis])
         if auto_pad.startswith("SAME"):
             total = (-(-size // stride) - 1) * stride + span - size
-            before[axis], after[axis] = split_padding(max(total, 0), auto_pad)
+            before[axis], after[axis] = _split_padding(max(total, 0), auto_pad)
         slack = size + before[axis] + after[axis] - span
         count = (-(-slack // stride) if ceil_mode else slack // stride) + 1
         if ceil_mode and (count - 1) * stride >= size + before[axis]:
@@ -103,3 +107,35 @@ def place_windows(
             raise ValueError(f"a window of {span} does not fit axis {axis + 2}, of size {size}")
         counts.append(count)
     return Windows(kernel, strides, dilations, before, after, counts)
+
+
+def place_transposed_windows(
+    sizes: Sizes,
+    kernel: Sizes,
+    strides: Sizes | None,
+    dilations: Sizes | None,
+    pads: Sizes | None,
+    auto_pad: str,
+    output_padding: Sizes | None,
+    output_shape: Sizes | None,
+) -> tuple[Windows, list[int]]:
+    """A window in the output for each input element, and the output's sizes."""
+    check_choice("auto_pad", auto_pad or "NOTSET", *_AUTO_PADS)
+    rank = len(sizes)
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
+    pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
+    extra = per_axis("output_padding", output_padding, rank, 0)
+    before, after, outputs = pads[:rank], pads[rank:], []
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
+        full = (size - 1) * stride + _span(kernel[axis], dilations[axis]) + extra[axis]
+        if output_shape:
+            wanted = output_shape[axis - rank]  # some exporters list batch and channels too
+            before[axis] = _split_padding(max(full - wanted, 0), auto_pad)[0]
+            after[axis] = full - wanted - before[axis]
+        elif auto_pad.startswith("SAME"):
+            before[axis], after[axis] = _split_padding(max(full - size * stride, 0), auto_pad)
+        outputs.append(full - before[axis] - after[axis])
+    if min(outputs, default=-1) < 0:
+        raise ValueError(f"the output would have the sizes {outputs}")
+    return Windows(kernel, strides, dilations, before, after, sizes), outputs
