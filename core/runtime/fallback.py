@@ -100,7 +100,12 @@ class Expansion(_Fallback):
             body = schema.get_context_dependent_function_with_opset_version(version, node, types)
         if not body:
             raise ValueError("ONNX defines no function for these inputs and attributes")
-        function = ir.serde.deserialize_function(onnx.FunctionProto.FromString(body))
+        proto = onnx.FunctionProto.FromString(body)
+        # A body may list optional outputs that it does not make, as this node does not want them.
+        made = {name for inner in proto.node for name in inner.output}
+        for name in [name for name in proto.output if name not in made]:
+            proto.node.append(onnx.helper.make_node("Optional", [], [name]))
+        function = ir.serde.deserialize_function(proto)
         for position, inner in enumerate(function):
             inner.name = f"{self.node.name}/{position}"  # random operators are seeded by id
         defaults = {

@@ -169,10 +169,14 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
     return result
 
 
-@kernel("LogSoftmax", since=13, copies=2, widen=True)
+@kernel("LogSoftmax", since=13, copies=3, widen=True)
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     result = x - x.max(axis, keepdims=True, initial=-np.inf)
-    result -= np.log(np.exp(result).sum(axis, keepdims=True))
+    # The peak's own 1 is left to log1p, since adding it would swallow a tiny sum of the others.
+    is_peak = result == 0
+    others = (np.exp(result) - is_peak).sum(axis, keepdims=True)
+    others += is_peak.sum(axis, x.dtype, keepdims=True) - 1
+    result -= np.log1p(others)
     return result
 
 
@@ -192,7 +196,7 @@ def flat_softmax(x: Array, *, axis: int = 1) -> Array:
     return softmax(as_matrix(x, axis)).reshape(x.shape)
 
 
-@kernel("LogSoftmax", copies=2, widen=True)
+@kernel("LogSoftmax", copies=3, widen=True)
 def flat_log_softmax(x: Array, *, axis: int = 1) -> Array:
     return log_softmax(as_matrix(x, axis)).reshape(x.shape)
 

@@ -58,8 +58,6 @@ def convert(x: Array, dtype: np.dtype[Any], saturate: int = 1, round_mode: str =
         largest = float(ml_dtypes.finfo(dtype).max)
         reserve(x.shape, np.float64)
         x = np.clip(x, -largest, largest)
-    elif dtype.isbuiltin != 1 and is_integer(dtype):
-        x = converted(x, np.int64)  # and from there the low bits
     return np.asarray(x).astype(dtype, copy=False)
 
 

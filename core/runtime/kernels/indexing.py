@@ -6,10 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..registry import kernel
-from ..state import allocate, reserve
+from ..state import reserve
 from ..values import Array
 from .common import along, check_choice, check_same_type, on_axis
-from .elementwise import div
 
 
 @kernel("Gather", copies=0)
@@ -61,16 +60,24 @@ _COMBINE: dict[str, np.ufunc] = {
 def _scatter(x: Array, index: tuple[Any, ...], updates: Array, reduction: str) -> Array:
     check_choice("reduction", reduction, "none", *_COMBINE)
     check_same_type(x, updates)
+    if reduction == "mean":
+        return _scatter_mean(x, index, updates)
     result = x.copy()
     if reduction == "none":
         result[index] = updates
-        return result
-    _COMBINE[reduction].at(result, index, updates)
-    if reduction == "mean":
-        counts = allocate(x.shape, np.int32, 1)
-        np.add.at(counts, index, 1)
-        result = div(result, counts.astype(x.dtype))
+    else:
+        _COMBINE[reduction].at(result, index, updates)
     return result
+
+
+def _scatter_mean(x: Array, index: tuple[Any, ...], updates: Array) -> Array:
+    reserve(x.shape, np.int64, copies=3)
+    # Sum in a type that cannot overflow: for integers, Python's own.
+    is_integer = x.dtype.kind in "iu"
+    totals, counts = x.astype(object if is_integer else np.float64), np.ones(x.shape, np.int64)
+    np.add.at(totals, index, updates.astype(totals.dtype))
+    np.add.at(counts, index, 1)
+    return np.asarray(totals // counts if is_integer else totals / counts).astype(x.dtype)
 
 
 @kernel("Scatter")
@@ -88,6 +95,9 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
     expected = (*indices.shape[:-1], *x.shape[indices.shape[-1] :])
     if updates.shape != expected:
         raise ValueError(f"the updates must have the shape {list(expected)}")
+    if not indices.shape[-1]:  # each update addresses the whole tensor
+        whole = np.zeros(indices.shape[:-1], np.intp)
+        return _scatter(x[None], (whole,), updates, reduction)[0, ...]
     return _scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
 
 

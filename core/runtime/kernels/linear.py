@@ -37,11 +37,12 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    opset: int,
 ) -> Array:
     check_same_type(a, c)
-    if a.ndim != 2 or b.ndim != 2:
+    if b.ndim != 2 or (a.ndim != 2 and opset < 29):
         raise ValueError("it multiplies matrices, which have rank 2")
-    result = matmul(a.T if transA else a, b.T if transB else b)
+    result = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
     if alpha != 1:
         result = result * alpha
     if c is not None and beta != 0:
