@@ -38,7 +38,7 @@ def bit_cast(x: Array, *, to: int) -> Array:
 
 def is_integer(dtype: np.dtype[Any]) -> bool:
     """True for the 2-bit and 4-bit types too."""
-    return "int" in dtype.name
+    return dtype.kind in "iu" or "int" in dtype.type.__name__
 
 
 def convert(x: Array, dtype: np.dtype[Any], saturate: int = 1, round_mode: str = "up") -> Array:
@@ -49,7 +49,7 @@ def convert(x: Array, dtype: np.dtype[Any], saturate: int = 1, round_mode: str =
     reserve(x.shape, dtype)
     if x.dtype.kind == "O":
         x = _from_strings(x, dtype)
-    elif x.dtype.isbuiltin != 1:
+    elif x.dtype.type.__module__ == "ml_dtypes":
         # The types of ml_dtypes do not all convert to one another; float32 holds each exactly.
         x = converted(x, np.int8 if is_integer(x.dtype) else np.float32)
     if dtype == _POWER_OF_TWO:
