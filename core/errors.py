@@ -32,3 +32,10 @@ def suggestion(unknown: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing when none is near."""
     nearest = difflib.get_close_matches(unknown, list(known), n=1, cutoff=0.5)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def root_cause(error: BaseException) -> str:
+    """The first sentence of the innermost error, for a library that wraps its errors in dumps."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return str(error).split(". ")[0].split("\n")[0][:200]

@@ -3,6 +3,7 @@
 Each is set by an environment variable: `max_nodes` by `PASSLENS_MAX_NODES`, and so on.
 """
 
+import functools
 import os
 from dataclasses import dataclass, field, fields
 
@@ -11,6 +12,7 @@ import psutil
 from .errors import LimitError
 
 
+@functools.cache
 def _share_of_memory(divisor: int) -> int:
     return psutil.virtual_memory().total // divisor
 

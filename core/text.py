@@ -1,6 +1,7 @@
 """Numbers and lists as a person writes them."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 def format_bytes(count: float) -> str:
@@ -21,6 +22,22 @@ def format_count(count: float) -> str:
                 else f"{count / size:.3g} {unit}"
             )
     return f"{count:.0f}"
+
+
+def format_number(number: Any) -> str:
+    """A Python or NumPy scalar. Slice's "to the end" reads as `max`, not as nineteen digits."""
+    number = number.item() if hasattr(number, "item") else number
+    if isinstance(number, bool):
+        return str(number).lower()
+    if isinstance(number, int):
+        return str(number) if abs(number) < 2**63 - 1 else "max" if number > 0 else "min"
+    return f"{number:.4g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.0f} µs"
+    return f"{seconds * 1e3:.1f} ms" if seconds < 1 else f"{seconds:.2f} s"
 
 
 def format_shape(dims: Iterable[object]) -> str:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import onnx
 import onnx_ir as ir
 
-from ..errors import ModelError, PasslensError
+from ..errors import ModelError, PasslensError, root_cause
 from ..files import PathLike
 from .formats import read_proto
 from .graphs import all_graphs
@@ -66,7 +66,7 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], folder: Path | 
         model = ir.serde.deserialize_model(proto)
         attach_weights(model, large, ExternalFiles(folder))
     except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
-        raise ModelError(f"The model is malformed: {_root_cause(error)}") from error
+        raise ModelError(f"The model is malformed: {root_cause(error)}") from error
     check_size(model)
     try:
         check_structure(model)
@@ -76,12 +76,6 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], folder: Path | 
     if model.ir_version < 4:
         _unlist_weights(model)
     return model
-
-
-def _root_cause(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return str(error).split(". ")[0].split("\n")[0][:200]
 
 
 def _prepare(proto: onnx.ModelProto) -> None:
@@ -122,7 +116,8 @@ def _assign_ids(nodes: list[onnx.NodeProto]) -> None:
     reserved = {node.name for node in nodes}
     seen = {""}
     for position, node in enumerate(nodes):
-        names = (node.name, node.op_type, *node.input, *node.output)
+        # protobuf hands over text that is not UTF-8 as bytes.
+        names = (node.name, node.op_type, node.domain, *node.input, *node.output)
         if not all(isinstance(name, str) for name in names):
             raise ValueError(f"the names of node {position} are not UTF-8 text")
         if node.name in seen:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import ModelError
+from ..errors import ModelError, root_cause
 from ..files import PathLike, write_whole
 from ..text import format_bytes
 from .tensors import MissingTensor
@@ -64,7 +64,12 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, dict[str, RawData]]:
         name=graph.name or "graph",
         metadata_props=graph.metadata_props,
     )
-    skeleton = ir.serde.serialize_model(_with_graph(model, view))
+    try:
+        skeleton = ir.serde.serialize_model(_with_graph(model, view))
+    except ir.serde.SerdeError as error:
+        raise ModelError(
+            f"The model is malformed, and cannot be saved: {root_cause(error)}"
+        ) from error
     for tensor in skeleton.graph.initializer:
         if tensor.name in weights:
             tensor.ClearField("data_location")

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ..errors import ModelError
+from ..text import format_number, format_shape
 from .graphs import all_graphs
 
 
@@ -96,3 +97,14 @@ def dtype_name(dtype: ir.DataType) -> str:
     """The NumPy spelling, which says the width: `float32`, not `FLOAT`."""
     spelling = {ir.DataType.FLOAT: "float32", ir.DataType.DOUBLE: "float64"}
     return spelling.get(dtype, dtype.name.lower())
+
+
+def describe_tensor(tensor: ir.TensorProtocol, most_characters: int = 20) -> str:
+    """The values of a tiny tensor, and the shape of any other."""
+    dims = tensor.shape.numpy()
+    is_text = tensor.dtype is ir.DataType.STRING
+    if len(dims) <= 1 and tensor.size <= 8 and not (is_text or isinstance(tensor, MissingTensor)):
+        values = ", ".join(map(format_number, tensor.numpy().reshape(-1)))
+        if len(values) <= most_characters:
+            return f"[{values}]" if dims else values
+    return f"‹{format_shape(dims)}›"
