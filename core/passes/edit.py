@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike
 
 from ..model import make_tensor, operator_name, subgraphs_of
+from ..model.graphs import defined_values
 from .draft import Draft
 from .names import Names, rename
 
@@ -94,14 +95,7 @@ class Edit:
             new = self._as_node_output(new, before=old.producer())
         if (new in self._fresh or old.is_graph_output()) and not old.is_graph_input():
             self._hand_over_name(old, new)
-        if old.is_graph_output():
-            assert old.graph is not None
-            outputs = old.graph.outputs
-            for index in [index for index, output in enumerate(outputs) if output is old]:
-                outputs[index] = new
-        for reader, index in old.uses():
-            if reader is not new.producer():
-                reader.replace_input_with(index, new)
+        self._redirect(old, new)
         self._maybe_dead.append(old)
 
     def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
@@ -123,6 +117,43 @@ class Edit:
         if node not in self.added:
             self.altered[node] = None
 
+    def infer_again(self, node: ir.Node) -> None:
+        """Bring the facts of a node's outputs up to date, now that more is known of its inputs."""
+        self._draft.facts.add_node(node)
+
+    def hoist(self, body: ir.Graph) -> list[ir.Value]:
+        """Move all that a subgraph holds to just before the matched node, and return its outputs."""
+        results, nodes, weights = list(body.outputs), list(body), list(body.initializers.values())
+        for value in defined_values(body):
+            self._names.make_unique(value)
+        body.outputs.clear()
+        body.initializers.clear()
+        body.remove(nodes)
+        for weight in weights:
+            self.graph.register_initializer(weight)
+        self._anchor.prepend(nodes)
+        self.altered.update(dict.fromkeys(nodes))
+        self._maybe_dead += results
+        return results
+
+    def drop_outputs(self, node: ir.Node, positions: Collection[int]) -> None:
+        """Take unread outputs off a node. Later ones move up."""
+        kept = [value for position, value in enumerate(node.outputs) if position not in positions]
+        moves = [(old, new) for old, new in zip(kept, node.outputs, strict=False) if old is not new]
+        for old, new in moves:
+            self._hand_over_name(old, new)
+            self._redirect(old, new)
+        node.resize_outputs(len(kept))
+        self.alter(node)
+        if moves:
+            self.infer_again(node)
+
+    def drop_function(self, function: ir.Function) -> None:
+        function.outputs.clear()
+        for node in reversed(function.graph):
+            self._remove(node)
+        del self._draft.model.functions[function.identifier()]
+
     def drop_if_unused(self, *values: ir.Value | None) -> None:
         self._maybe_dead += values
 
@@ -137,6 +168,16 @@ class Edit:
                 self._remove(producer)
             elif value.is_initializer() and not value.is_graph_input():
                 del value.graph.initializers[str(value.name)]
+
+    def _redirect(self, old: ir.Value, new: ir.Value) -> None:
+        if old.is_graph_output():
+            assert old.graph is not None
+            outputs = old.graph.outputs
+            for index in [index for index, output in enumerate(outputs) if output is old]:
+                outputs[index] = new
+        for reader, index in old.uses():
+            if reader is not new.producer():
+                reader.replace_input_with(index, new)
 
     def _remove(self, node: ir.Node) -> None:
         for _, body in subgraphs_of(node):

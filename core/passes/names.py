@@ -1,6 +1,7 @@
 """Node ids and tensor names for what a rewrite makes."""
 
 import copy
+from collections import Counter
 from functools import cached_property
 
 import onnx_ir as ir
@@ -16,19 +17,24 @@ class Names:
         self._draft = draft
 
     @cached_property
-    def _node_ids(self) -> set[str | None]:
-        return {node.name for node in self._draft.nodes()}
+    def _node_ids(self) -> Counter[str | None]:
+        return Counter(node.name for node in self._draft.nodes())
 
     @cached_property
-    def _tensor_names(self) -> set[str | None]:
+    def _tensor_names(self) -> Counter[str | None]:
         graphs = all_graphs(self._draft.model)
-        return {value.name for graph in graphs for value in defined_values(graph)}
+        return Counter(value.name for graph in graphs for value in defined_values(graph))
 
     def node(self, wanted: str) -> str:
         return _claim(wanted, self._node_ids)
 
     def tensor(self, wanted: str) -> str:
         return _claim(wanted, self._tensor_names)
+
+    def make_unique(self, value: ir.Value) -> None:
+        """Rename a tensor if another scope uses its name too, so that it can move there."""
+        if self._tensor_names[value.name] > 1:
+            rename(value, self.tensor(str(value.name)))
 
     def unshadow(self, graph: ir.Graph, outer: frozenset[str | None] = frozenset()) -> None:
         """Rename each inner tensor that has an outer one's name.
@@ -45,12 +51,12 @@ class Names:
                 self.unshadow(body, frozenset(visible))
 
 
-def _claim(wanted: str, taken: set[str | None]) -> str:
+def _claim(wanted: str, taken: Counter[str | None]) -> str:
     name, attempt = wanted, 1
     while name in taken:
         attempt += 1
         name = f"{wanted}_{attempt}"
-    taken.add(name)
+    taken[name] = 1
     return name
 
 

@@ -11,6 +11,7 @@ from ..errors import ModelError
 from ..model.graphs import top_graphs
 from ..model.validate import check_structure
 from ..shapes import Shapes
+from ..text import listing
 from .draft import Draft, infer_facts
 from .edit import Edit
 from .log import Decline, Remark, Report, Rewrite
@@ -91,6 +92,10 @@ class Rewriter:
             raise _Stopped
         if node.name in self._pass.skip:
             raise Decline("this rewrite is switched off")
+        symbols = tuple(sorted(set(nonempty)))
+        empty = self.shapes.may_be_empty.union(getattr(self._pass, "may_be_empty", ()))
+        if blocked := [symbol for symbol in symbols if symbol in empty]:
+            raise Decline(f"the rewrite needs {listing(blocked)} to be at least 1, and it may be 0")
         edit = Edit(self._draft, self.names, node, self._rule)
         try:
             yield edit
@@ -101,7 +106,6 @@ class Rewriter:
         self._delta.update(edit.operator_delta)
         self._written += [*edit.added, *edit.altered]
         self.new_weight_bytes += edit.new_weight_bytes
-        symbols = tuple(sorted(set(nonempty)))
         if symbols:
             sentence += f" This holds when {' and '.join(f'{s} ≥ 1' for s in symbols)}."
         changes = (_ids(edit.removed), _ids(edit.added), _ids(edit.altered))

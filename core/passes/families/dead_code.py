@@ -4,24 +4,111 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from ...model import all_graphs, subgraphs_of
+from ...model.graphs import function_key, nested_nodes
+from ...text import listing, plural
 from ..edit import is_used
 from ..registry import Pass, register
 from ..rewriter import Rewriter
+
+# How many outputs each must keep. BatchNormalization is absent: its outputs choose its mode.
+_REQUIRED_OUTPUTS = {
+    "Dropout": 1,
+    "GRU": 1,
+    "LSTM": 1,
+    "LayerNormalization": 1,
+    "MaxPool": 1,
+    "RNN": 1,
+    "Unique": 1,
+}
 
 
 @register
 @dataclass(frozen=True)
 class RemoveDeadCode(Pass):
-    """Removes nodes that no output depends on."""
+    """Removes nodes, weights, functions and optional outputs that no output depends on.
+
+    Nodes are visited from last to first, so a whole unused branch goes at once. A tensor that only
+    the body of an If or a Loop reads is in use. The model's inputs stay, even unused ones, since
+    callers pass them.
+    """
 
     name = "remove-dead-code"
 
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply_at(remove_dead_node, reversed(rewriter.nodes()))
+        rewriter.apply_at(remove_unread_results, reversed(rewriter.nodes("If", "Loop")))
+        rewriter.apply(remove_optional_outputs, *_REQUIRED_OUTPUTS)
+        # The log ties each rewrite to a node. For these two, a body's first node stands in.
+        graphs = list(all_graphs(rewriter.model))
+        rewriter.apply_at(remove_unread_weights, [graph[0] for graph in graphs if len(graph)])
+        uncalled = _uncalled_functions(rewriter.model)
+        rewriter.apply_at(remove_uncalled_function, [f[0] for f in uncalled if len(f)])
 
 
 def remove_dead_node(node: ir.Node, rewriter: Rewriter) -> None:
-    if any(map(is_used, node.outputs)):
+    # An operator without outputs is there for its effect.
+    if not node.outputs or any(map(is_used, node.outputs)):
         return
     with rewriter.rewrite(node, f"Removed {node.name}: nothing reads its result.") as edit:
         edit.drop_if_unused(*node.outputs)
+
+
+def remove_unread_results(node: ir.Node, rewriter: Rewriter) -> None:
+    """A Loop's carried values stay, as the next iteration reads them."""
+    is_loop = node.op_type == "Loop"
+    first = max(len(node.inputs) - 2, 0) if is_loop else 0
+    unread = [i for i in range(first, len(node.outputs)) if not is_used(node.outputs[i])]
+    bodies = [body for _, body in subgraphs_of(node)]
+    if not unread or len(bodies) != (1 if is_loop else 2):
+        return
+    names = listing([str(node.outputs[position].name) for position in unread])
+    with rewriter.rewrite(
+        node, f"{node.name} no longer gives {names}: nothing reads that."
+    ) as edit:
+        for body in bodies:
+            # A Loop's body gives its condition first.
+            edit.drop_if_unused(*(body.outputs.pop(i + is_loop) for i in reversed(unread)))
+        edit.drop_outputs(node, unread)
+
+
+def remove_optional_outputs(node: ir.Node, rewriter: Rewriter) -> None:
+    kept = len(node.outputs)
+    while kept > _REQUIRED_OUTPUTS[node.op_type] and not is_used(node.outputs[kept - 1]):
+        kept -= 1
+    names = [value.name for value in node.outputs[kept:] if value.name]
+    if not names:
+        return
+    sentence = f"{node.name} no longer gives {listing(names)}: that is optional, and unread."
+    with rewriter.rewrite(node, sentence) as edit:
+        edit.drop_outputs(node, range(kept, len(node.outputs)))
+
+
+def remove_unread_weights(first: ir.Node, rewriter: Rewriter) -> None:
+    assert first.graph is not None
+    weights = first.graph.initializers.values()
+    unread = [value for value in weights if not is_used(value) and not value.is_graph_input()]
+    if not unread:
+        return
+    names = listing([str(value.name) for value in unread])
+    sentence = f"Removed {plural(len(unread), 'weight')} that nothing reads: {names}."
+    with rewriter.rewrite(first, sentence) as edit:
+        edit.drop_if_unused(*unread)
+
+
+def remove_uncalled_function(first: ir.Node, rewriter: Rewriter) -> None:
+    function = next(f for f in rewriter.model.functions.values() if f.graph is first.graph)
+    sentence = f"Removed the function {function_key(function)}: nothing calls it."
+    with rewriter.rewrite(first, sentence) as edit:
+        edit.drop_function(function)
+
+
+def _uncalled_functions(model: ir.Model) -> list[ir.Function]:
+    uncalled, pending = dict(model.functions), [model.graph]
+    while pending and uncalled:
+        for node in nested_nodes(pending.pop()):
+            if (function := uncalled.pop(node.op_identifier(), None)) is not None:
+                pending.append(function.graph)
+                defaults = function.attributes.values()
+                pending += [a.value for a in defaults if isinstance(a.value, ir.Graph)]
+    return list(uncalled.values())
