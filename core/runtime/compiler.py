@@ -111,6 +111,10 @@ class _Compiler:
         for node in graph:
             step, captures = self.step(node, list(map(self._read, _given(node))), scope)
             steps.append(step)
+            if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
+                self._frame[step.outputs[0]] = as_value(tensor.numpy())
+                step.is_constant = True
+                continue
             own.update(step.outputs)
             for slot in (*step.inputs, *captures, *step.outputs):
                 last_step[slot] = step
@@ -161,6 +165,10 @@ class _Compiler:
         if attribute.type is ir.AttributeType.TENSOR:
             return as_value(attribute.value.numpy())
         return attribute.value
+
+
+def _constant_output(node: ir.Node) -> ir.TensorProtocol | None:
+    return constant_tensor(node.outputs[0]) if len(_wanted(node)) == 1 else None
 
 
 def _call(body: Body, *inputs: Any) -> tuple[Any, ...]:

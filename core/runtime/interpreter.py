@@ -45,6 +45,7 @@ class Step:
     inputs: list[int]
     outputs: list[int]
     copies: int = 0
+    is_constant: bool = False  # its output is in the frame from the start, so only a hook needs it
     frees: list[int] = field(default_factory=list)  # the slots that no later step reads
 
 
@@ -60,6 +61,9 @@ class Body:
     depth: int = 0
     graph: ir.Graph | None = None
 
+    def __post_init__(self) -> None:
+        self._computing_steps = [step for step in self.steps if not step.is_constant]
+
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         if len(arguments) != len(self.inputs):
             raise ValueError(f"its body takes {len(self.inputs)} inputs, not {len(arguments)}")
@@ -67,7 +71,7 @@ class Body:
         frame = run.frame
         for slot, value in zip(self.inputs, arguments, strict=True):
             frame[slot] = value
-        for step in self.steps:
+        for step in self._computing_steps if run.hook is None else self.steps:
             _run_step(step, frame, run, self.depth)
         results = tuple([frame[slot] for slot in self.outputs])
         for slot in self.leftovers:

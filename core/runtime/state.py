@@ -39,6 +39,12 @@ Hook = Callable[[NodeRun], object]
 PreparedWeights = dict[int, dict[Hashable, Array]]
 
 
+# glibc hands freed memory back to the system at once, so that every large result would be paged in
+# anew, which can double a kernel's time. It keeps blocks up to the largest size that it has seen
+# freed, if under 32 MiB (M_MMAP_THRESHOLD in `man mallopt`). This one is never touched.
+np.empty(31 << 20, np.uint8)
+
+
 class Run:
     def __init__(
         self,
@@ -71,6 +77,9 @@ class Run:
         try:
             # Overflow and NaN are results in ONNX, not faults.
             with np.errstate(all="ignore"):
+                # With a smaller buffer NumPy broadcasts along long rows without copying them.
+                # Leaving `errstate` restores it.
+                np.setbufsize(1024)
                 yield
         finally:
             _current.reset(token)
@@ -111,7 +120,7 @@ current_run = _current.get
 
 def reserve(shape: Iterable[int], dtype: DTypeLike, copies: int = 1) -> None:
     """Raise LimitError unless `copies` arrays of this shape fit. Call it before allocating."""
-    sizes = [int(size) for size in shape]  # Python integers cannot overflow
+    sizes = list(map(int, shape))  # Python integers cannot overflow
     if sizes and min(sizes) < 0:
         raise ValueError(f"the result would have the negative size {min(sizes)}")
     current_run().reserve(math.prod(sizes) * np.dtype(dtype).itemsize * copies)

@@ -4,18 +4,21 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..registry import kernel
 from ..state import reserve
 from ..values import Array
 from .common import as_matrix, check_choice, check_same_type, reserve_broadcast
+from .reductions import reduce_max, reduce_sum
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @kernel("Relu", widen=True)
 def relu(x: Array) -> Array:
-    return np.maximum(x, 0)
+    # `clip` is vectorised for a scalar bound, and `maximum` is not.
+    return x.clip(0, np.inf) if x.dtype.kind == "f" else np.maximum(x, 0)
 
 
 @kernel("LeakyRelu", copies=2, widen=True)
@@ -87,12 +90,12 @@ def selu(x: Array, *, alpha: float = 1.67326319217, gamma: float = 1.05070102214
 
 @kernel("Celu", copies=3, widen=True)
 def celu(x: Array, *, alpha: float = 1.0) -> Array:
-    return np.maximum(x, 0) + np.minimum(alpha * np.expm1(x / alpha), 0)
+    return relu(x) + np.minimum(alpha * np.expm1(x / alpha), 0)
 
 
 @kernel("Softplus", copies=3, widen=True)
 def softplus(x: Array) -> Array:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return relu(x) + np.log1p(np.exp(-np.abs(x)))
 
 
 @kernel("Softsign", copies=2, widen=True)
@@ -163,9 +166,10 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 
 @kernel("Softmax", since=13, widen=True)
 def softmax(x: Array, *, axis: int = -1) -> Array:
-    result = x - x.max(axis, keepdims=True, initial=-np.inf)
+    axes = (normalize_axis_index(axis, x.ndim),)
+    result = x - reduce_max(x, axes)
     np.exp(result, out=result)
-    result /= result.sum(axis, keepdims=True)
+    result /= reduce_sum(result, axes)
     return result
 
 

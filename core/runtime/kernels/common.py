@@ -60,7 +60,7 @@ def along(axis: int, rank: int, values: Array) -> Array:
 
 def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
     """The subscript that applies `index` to one axis, which is not negative."""
-    return (*[slice(None)] * axis, index, ...)
+    return (slice(None),) * axis + (index, ...)
 
 
 def as_matrix(x: Array, axis: int) -> Array:

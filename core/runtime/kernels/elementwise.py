@@ -82,10 +82,13 @@ for _name, _ufunc in _PREDICATES.items():
     kernel(_name, copies=0)(_binary(_ufunc, bool))
 
 
+_divide = _binary(np.divide)
+
+
 @kernel("Div", copies=0)
 def div(a: Array, b: Array) -> Array:
     if a.dtype.kind not in "iu":
-        return _binary(np.divide)(a, b)
+        return _divide(a, b)
     # ONNX rounds towards zero, and NumPy down.
     return (a - mod(a, b, fmod=1)) // b
 

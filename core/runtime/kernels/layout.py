@@ -69,10 +69,9 @@ def squeeze(x: Array, axes: Ints | None = None) -> Array:
 @kernel("Unsqueeze", copies=0)
 def unsqueeze(x: Array, axes: Ints) -> Array:
     added = ints(axes)
-    sizes = list(x.shape)
-    for axis in sorted(normalize_axis_tuple(added, x.ndim + len(added))):
-        sizes.insert(axis, 1)
-    return x.reshape(sizes)
+    if len(added) == 1:  # the usual case, and exports hold hundreds of them
+        return x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)]
+    return np.expand_dims(x, added)
 
 
 @kernel("Transpose", copies=0)

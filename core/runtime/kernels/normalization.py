@@ -122,7 +122,7 @@ def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: floa
 @kernel("LpNormalization", copies=2, widen=True)
 def lp_normalization(x: Array, *, axis: int = -1, p: int = 2) -> Array:
     check_choice("p", p, 1, 2)
-    norm = (reduce_l1 if p == 1 else reduce_l2)(x, (axis,))
+    norm = (reduce_l1 if p == 1 else reduce_l2)(x, (normalize_axis_index(axis, x.ndim),))
     return x / np.where(norm == 0, 1, norm)
 
 

@@ -38,8 +38,9 @@ def _saturated(steps: Array, zero_point: Array | None, dtype: np.dtype[Any]) -> 
     if zero_point is not None:
         steps += zero_point.astype(steps.dtype)
     info = ml_dtypes.iinfo(dtype)
-    np.fmax(steps, info.min, out=steps)  # NaN becomes the lowest value, as in onnxruntime
-    np.minimum(steps, info.max, out=steps)
+    steps.clip(info.min, info.max, out=steps)
+    if np.isnan(steps.max(initial=0)):
+        np.fmax(steps, info.min, out=steps)  # NaN becomes the lowest value, as in onnxruntime
     return convert(steps, dtype)
 
 

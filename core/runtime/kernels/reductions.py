@@ -11,7 +11,7 @@ from ..state import reserve
 from ..values import Array
 from .common import Ints, extremes, ints, on_axis
 
-Axes = tuple[int, ...]
+Axes = tuple[int, ...]  # distinct, and not negative
 Reduction = Callable[[Array, Axes], Array]  # keeps the reduced axes, with size 1
 
 
@@ -25,7 +25,7 @@ def _reduction(op_type: str, copies: int = 0) -> Callable[[Reduction], Reduction
             chosen = tuple({normalize_axis_index(axis, x.ndim) for axis in listed})
             if not chosen and not noop_with_empty_axes:
                 chosen = tuple(range(x.ndim))
-            reserve([size for axis, size in enumerate(x.shape) if axis not in chosen], x.dtype)
+            reserve(_kept_shape(x, chosen), x.dtype)
             result = np.asarray(reduction(x, chosen)).astype(x.dtype, copy=False)
             return result if keepdims else result.squeeze(chosen)
 
@@ -34,8 +34,26 @@ def _reduction(op_type: str, copies: int = 0) -> Callable[[Reduction], Reduction
     return register
 
 
+def _as_short_rows(x: Array, axes: Axes) -> Array | None:
+    """A row for each result, if the reduction is over the last few elements of a float array.
+
+    NumPy's reductions have a high cost for each row, which BLAS and `argmax` do not.
+    """
+    kept = x.ndim - len(axes)
+    if x.size < 4096 or x.dtype.char not in "fd" or not x.flags.c_contiguous:
+        return None
+    length = math.prod(x.shape[kept:])
+    return x.reshape(-1, length) if min(axes, default=-1) == kept and length <= 4096 else None
+
+
+def _kept_shape(x: Array, axes: Axes) -> list[int]:
+    return [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+
+
 @_reduction("ReduceSum")
 def reduce_sum(x: Array, axes: Axes) -> Array:
+    if (rows := _as_short_rows(x, axes)) is not None:
+        return np.vecdot(rows, np.ones(rows.shape[1], x.dtype)).reshape(_kept_shape(x, axes))
     return np.add.reduce(x, axes, keepdims=True)
 
 
@@ -51,6 +69,9 @@ def reduce_prod(x: Array, axes: Axes) -> Array:
 
 @_reduction("ReduceMax")
 def reduce_max(x: Array, axes: Axes) -> Array:
+    # `argmax` would copy an array that is read-only.
+    if x.flags.writeable and (rows := _as_short_rows(x, axes)) is not None:
+        return rows[np.arange(len(rows)), rows.argmax(1)].reshape(_kept_shape(x, axes))
     return np.maximum.reduce(x, axes, keepdims=True, initial=extremes(x.dtype)[0])
 
 
