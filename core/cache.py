@@ -1,6 +1,7 @@
 """A cache that is bounded in bytes."""
 
 import threading
+import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -19,16 +20,22 @@ class Cache:
             max_bytes or current_limits().cache_bytes, getsizeof=lambda entry: entry[1]
         )
         self._lock = threading.Lock()
+        self._computing: weakref.WeakValueDictionary[Hashable, threading.RLock]
+        self._computing = weakref.WeakValueDictionary()
 
     def get(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+        """Threads that want the same missing entry wait for the first one to compute it."""
         with self._lock:
-            entry = self._entries.get(key)
-        if entry is None:
-            value = compute()
-            entry = value, max(size(value), 1)
-            if entry[1] <= self._entries.maxsize:
-                with self._lock:
-                    self._entries[key] = entry
+            turn = self._computing.setdefault(key, threading.RLock())
+        with turn:
+            with self._lock:
+                entry = self._entries.get(key)
+            if entry is None:
+                value = compute()
+                entry = value, max(size(value), 1)
+                if entry[1] <= self._entries.maxsize:
+                    with self._lock:
+                        self._entries[key] = entry
         result: T = entry[0]
         return result
 

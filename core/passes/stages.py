@@ -179,16 +179,19 @@ class _Runner:
         data = self._data if running.needs_data else NO_DATA
         history = f"{before.key} {self._inferred_at} {running!r} {data.key}"
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
-        cached = self._cache is not None and key in self._cache
-        if self._cache is None:
-            outcome = self._execute(running, data, key)
-        else:
-            outcome = self._cache.get(
-                key, lambda: self._execute(running, data, key), lambda made: made.size
-            )
+        executed = False
+
+        def execute() -> _Outcome:
+            nonlocal executed
+            executed = True
+            return self._execute(running, data, key)
+
+        outcome = (
+            self._cache.get(key, execute, lambda made: made.size) if self._cache else execute()
+        )
         if outcome.stage is not None:
             self.stage, self._facts = outcome.stage, outcome.facts
-            if cached:
+            if not executed:
                 self._draft = None
         step = Step(slot, round_number, running, before, self.stage, outcome.report, facts, data)
         self.steps.append(step)
