@@ -1,0 +1,201 @@
+"""The sizes of what a loop carries from one iteration to the next.
+
+The body is visited with a free symbol for each size that may change, until no more do. How the
+body changes each such symbol then gives its bound, and a last visit records the facts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import onnx_ir as ir
+
+from .algebra import loosen, maximum
+from .expr import Atom, Expr
+from .findings import Findings
+from .info import Contents, TensorInfo
+from .op import Op, ShapeError
+
+if TYPE_CHECKING:
+    from .scope import Scope
+
+# Each level of nested loops multiplies the visits. Past this many nodes, nothing is kept fixed.
+_MOST_TRIAL_STEPS = 50_000
+
+# Which carried value, and which axis. A sequence's length counts as its axis -1.
+Slot = tuple[int, int]
+_LENGTH = -1
+
+
+def _slots(index: int, info: TensorInfo) -> dict[Slot, Expr]:
+    if info.contents is not None:
+        return {(index, _LENGTH): info.contents.length}
+    return {(index, axis): size for axis, size in enumerate(info.sizes or ())}
+
+
+def _with_sizes(index: int, info: TensorInfo, sizes: dict[Slot, Expr]) -> TensorInfo:
+    own = [sizes.get(slot, size) for slot, size in _slots(index, info).items()]
+    if info.contents is not None:
+        return TensorInfo(contents=info.contents._replace(length=own[0]))
+    return info if info.sizes is None else info._replace(sizes=tuple(own))
+
+
+class Loop:
+    """A body that runs `repeats` times, on the inputs `before`, the carried ones, and `after`."""
+
+    def __init__(
+        self,
+        op: Op,
+        body: ir.Graph,
+        repeats: Expr,
+        starts: Sequence[TensorInfo],
+        before: Sequence[TensorInfo] = (),
+        after: Sequence[TensorInfo] = (),
+        earlier: set[str] | None = None,
+    ) -> None:
+        if len(body.inputs) != len(before) + len(starts) + len(after):
+            raise ShapeError(f"its body takes {len(body.inputs)} inputs")
+        if len(body.outputs) < len(starts):
+            raise ShapeError(f"its body has only {len(body.outputs)} outputs")
+        self._op, self._body, self._repeats = op, body, repeats
+        self._before, self._after = list(before), list(after)
+        # Symbols made from here on may differ from one iteration to the next.
+        self._varying = {n for info in before for e in info.numbers or () if e for n in e.symbols}
+        if earlier is not None:
+            self._varying |= op.scope.findings.symbols.keys() - earlier
+        self._kept = list(starts)  # what holds at the start of every iteration
+        self._free: dict[Slot, Expr] = {}
+        self._results: list[TensorInfo] = []
+        self._settle()
+
+    def varies(self, expr: Expr) -> bool:
+        return not expr.symbols.isdisjoint(self._varying)
+
+    def bound(self, expr: Expr) -> Expr | None:
+        """An upper bound that holds in every iteration."""
+
+        def is_unwanted(atom: Atom) -> bool:
+            return atom.name in self._varying
+
+        return loosen(expr, is_unwanted)
+
+    def keeps_true(self) -> bool:
+        """Whether the first carried value, the condition, never turns false."""
+        return self._kept[0].numbers == (1,)
+
+    def _visit(self, sizes: dict[Slot, Expr], findings: Findings | None) -> Scope:
+        op = self._op
+        scope = op.scope.nested(f"{op.node.name}/body", findings)
+        known = len(scope.findings.symbols)
+        carried = [_with_sizes(index, info, sizes) for index, info in enumerate(self._kept)]
+        inputs = [*self._before, *carried, *self._after]
+        self._results = scope.infer_graph(self._body, inputs, op.caveats)
+        self._varying.update(list(scope.findings.symbols)[known:])
+        # What the body assumes for one iteration's outputs, the next one's inputs rest on.
+        op.caveats = op.caveats.merge(scope.output_caveats())
+        return scope
+
+    def _settle(self) -> None:
+        run = self._op.scope.run
+        while self._kept:
+            if run.trial_steps > _MOST_TRIAL_STEPS:
+                self._kept, self._free = [TensorInfo()] * len(self._kept), {}
+                return
+            run.trial_steps += len(self._body) + 1
+            before = list(self._kept), len(self._free)
+            self._visit(self._free, Findings())
+            for index, result in enumerate(self._results[: len(self._kept)]):
+                self._widen(index, result)
+            if before == (self._kept, len(self._free)):
+                return
+
+    def _widen(self, index: int, result: TensorInfo) -> None:
+        """Give up whatever the body does not hand on unchanged."""
+        kept = self._kept[index]
+        if (
+            kept.contents
+            and result.contents
+            and not (kept.contents.is_optional or result.contents.is_optional)
+        ):
+            kept = TensorInfo(contents=self._widen_items(kept.contents, result.contents))
+        elif kept.contents or kept.sizes is None or kept.rank != result.rank:
+            self._kept[index] = TensorInfo(kept.dtype if kept.dtype == result.dtype else None)
+            self._free = {slot: size for slot, size in self._free.items() if slot[0] != index}
+            return
+        elif kept != result:
+            kept = TensorInfo(kept.dtype, kept.sizes)
+        self._kept[index] = kept
+        for slot, size in _slots(index, kept).items():
+            if slot not in self._free and _slots(index, result)[slot] != size:
+                self._free[slot] = self._op.fresh(_role(slot))
+                self._varying |= self._free[slot].symbols
+
+    def _widen_items(self, kept: Contents, result: Contents) -> Contents:
+        item, found = kept.item, result.item
+        unknown = Contents(kept.length, TensorInfo(item.dtype))
+        if found.sizes is None or any(self.bound(size) is None for size in found.sizes):
+            return kept._replace(items=None) if result.length == 0 else unknown
+        bounds = tuple(self.bound(size) or size for size in found.sizes)
+        ragged = result.ragged | {a for a, size in enumerate(found.sizes) if self.varies(size)}
+        if item.sizes is None and kept.length == 0 and kept.items is not None:
+            return Contents(kept.length, TensorInfo(item.dtype, bounds), ragged)
+        if item.sizes is None or len(item.sizes) != len(bounds):
+            return unknown
+        if not all(old.at_least(new) for old, new in zip(item.sizes, bounds, strict=True)):
+            if kept.items is None:  # it has been widened once already
+                return unknown
+            item = TensorInfo(item.dtype, tuple(map(maximum, item.sizes, bounds)))
+        pairs = zip(kept.item.sizes or (), bounds, strict=True)
+        ragged |= kept.ragged | {axis for axis, (old, new) in enumerate(pairs) if old != new}
+        return Contents(kept.length, item, ragged)
+
+    def finish(self) -> tuple[list[TensorInfo], list[TensorInfo]]:
+        """The carried values after the loop, and the body's other outputs in one iteration."""
+        op, repeats = self._op, self._repeats
+        during, after = {}, {}
+        for slot, free in self._free.items():
+            start = _slots(slot[0], self._kept[slot[0]])[slot]
+            result = _slots(slot[0], self._results[slot[0]])[slot]
+            growth, ceiling = self.bound(result - free), self.bound(result)
+            if not self.varies(result - free):
+                after[slot] = start + repeats * (result - free)
+            if growth is not None:
+                last = start + maximum(repeats - 1, 0) * maximum(growth, 0)
+                limits = last, start + repeats * maximum(growth, 0)
+            else:
+                limits = (ceiling and maximum(start, ceiling),) * 2
+            during[slot] = op.at_most(_role(slot), limits[0])
+            if slot not in after:
+                after[slot] = limits[1] and op.at_most(f"{_role(slot)}_final", limits[1])
+                after[slot] = after[slot] or op.fresh(f"{_role(slot)}_final")
+        op.bodies, op.repeats = (self._visit(during, None),), repeats
+        finals = [_with_sizes(index, info, after) for index, info in enumerate(self._kept)]
+        return finals, self._results[len(self._kept) :]
+
+    def stack(self, index: int, info: TensorInfo, axis: int) -> TensorInfo:
+        """The outputs of all iterations, along a new axis."""
+        if info.sizes is None:
+            return TensorInfo(info.dtype)
+        op, nonempty = self._op, self._op.assumable(self._repeats)
+        # With no iteration, a runtime cannot know the sizes that a body would have given.
+        runs = op.knows(self._repeats - 1)
+        if (
+            not runs
+            and any(size.symbols for size in info.sizes)
+            and self._repeats.at_least(1, nonempty)
+        ):
+            op.assume_nonempty(nonempty)
+            runs = True
+        sizes = [
+            op.at_most(f"scan{index}_{position}", self.bound(size))
+            if self.varies(size) or (size.symbols and not runs)
+            else size
+            for position, size in enumerate(info.sizes)
+        ]
+        sizes.insert(op.axis(axis, len(sizes) + 1), self._repeats)
+        return TensorInfo(info.dtype, tuple(sizes))
+
+
+def _role(slot: Slot) -> str:
+    return f"carried{slot[0]}_{'length' if slot[1] == _LENGTH else slot[1]}"

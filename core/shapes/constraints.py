@@ -1,0 +1,117 @@
+"""Turning what the nodes demand into the few constraints that a person would state."""
+
+import bisect
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from .expr import Expr, Form, const, from_terms, symbol
+from .findings import Constraint
+
+_FAR = 2**40
+_MULTIPLES_TRIED = 12
+
+
+def tidy_constraints(demands: Iterable[Constraint]) -> list[Constraint]:
+    """Solve for the symbol where there is just one, and keep only the strongest of a kind."""
+    kept: dict[object, Constraint] = {}
+    for demand in demands:
+        for constraint in _solved(demand):
+            bound = constraint.right.as_int()
+            if bound is None or constraint.kind == "equal":
+                sides = (constraint.left, constraint.right)
+                pair = frozenset(sides) if constraint.kind == "equal" else sides
+                kept.setdefault(
+                    (constraint.kind, pair, constraint.or_one, constraint.branch), constraint
+                )
+                continue
+            key = (constraint.kind, constraint.left, constraint.branch, constraint.advised)
+            kept[key] = _stronger(kept.get(key, constraint), constraint)
+    return list(kept.values())
+
+
+def _stronger(old: Constraint, new: Constraint) -> Constraint:
+    before, now = old.right.offset, new.right.offset
+    if old.kind == "multiple_of":
+        return old if before % now == 0 else replace(new, right=const(math.lcm(before, now)))
+    return new if (now > before if old.kind == "at_least" else now < before) else old
+
+
+def _solved(demand: Constraint) -> list[Constraint]:
+    if demand.kind == "multiple_of":
+        return [_reduced_multiple(demand)]
+    if demand.kind == "equal":
+        if demand.left.as_int() is not None:
+            demand = replace(demand, left=demand.right, right=demand.left)
+        return [demand, *_advised_multiple(demand)]
+    slack = demand.left - demand.right
+    slack = slack if demand.kind == "at_least" else -slack
+    rising, falling = _rises(slack), _rises(-slack)
+    if len(slack.symbols) == 1 and (rising or falling):
+        (name,) = slack.symbols
+        # The first size at which the demand starts to hold, or stops.
+        edge = bisect.bisect_left(
+            range(_FAR), True, key=lambda size: (slack.evaluate({name: size}) >= 0) == rising
+        )
+        if edge == (0 if rising else _FAR):
+            return []
+        if 0 < edge < _FAR:
+            solved = replace(demand, left=symbol(name), right=const(edge if rising else edge - 1))
+            return [replace(solved, kind="at_least" if rising else "at_most")]
+    if falling:
+        return [
+            replace(demand, kind="at_most", left=slack.offset - slack, right=const(slack.offset))
+        ]
+    return [demand]
+
+
+def _rises(expr: Expr) -> bool:
+    """Whether the expression never falls as a symbol grows."""
+    for monomial, coefficient in expr.terms:
+        if monomial and coefficient < 0:
+            return False
+        for atom in monomial:
+            if atom.name:
+                continue
+            if len(monomial) > 1 and not all(part.is_nonnegative() for part in atom.operands):
+                return False
+            if atom.form is Form.DIV and atom.operands[1].as_int() is None:
+                return False
+            if not all(map(_rises, atom.operands)):
+                return False
+    return True
+
+
+def _reduced_multiple(demand: Constraint) -> Constraint:
+    """`6*n` is a multiple of 4 when `n` is one of 2."""
+    left, right = demand.left, demand.right
+    if right.as_int() is None:
+        return demand
+    common = math.gcd(right.offset, *(coefficient for _, coefficient in left.terms))
+    left = from_terms((monomial, scale // common) for monomial, scale in left.terms)
+    if len(left.terms) == 1:
+        left = from_terms([(left.terms[0][0], 1)])
+    return replace(demand, left=left, right=right // common)
+
+
+def _advised_multiple(demand: Constraint) -> list[Constraint]:
+    """Halving and doubling a size again agree at the multiples of the whole stride."""
+    stride = math.lcm(*_divisors(demand.left), *_divisors(demand.right))
+    if len(demand.symbols) != 1 or stride == 1:
+        return []
+    (name,) = demand.symbols
+    strict = replace(demand, or_one=False)
+    if not all(strict.holds({name: stride * n}) for n in range(1, _MULTIPLES_TRIED)):
+        return []
+    advice = Constraint("multiple_of", symbol(name), const(stride), demand.node)
+    return [replace(advice, branch=demand.branch, advised=True)]
+
+
+def _divisors(expr: Expr) -> list[int]:
+    found = []
+    for atom in expr.atoms():
+        if atom.form is Form.DIV:
+            found.append(atom.operands[1].as_int() or 1)
+        for operand in atom.operands:
+            found += _divisors(operand)
+    return found

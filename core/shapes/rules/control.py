@@ -1,0 +1,130 @@
+"""If, Loop, Scan and SequenceMap."""
+
+import onnx_ir as ir
+
+from ..algebra import maximum
+from ..carried import Loop
+from ..expr import ONE, Expr
+from ..findings import Findings
+from ..hull import hull
+from ..info import Contents, TensorInfo, span_of
+from ..op import Op, ShapeError
+from ..registry import rule
+from .indexing import note_bag_indices
+from .sequences import any_item, contents_of
+
+_TRUE = TensorInfo(ir.DataType.BOOL, (), (ONE,))
+_NO_LIMIT = 2**31 - 1  # exporters write `while` as a loop of the largest integer
+
+
+@rule("If")
+def if_else(op: Op) -> list[TensorInfo]:
+    condition, options = op.scalar(0), []
+    for name, never_with in (("then_branch", 0), ("else_branch", 1)):
+        is_dead = condition == never_with
+        # What a branch that never runs would demand, or fail on, is of no account.
+        findings = Findings(op.scope.findings.symbols) if is_dead else None
+        scope = op.scope.nested(f"{op.node.name}/{name}", findings)
+        scope.never_runs = is_dead
+        outputs = scope.infer_graph(op.required(name), [])
+        if len(outputs) != len(op.node.outputs):
+            raise ShapeError(f"its {name} has {len(outputs)} outputs, not {len(op.node.outputs)}")
+        op.bodies += (scope,)
+        op.caveats = op.caveats.merge(scope.output_caveats())
+        if not is_dead:
+            options.append(outputs)
+    return [hull(both, op.at_most, str(i)) for i, both in enumerate(zip(*options, strict=True))]
+
+
+@rule("Loop")
+def loop(op: Op) -> list[TensorInfo]:
+    body: ir.Graph = op.required("body")
+    count = op.scalar(0)
+    most = count or span_of(op[0]).high
+    if most is not None:
+        most = None if most.offset >= _NO_LIMIT else most if op.knows(most) else maximum(most, 0)
+    _note_embedding_bag(op, body)
+    condition = _TRUE._replace(sizes=op[1].sizes) if op[1].static_shape else _TRUE
+    starts = [condition, *(op[index] for index in range(2, len(op.inputs)))]
+
+    def iteration(repeats: Expr) -> list[TensorInfo]:
+        number = op.at_most("iteration", maximum(repeats - 1, 0))
+        return [TensorInfo(ir.DataType.INT64, op[0].sizes or (), (number,))]
+
+    # Try the loop that always runs to its count, which gives exact sizes.
+    run = None
+    if count is not None and most is not None and (not op.has(1) or op.scalar(1) == 1):
+        run = Loop(op, body, most, starts, before=iteration(most))
+        run = run if run.keeps_true() else None
+    if run is None:
+        repeats = op.fresh("trips", most)
+        starts[0] = condition.without_values()
+        run = Loop(op, body, repeats, starts, before=iteration(repeats))
+    finals, stacked = run.finish()
+    return finals[1:] + [run.stack(index, info, 0) for index, info in enumerate(stacked)]
+
+
+def _note_embedding_bag(op: Op, body: ir.Graph) -> None:
+    """PyTorch exports EmbeddingBag as a loop that slices the indices and looks the slice up."""
+    for node in body:
+        indices = node.inputs[1] if node.op_type == "Gather" and len(node.inputs) == 2 else None
+        cut = indices.producer() if indices else None
+        if cut is None or cut.op_type != "Slice" or not cut.inputs or cut.inputs[0] is None:
+            continue
+        is_reduced = any(user.op_type.startswith(("Reduce", "Mul")) for user in node.successors())
+        sizes = op.scope.info(cut.inputs[0]).sizes
+        if is_reduced and cut.inputs[0].graph is not body and sizes and len(sizes) == 1:
+            note_bag_indices(op, sizes[0], op.scalar(0))
+
+
+@rule("Scan")
+def scan(op: Op) -> list[TensorInfo]:
+    if op.opset < 9:
+        return _batched_scan(op)
+    scanned = op.required("num_scan_inputs")
+    carried = len(op.inputs) - scanned
+    length, slices = None, []
+    for index, axis in enumerate(op.attr("scan_input_axes") or [0] * scanned, carried):
+        sizes = op[index].sizes
+        if sizes is not None:
+            axis = op.axis(axis, len(sizes))
+            length = op.equal(length or sizes[axis], sizes[axis], "scanned lengths")
+            sizes = sizes[:axis] + sizes[axis + 1 :]
+        slices.append(TensorInfo(op[index].dtype, sizes))
+    starts = [op[index] for index in range(carried)]
+    run = Loop(op, op.required("body"), length or op.fresh("trips"), starts, after=slices)
+    finals, stacked = run.finish()
+    axes = op.attr("scan_output_axes") or [0] * len(stacked)
+    return finals + [run.stack(index, info, axes[index]) for index, info in enumerate(stacked)]
+
+
+def _batched_scan(op: Op) -> list[TensorInfo]:
+    """In opset 8, the first input lists lengths and every other has a batch axis in front."""
+    first_scanned = len(op.inputs) - op.required("num_scan_inputs")
+    batch, length = op.sizes(first_scanned)[:2]
+    starts = [op.tensor(op.sizes(i)[1:], op[i].dtype) for i in range(1, first_scanned)]
+    slices = [op.tensor(op.sizes(i)[2:], op[i].dtype) for i in range(first_scanned, len(op.inputs))]
+    run = Loop(op, op.required("body"), length, starts, after=slices)
+    finals, stacked = run.finish()
+    op.repeats = batch * length
+    results = finals + [run.stack(index, info, 0) for index, info in enumerate(stacked)]
+    return [TensorInfo(r.dtype, None if r.sizes is None else (batch, *r.sizes)) for r in results]
+
+
+@rule("SequenceMap")
+def sequence_map(op: Op) -> list[TensorInfo]:
+    length = contents_of(op).length
+    earlier = set(op.scope.findings.symbols)
+    items = [
+        any_item(op, info.contents, f"item{index}_") if info and info.contents else op[index]
+        for index, info in enumerate(op.inputs)
+    ]
+    run = Loop(op, op.required("body"), length, [], after=items, earlier=earlier)
+    results = []
+    for index, info in enumerate(run.finish()[1]):
+        sizes = info.sizes and tuple(
+            run.bound(size) or op.fresh(f"{index}_{axis}") for axis, size in enumerate(info.sizes)
+        )
+        ragged = frozenset(axis for axis, size in enumerate(info.sizes or ()) if run.varies(size))
+        results.append(TensorInfo(contents=Contents(length, TensorInfo(info.dtype, sizes), ragged)))
+    return results

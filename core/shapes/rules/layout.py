@@ -1,0 +1,168 @@
+"""Operators that move, repeat, join and pad elements."""
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ..algebra import maximum
+from ..expr import Expr, const, total
+from ..info import MOST_ELEMENTS, Span, TensorInfo, element_grid, span_of
+from ..op import NotKnownError, Op, ShapeError
+from ..registry import rule
+from .broadcasting import broadcast
+from .generators import operand_sizes
+
+
+def moved(source: TensorInfo, result: TensorInfo, move: Callable[[Any], Any]) -> TensorInfo:
+    """The result with its elements, which `move` takes from an array of the source's."""
+    if source.numbers is None:
+        return result
+    shape, grid = result.static_shape, element_grid(source)
+    if grid is None or shape is None or math.prod(shape) > MOST_ELEMENTS:
+        return result
+    numbers = tuple(np.asarray(move(grid), object).flat)
+    return result._replace(numbers=numbers, denominator=source.denominator)
+
+
+def part_of(source: TensorInfo, result: TensorInfo) -> TensorInfo:
+    """A result whose elements are some of the source's, and so within the same limits."""
+    if source.span is None and (not source.elements or None not in (result.numbers or (None,))):
+        return result
+    return result._replace(span=Span(*span_of(source)[:2]))
+
+
+@rule("Transpose")
+def transpose(op: Op) -> TensorInfo:
+    order = op.attr("perm")
+    sizes = op.sizes(0, None if order is None else len(order))
+    order = range(len(sizes))[::-1] if order is None else op.axes(order, len(sizes))
+    if len(set(order)) < len(sizes):
+        raise ShapeError(f"{list(order)} is not a permutation")
+    result = TensorInfo(op[0].dtype, tuple(sizes[axis] for axis in order), span=op[0].span)
+    return moved(op[0], result, lambda grid: grid.transpose(order))
+
+
+@rule("Concat")
+def concat(op: Op) -> TensorInfo:
+    parts = [op[index] for index in range(len(op.inputs))]
+    # Old PyTorch exports join an empty list of rank 1 to anything.
+    rank = max((part.rank for part in parts if part.rank is not None), default=None)
+    if rank is None:
+        raise NotKnownError
+    shapes = [op.sizes(i, rank) for i, part in enumerate(parts) if rank == 1 or part.sizes != (0,)]
+    axis = op.axis(op.attr("axis", 1), rank)
+    sizes = list(shapes[0])
+    for index in range(rank):
+        if index != axis:
+            sizes[index] = reduce(op.equal, (shape[index] for shape in shapes))
+    sizes[axis] = total(shape[axis] for shape in shapes)
+    if sizes[axis].symbols and len(shapes) > 1:
+        _note_caches(op, axis)
+    result = op.tensor(sizes, next(filter(None, (part.dtype for part in parts)), None))
+    return _joined(parts, result, axis)
+
+
+def _note_caches(op: Op, axis: int) -> None:
+    """An input that is concatenated may well be empty, as a decoder's cache is at first."""
+    for value, info in zip(op.node.inputs, op.inputs, strict=True):
+        while value and (node := value.producer()) and node.op_type in _VIEWS and node.inputs:
+            value = node.inputs[0]
+        if value and value.producer() is None and info and info.sizes and axis < len(info.sizes):
+            op.scope.findings.concatenated |= info.sizes[axis].symbols & op.scope.run.inputs.keys()
+
+
+_VIEWS = frozenset(
+    {"Cast", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
+)
+
+
+def _joined(parts: list[TensorInfo], result: TensorInfo, axis: int) -> TensorInfo:
+    if all(part.numbers is None for part in parts):
+        return result
+    shape = result.static_shape
+    if shape is None or math.prod(shape) > MOST_ELEMENTS:
+        return result
+    denominator = max(part.denominator for part in parts)
+    rows = math.prod(shape[:axis])
+    numbers: list[list[Expr | None]] = [[] for _ in range(rows)]
+    for part in parts:
+        if part.static_shape is None or (
+            denominator.bit_count() > 1 or part.denominator.bit_count() > 1
+        ):
+            return result
+        own = part.numbers or (None,) * math.prod(part.static_shape)
+        if part.denominator != denominator:
+            own = tuple(number and number * (denominator // part.denominator) for number in own)
+        for index, row in enumerate(numbers):
+            row += own[index * len(own) // rows : (index + 1) * len(own) // rows]
+    flat = tuple(number for row in numbers for number in row)
+    return result._replace(numbers=flat, denominator=denominator)
+
+
+@rule("Expand")
+def expand(op: Op) -> TensorInfo:
+    sizes = broadcast(op, op.sizes(0), operand_sizes(op, 1))
+    result = TensorInfo(op[0].dtype, sizes, span=op[0].span)
+    return moved(op[0], result, lambda grid: np.broadcast_to(grid, result.static_shape or ()))
+
+
+@rule("Tile")
+def tile(op: Op) -> TensorInfo:
+    if op.opset < 6:
+        raise NotKnownError
+    repeats = operand_sizes(op, 1)
+    sizes = [size * times for size, times in zip(op.sizes(0, len(repeats)), repeats, strict=True)]
+    result = TensorInfo(op[0].dtype, tuple(sizes), span=op[0].span)
+    if any(times.symbols for times in repeats):
+        return result
+    return moved(op[0], result, lambda grid: np.tile(grid, [times.offset for times in repeats]))
+
+
+@rule("Pad")
+def pad(op: Op) -> TensorInfo:
+    sizes = list(op.sizes(0))
+    if op.has(1):
+        pads = op.elements(1) if op[1].static_shape else None
+    else:
+        pads = tuple(map(const, op.attr("pads") or op.required("paddings")))
+    most = span_of(op[1]).high
+    if pads is None or (op.has(3) and None in op.elements(3)):
+        extra = most and 2 * maximum(most, 0)
+        return op.tensor(op.fresh(axis, extra and size + extra) for axis, size in enumerate(sizes))
+    axes = op.axes(op.ints(3) or (), len(sizes)) if op.has(3) else range(len(sizes))
+    if len(pads) != 2 * len(axes):
+        raise ShapeError(f"it needs {2 * len(axes)} pads, not {len(pads)}")
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        if before is None or after is None:
+            sizes[axis] = op.fresh(axis, most and sizes[axis] + (before or most) + (after or most))
+            continue
+        if op.attr("mode") == "reflect" and (widest := maximum(before, after)).at_least(1):
+            # The specification lets a reflection wrap round, but onnxruntime does not.
+            op.demand("at_least", sizes[axis], widest + 1)
+        sizes[axis] += before + after
+        op.need(sizes[axis], 0, f"the pads leave axis {axis} with size {sizes[axis]}")
+    return op.tensor(sizes)
+
+
+@rule("DepthToSpace")
+def depth_to_space(op: Op) -> TensorInfo:
+    (batch, channels, height, width), block = op.sizes(0, 4), op.required("blocksize")
+    return op.tensor([batch, op.divide(channels, block * block), height * block, width * block])
+
+
+@rule("SpaceToDepth")
+def space_to_depth(op: Op) -> TensorInfo:
+    (batch, channels, *spatial), block = op.sizes(0, 4), op.required("blocksize")
+    return op.tensor([batch, channels * block * block, *(op.divide(s, block) for s in spatial)])
+
+
+@rule("CenterCropPad")
+def center_crop_pad(op: Op) -> TensorInfo:
+    sizes = list(op.sizes(0))
+    axes = op.axes(op.attr("axes", range(len(sizes))), len(sizes))
+    for axis, size in zip(axes, operand_sizes(op, 1), strict=True):
+        sizes[axis] = size
+    return op.tensor(sizes)
