@@ -1,0 +1,60 @@
+"""What differs between two stages, read from their node ids and the rewrite log."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..model.scopes import ModelIndex
+from ..passes import Rewrite
+
+
+@dataclass(frozen=True)
+class Changes:
+    before: dict[str, str]  # node id -> "removed" or "altered"
+    after: dict[str, str]  # node id -> "added" or "altered"
+    successors: dict[str, str]  # an added node -> the removed one whose result it now makes
+
+
+def find_changes(before: ModelIndex, after: ModelIndex, log: Sequence[Rewrite]) -> Changes:
+    removed = {name: "removed" for name in before.nodes if name not in after.nodes}
+    added = {name: "added" for name in after.nodes if name not in before.nodes}
+    altered = {
+        name: "altered"
+        for rewrite in log
+        for name in rewrite.altered + rewrite.added
+        if name in before.nodes and name in after.nodes
+    }
+    heirs = {}
+    for name in added:
+        for value in after.nodes[name].outputs:
+            earlier = before.tensors.get(after.key_of.get(value, ""))
+            maker = earlier and earlier.producer()
+            if maker and maker.name in removed and maker.op_type != "Constant":
+                heirs[str(maker.name)] = name
+                break
+    successors = {name: predecessor for predecessor, name in heirs.items()}
+    return Changes(altered | removed, altered | added, successors)
+
+
+def group_rewrites(
+    log: Sequence[Rewrite], operator_of: dict[str, str]
+) -> list[tuple[str, int, int]]:
+    """Rewrites of the same operators by the same rule: a title, the count and the first's index."""
+    first: dict[tuple[str, str], int] = {}
+    counts: Counter[tuple[str, str]] = Counter()
+    for position, rewrite in enumerate(log):
+        old = _operators(rewrite.altered + rewrite.removed[::-1], operator_of)
+        new = _operators(rewrite.altered + rewrite.added, operator_of)
+        group = (
+            rewrite.pass_name,
+            f"{old or 'weights'} → {new}" if new else f"{old or 'weights'} removed",
+        )
+        first.setdefault(group, position)
+        counts[group] += 1
+    return [(group[1], count, first[group]) for group, count in counts.most_common()]
+
+
+def _operators(nodes: Sequence[str], operator_of: dict[str, str]) -> str:
+    names = list(dict.fromkeys(operator_of.get(node, "Constant") for node in nodes))
+    names = [name for name in names if name != "Constant"]
+    return "+".join(names[:4]) + "+…" * (len(names) > 4)

@@ -1,0 +1,150 @@
+"""Reading a run's inputs from files, and deciding which input each file is for."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from ..errors import InputError, LimitError
+from ..files import PathLike
+from ..model import required_inputs
+from ..text import listing
+from .bind import as_input, bind_inputs, by_position, find_input, input_names
+from .formats import Budget, read_json, read_npy, read_npz, read_tensor_proto
+from .images import IMAGE_SUFFIXES, image_layout, read_image
+
+INPUT_SUFFIXES = (".npz", ".npy", ".pb", ".json", *IMAGE_SUFFIXES)
+
+
+class _Entry(NamedTuple):
+    file: str
+    name: str | None  # of the input, where the file tells
+    value: Any  # an image is still its bytes, since its size depends on the input
+
+    @property
+    def is_image(self) -> bool:
+        return isinstance(self.value, bytes)
+
+
+def load_inputs(model: ir.Model, path: PathLike, *, partial: bool = False) -> dict[str, Any]:
+    """The inputs in a file, or in the files of a folder such as ONNX's `test_data_set_0`."""
+    source = Path(path)
+    files, budget = [], Budget()
+    try:
+        for file in _input_files(source) if source.is_dir() else [source]:
+            budget.spend(str(file), file.stat().st_size)
+            files.append((file.name, file.read_bytes()))
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return read_inputs(model, files, partial=partial)
+
+
+def read_inputs(
+    model: ir.Model, files: Sequence[tuple[str, bytes]], *, partial: bool = False
+) -> dict[str, Any]:
+    """The inputs in these files, each given as its name and contents.
+
+    A file of one tensor is for the input that it is named after, or else for the next one still
+    without a value. With `partial`, inputs may be missing and types and shapes are not yet checked:
+    pass the result to `generate_inputs` as `given`.
+    """
+    budget = Budget()
+    entries: list[_Entry] = []
+    for file, contents in files:
+        with _naming([file]):
+            entries += _entries(model, file, contents, budget)
+    values: dict[str, Any] = {}
+    sources: dict[str, str] = {}
+    # Named entries choose first, then images, which few inputs can take.
+    for entry in sorted(entries, key=lambda entry: (entry.name is None, not entry.is_image)):
+        with _naming([entry.file]):
+            declared = _input_for(model, entry, sources)
+            sources[str(declared.name)] = entry.file
+            values[str(declared.name)] = _value(model, declared, entry, budget)
+    if partial:
+        return values
+    try:
+        return bind_inputs(model, values)
+    except InputError as error:
+        at_fault = [file for name, file in sources.items() if f"'{name}'" in str(error)]
+        with _naming(at_fault or [file for file, _ in files]):
+            raise
+
+
+def _input_files(folder: Path) -> list[Path]:
+    files = [
+        file
+        for file in folder.iterdir()
+        if file.suffix.lower() in INPUT_SUFFIXES
+        and not re.fullmatch(r"output_\d+\.pb|\..*", file.name)
+    ]
+    if not files:
+        raise InputError(f"The folder {folder} holds no input files.")
+    # Padded numbers put input_2 before input_10.
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(12), file.name))
+
+
+@contextmanager
+def _naming(files: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, LimitError) as error:
+        if not files:
+            raise
+        raise type(error)(f"{listing(list(dict.fromkeys(files)))}: {error}") from error
+
+
+def _entries(model: ir.Model, file: str, contents: bytes, budget: Budget) -> list[_Entry]:
+    path = PurePath(file)
+    suffix = path.suffix.lower()
+    names = {value.name for value in model.graph.inputs}
+    name = path.stem if path.stem in names else None
+    if suffix == ".npy":
+        return [_Entry(file, name, read_npy(io.BytesIO(contents), "It", budget))]
+    if suffix == ".pb":
+        stored_name, array = read_tensor_proto(contents, budget)
+        return [_Entry(file, stored_name if stored_name in names else name, array)]
+    if suffix in IMAGE_SUFFIXES:
+        return [_Entry(file, name, contents)]
+    if suffix == ".npz":
+        named = read_npz(contents, budget)
+        # These are the keys that `numpy.savez` gives to arrays passed by position.
+        if list(named) == [f"arr_{i}" for i in range(len(named))] and names.isdisjoint(named):
+            return [_Entry(file, None, array) for array in named.values()]
+    elif suffix == ".json":
+        parsed = read_json(contents)
+        if name is not None and not (isinstance(parsed, dict) and parsed.keys() & names):
+            return [_Entry(file, name, parsed)]
+        named = parsed if isinstance(parsed, dict) else by_position(model, parsed)
+    else:
+        raise InputError("Inputs are read from .npz, .npy, .pb, .json and image files.")
+    return [_Entry(file, key, value) for key, value in named.items()]
+
+
+def _input_for(model: ir.Model, entry: _Entry, sources: dict[str, str]) -> ir.Value:
+    if entry.name in sources:
+        raise InputError(f"The input '{entry.name}' is also given by {sources[entry.name]}.")
+    if entry.name is not None:
+        return find_input(model, entry.name)
+    inputs = required_inputs(model)
+    free = [value for value in inputs if value.name not in sources]
+    if not free:
+        raise InputError(f"No input is left for it. The model takes {input_names(inputs)}.")
+    return next((value for value in free if entry.is_image and image_layout(value)), free[0])
+
+
+def _value(model: ir.Model, declared: ir.Value, entry: _Entry, budget: Budget) -> Any:
+    if entry.is_image:
+        return read_image(model, declared, entry.value, budget)
+    value = as_input(declared, entry.value)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "V" and declared.dtype:
+        # NumPy saves bfloat16 and the like as plain bytes.
+        wanted = declared.dtype.numpy()
+        if wanted.kind == "V" and value.dtype == np.dtype(f"V{wanted.itemsize}"):
+            return value.view(wanted)
+    return value

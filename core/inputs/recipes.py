@@ -1,0 +1,148 @@
+"""Making all of a model's inputs from a recipe: sizes, a style, and values for the switches."""
+
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ..errors import InputError, suggestion
+from ..model import required_inputs
+from ..shapes import infer_shapes
+from ..shapes.expr import Expr
+from ..shapes.info import TensorInfo
+from ..text import listing
+from .bind import as_input, find_input
+from .formats import Budget
+from .sizes import Sizes
+from .uses import trace_uses
+from .values import Draw, Style, as_type, both_sides, draw_tensor
+
+Fills = Mapping[str, float | None]  # one value for a whole input; None leaves an optional one out
+
+_SEQUENCE_LENGTH = 3
+_MOST_SETTINGS = 8  # in a tensor that the graph takes apart into separate numbers
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sizes: Sizes
+    style: Style = Style.USUAL
+    fills: Fills = field(default_factory=dict)
+    variant: int = 0  # another one gives other random values
+
+
+class Maker:
+    """What is known of one model's inputs, and the values that follow from a recipe."""
+
+    def __init__(self, model: ir.Model, seed: int, given: Mapping[str, Any]) -> None:
+        self.shapes = infer_shapes(model)
+        self.given = {name: as_input(find_input(model, name), v) for name, v in given.items()}
+        self.inputs = [value for value in required_inputs(model) if value.name not in given]
+        self._model, self._seed = model, seed
+        self._uses = trace_uses(model, self.shapes)
+
+    def axes(self, declared: ir.Value) -> tuple[Expr, ...] | None:
+        """The sizes of an input, or of the tensors in it."""
+        info: TensorInfo = self.shapes[declared]
+        while info.contents is not None:
+            info = info.contents.item
+        return info.sizes
+
+    def elements(self, sizes: Sizes) -> int:
+        return sum(math.prod(self._shape(declared, sizes)) for declared in self.inputs)
+
+    def pinned_sizes(self, asked: Mapping[str, int]) -> Sizes:
+        """The sizes that the caller asks for, and those that the given inputs settle."""
+        pinned: Sizes = {}
+        for name, size in asked.items():
+            if not isinstance(size, int | np.integer) or size < 0:
+                raise InputError(f"The size of '{name}' must be a whole number, 0 or more.")
+            meaning = self._meaning(name)
+            if (symbol := meaning.as_symbol()) is not None:
+                pinned[symbol] = int(size)
+            elif meaning != size:
+                raise InputError(f"The size of '{name}' must be {meaning}, not {size}.")
+        for name, value in self.given.items():
+            axes = self.axes(find_input(self._model, name)) or ()
+            if isinstance(value, np.ndarray) and value.ndim == len(axes):
+                symbols = (size.as_symbol() for size in axes)
+                pinned |= {s: n for s, n in zip(symbols, value.shape, strict=True) if s}
+        return pinned
+
+    def switches(self) -> dict[str, list[float]]:
+        """For each input that chooses between behaviours, a value for each of them."""
+        choices = {
+            str(declared.name): both_sides(self._uses[declared], _dtype(declared))
+            for declared in self.inputs
+            if self._static_count(declared) == 1
+        }
+        return {name: sides for name, sides in choices.items() if sides}
+
+    def optional_inputs(self) -> list[str]:
+        return [str(v.name) for v in self.inputs if isinstance(v.type, ir.OptionalType)]
+
+    def make(self, recipe: Recipe) -> dict[str, Any]:
+        values, budget = dict(self.given), Budget()
+        for declared in self.inputs:
+            name = str(declared.name)
+            shape = self._shape(declared, recipe.sizes)
+            budget.spend(f"The input '{name}'", 8 * math.prod(shape))  # as it is drawn
+            identity = zlib.crc32(name.encode(errors="replace"))
+            rng = np.random.default_rng([self._seed % 2**64, recipe.variant, identity])
+            draw = Draw(rng, shape, _dtype(declared), recipe.sizes, self._is_setting(declared))
+            values[name] = self._value(declared, declared.type, draw, recipe)
+        order = (str(value.name) for value in self._model.graph.inputs)
+        return {name: values[name] for name in order if name in values}
+
+    def _value(self, declared: ir.Value, kind: Any, draw: Draw, recipe: Recipe) -> Any:
+        name = str(declared.name)
+        if isinstance(kind, ir.OptionalType):
+            is_absent = recipe.fills.get(name, 0) is None
+            return None if is_absent else self._value(declared, kind.elem_type, draw, recipe)
+        if isinstance(kind, ir.SequenceType):
+            length = _SEQUENCE_LENGTH + recipe.variant % 2
+            return [self._value(declared, kind.elem_type, draw, recipe) for _ in range(length)]
+        if name in recipe.fills and draw.dtype is not ir.DataType.STRING:
+            return as_type(np.full(draw.shape, recipe.fills[name]), draw.dtype)
+        return draw_tensor(draw, self._uses[declared], recipe.style)
+
+    def _shape(self, declared: ir.Value, sizes: Sizes) -> tuple[int, ...]:
+        return tuple(size.evaluate(sizes) for size in self.axes(declared) or ())
+
+    def _static_count(self, declared: ir.Value) -> int | None:
+        shape = self.shapes[declared].static_shape
+        return None if shape is None else math.prod(shape)
+
+    def _is_setting(self, declared: ir.Value) -> bool:
+        count = self._static_count(declared)
+        if count is None or count > _MOST_SETTINGS:
+            return False
+        picks = (
+            node.op_type in ("Gather", "Slice", "Split")
+            and index == 0
+            and self._static_count(node.outputs[0]) == 1
+            for node, index in declared.uses()
+        )
+        return count == 1 or all(picks)
+
+    def _meaning(self, name: str) -> Expr:
+        """The size that a symbol, or an `input[axis]`, stands for."""
+        known = dict(self.shapes.solved)
+        for declared in self._model.graph.inputs:
+            for axis, size in enumerate(self.axes(declared) or ()):
+                known[f"{declared.name}[{axis}]"] = size
+                if symbol := size.as_symbol():
+                    known[symbol] = size
+        if name not in known:
+            symbols = listing([f"'{symbol}'" for symbol in self.shapes.input_symbols], 12)
+            hint = suggestion(name, self.shapes.input_symbols)
+            raise InputError(f"The model has no size '{name}'.{hint} It has {symbols or 'none'}.")
+        return known[name]
+
+
+def _dtype(declared: ir.Value) -> ir.DataType:
+    return declared.dtype or ir.DataType.FLOAT

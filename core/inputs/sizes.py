@@ -1,0 +1,156 @@
+"""Choosing sizes for a model's dynamic axes: small, unlike each other, and within constraints."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import onnx_ir as ir
+
+from ..model import all_nodes
+from ..shapes import Shapes
+from ..shapes.expr import Expr
+from ..shapes.findings import Constraint
+
+Sizes = dict[str, int]
+
+# Lengths to try for the axes that are no batch. The first is odd, so that no stride divides it.
+LADDER = (7, 16, 32, 64, 128, 224, 256, 512, 1024, 4096, 16000)
+# A model is not made larger than this just to exercise it.
+_ROOMY = 512
+_WINDOW_OPERATORS = {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool"}
+_NEARBY = 600  # how far from a wish a size is looked for
+_MOST_TRIALS = 20_000
+_UNLIKE = 4  # symbols of one kind that get different sizes, before these repeat
+
+
+def fit_sizes(
+    wishes: Mapping[str, int], pinned: Mapping[str, int], constraints: Iterable[Constraint]
+) -> Sizes | None:
+    """The sizes nearest to the wishes that meet the constraints, or None if none were found."""
+    free = [name for name in wishes if name not in pinned]
+    order = {name: index for index, name in enumerate(free)}
+    # Each constraint is tested as soon as the last of its symbols has a size.
+    due: dict[str, list[Constraint]] = {name: [] for name in free}
+    for constraint in constraints:
+        own = constraint.symbols - pinned.keys()
+        if own and own <= order.keys():
+            # Broadcasting would take a 1 too, but equal sizes are what the model is meant for.
+            due[max(own, key=order.__getitem__)].append(replace(constraint, or_one=False))
+    sizes, trials = dict(pinned), 0
+    choices: list[Iterator[int]] = []
+    settled = 0
+    while settled < len(free):
+        name = free[settled]
+        if len(choices) == settled:
+            choices.append(_near(wishes[name], due[name], list(sizes.values())))
+        size, trials = next(choices[settled], None), trials + 1
+        if trials > _MOST_TRIALS or (size is None and settled == 0):
+            return None
+        if size is None:
+            choices.pop()
+            settled -= 1
+            continue
+        sizes[name] = size
+        settled += all(constraint.holds(sizes) for constraint in due[name])
+    return sizes
+
+
+def _near(wish: int, constraints: Sequence[Constraint], taken: Sequence[int]) -> Iterator[int]:
+    yield wish
+    limits = [limit for c in constraints if (limit := c.right.as_int()) is not None]
+    starts = [wish, *(limit for limit in limits if limit > wish)]
+    above = {size for start in starts for size in range(start, start + _NEARBY)}
+    below = range(max(wish - _NEARBY, 1), wish)
+    others = {*above, *below, *limits, *taken} - {wish}
+
+    def distance(size: int) -> tuple[bool, int]:
+        # A small size shrinks only as a last resort, as that would leave little to exercise.
+        return size in taken or 2 * size < wish, abs(size - wish)
+
+    if any(c.kind == "equal" and c.right.as_symbol() and c.left.as_symbol() for c in constraints):
+        yield from taken
+    yield from sorted((size for size in others if size > 0), key=distance)
+
+
+class Ladder:
+    """The sizes to try for one model, from the most wanted on."""
+
+    def __init__(
+        self, model: ir.Model, shapes: Shapes, inputs: Sequence[Sequence[Expr]], caps: Sizes
+    ) -> None:
+        """`inputs` holds each input's sizes, and `caps` the sizes not to pass without need."""
+        self._constraints, self._caps = shapes.constraints, caps
+        dynamic = [[name for size in sizes if (name := size.as_symbol())] for sizes in inputs]
+        self.symbols = list(dict.fromkeys(itertools.chain(*dynamic)))
+        self._batches = {sizes[0].as_symbol() for sizes in inputs if len(sizes) > 1}
+        self._leading = {names[0] for names in dynamic if names}
+        self._rungs = self._ordered_rungs(_least_sizes(model, shapes))
+
+    def climb(self, pinned: Sizes, variant: int = 0) -> Iterator[Sizes]:
+        """Variant 0 has a batch of 2. Variant 1 has a batch of 1, and other lengths."""
+        seen: list[Sizes] = []
+        for caps in (self._caps, {}) if self._caps else ({},):
+            for rung in self._rungs:
+                for wishes in self._wishes(rung, variant):
+                    capped = {n: min(size, caps.get(n, size)) for n, size in wishes.items()}
+                    for sizes in self.fit(capped, pinned):
+                        if sizes not in seen:
+                            seen.append(sizes)
+                            yield sizes
+
+    def fit(self, wishes: Sizes, pinned: Sizes) -> Iterator[Sizes]:
+        """Sizes that suit every branch, then sizes that suit the main graph."""
+        main = [c for c in self._constraints if c.branch is None]
+        groups = (self._constraints, main) if len(main) < len(self._constraints) else (main,)
+        fitted = None
+        for constraints in groups:
+            if (fitted := fit_sizes(wishes, pinned, constraints)) is not None:
+                yield fitted
+        if fitted is None:
+            firm = [c for c in main if c.is_firm]
+            yield fit_sizes(wishes, pinned, firm) or wishes | pinned
+
+    def _wishes(self, rung: int, variant: int) -> Iterator[Sizes]:
+        """All sizes unlike at first, and then ever more equal, as inference misses some ties."""
+        batch, step = 2 - variant, 3 if rung == LADDER[0] else min(rung, 32)
+        batches = [name for name in self.symbols if name in self._batches]
+        lengths = [name for name in self.symbols if name not in self._batches]
+        unlike = {name: batch + i % _UNLIKE for i, name in enumerate(batches)}
+        for i, name in enumerate(lengths, variant):
+            unlike[name] = rung + step * (i % _UNLIKE)
+        unlike = {name: unlike[name] for name in self.symbols}
+        length = rung + step * variant
+        yield unlike
+        yield {name: batch if name in self._leading else size for name, size in unlike.items()}
+        yield {name: batch if name in self._batches else length for name in self.symbols}
+        yield {name: 1 if name in self._leading else length for name in self.symbols}
+        if rung <= _ROOMY:
+            yield dict.fromkeys(self.symbols, length)
+
+    def _ordered_rungs(self, least: Mapping[Expr, int]) -> list[int]:
+        """From the first rung at which the model has something to work on."""
+
+        def met(rung: int) -> set[Expr]:
+            sizes = next(self.fit(next(self._wishes(rung, 0)), {}))
+            return {size for size in least if (evaluate(size, sizes) or 0) >= least[size]}
+
+        reachable = met(_ROOMY)
+        start = next(i for i, rung in enumerate(LADDER) if met(rung) >= reachable)
+        return [*LADDER[start:], *reversed(LADDER[:start])]
+
+
+def evaluate(size: Expr | None, sizes: Mapping[str, int]) -> int | None:
+    """None where the size is unknown, or is settled only during the run."""
+    try:
+        return None if size is None else size.evaluate(sizes)
+    except (KeyError, ZeroDivisionError):
+        return None
+
+
+def _least_sizes(model: ir.Model, shapes: Shapes) -> dict[Expr, int]:
+    """No output should be empty, and each window should take at least two positions."""
+    least = {size: 1 for value in model.graph.outputs for size in shapes[value].sizes or ()}
+    for node in all_nodes(model):
+        if node.op_type in _WINDOW_OPERATORS:
+            least.update(dict.fromkeys((shapes[node.outputs[0]].sizes or ())[2:], 2))
+    return least

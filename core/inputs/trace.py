@@ -1,0 +1,94 @@
+"""A run, with a record of what took part in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ..runtime import Hook, NodeRun, Plan
+from ..runtime.values import Array, buffers_of
+
+RANDOM_OPERATORS = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+    | {"Bernoulli", "Multinomial", "Dropout"}
+)
+_NAME_BYTES = 64  # what a set spends on an id that the model already holds
+
+
+@dataclass(frozen=True)
+class Trace:
+    outputs: dict[str, Any]
+    ran: frozenset[str]  # node ids
+    draws: tuple[tuple[str, str], ...]  # the operator and id of each random node, as they ran
+    work: int  # the bytes that the nodes gave: a measure of cost that is the same on every machine
+
+    @property
+    def nbytes(self) -> int:
+        return held_bytes(self.outputs) + _NAME_BYTES * (len(self.ran) + len(self.draws))
+
+    @property
+    def telling_outputs(self) -> set[str]:
+        """Those with at least one value that is no NaN or infinity. The others prove nothing."""
+        return {name for name, value in self.outputs.items() if _tells(value)}
+
+    @property
+    def is_finite(self) -> bool:
+        return all(
+            _finite(array).all() for value in self.outputs.values() for array in _arrays(value)
+        )
+
+
+def run_traced(plan: Plan, inputs: Mapping[str, Any], seed: int, *hooks: Hook | None) -> Trace:
+    ran: set[str] = set()
+    draws: list[tuple[str, str]] = []
+    work = 0
+    others = [hook for hook in hooks if hook is not None]
+
+    def record(event: NodeRun) -> None:
+        nonlocal work
+        node = event.node
+        ran.add(str(node.name))
+        if node.op_type in RANDOM_OPERATORS and _draws(event):
+            draws.append((node.op_type, str(node.name)))
+        if event.outputs and node.op_type not in ("Constant", "Identity"):
+            work += getattr(event.outputs[0], "nbytes", 0)
+        for hook in others:
+            hook(event)
+
+    outputs = plan.run(inputs, hook=record, seed=seed)
+    return Trace(outputs, frozenset(ran), tuple(draws), work)
+
+
+def held_bytes(values: Mapping[str, Any]) -> int:
+    return sum(array.nbytes for array in buffers_of(values.values()))
+
+
+def is_float(array: Array) -> bool:
+    """NumPy's own test misses bfloat16 and the 8-bit floats."""
+    return array.dtype.kind in "fV" and ir.DataType.from_numpy(array.dtype).is_floating_point()
+
+
+def _draws(event: NodeRun) -> bool:
+    if event.node.op_type != "Dropout":
+        return True
+    training = event.inputs[2] if len(event.inputs) > 2 else None
+    return training is not None and bool(training.any())
+
+
+def _arrays(value: Any) -> list[Array]:
+    if isinstance(value, dict):
+        return [np.asarray(item) for item in value.values()]
+    if isinstance(value, list):
+        return [array for item in value for array in _arrays(item)]
+    return [] if value is None else [value]
+
+
+def _finite(array: Array) -> Array:
+    has_nan = is_float(array) or array.dtype.kind == "c"
+    return np.isfinite(array) if has_nan else np.ones(min(array.size, 1), bool)
+
+
+def _tells(value: Any) -> bool:
+    return any(_finite(array).any() for array in _arrays(value))

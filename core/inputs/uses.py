@@ -1,0 +1,279 @@
+"""What the graph does with an input, which tells what values are valid for it.
+
+An input is followed forwards through the operators that only move or shift its elements. The
+operators at which those arrive then say what they need: an index, a mask, a positive number.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from ..model import all_nodes, constant_array, subgraphs_of
+from ..shapes import Shapes
+from ..shapes.algebra import minimum
+from ..shapes.expr import Expr, const
+
+
+class Role(Enum):
+    """Where an input has several roles, the first of them here decides its values."""
+
+    PARTS = auto()  # lengths that add up to `size`
+    OFFSETS = auto()  # rising from 0, up to `size`
+    INDEX = auto()  # below `size`
+    LENGTH = auto()  # from 1 to `size`
+    AXES = auto()
+    TARGET_SHAPE = auto()
+    MASK = auto()
+    BETWEEN = auto()  # from `low` to `high`
+    EQUALS = auto()  # tested for being `low`
+    THRESHOLD = auto()  # tested for being above or below `low`
+
+
+@dataclass(frozen=True)
+class Use:
+    role: Role
+    size: Expr | None = None
+    low: float = 0
+    high: float = 0
+
+
+class _Path(NamedTuple):
+    """What has happened to the input's elements on the way."""
+
+    shift: float = 0  # a constant was added
+    picked: bool = False  # some were selected
+    summed: bool = False  # they were added up, or added to something unknown
+    inverted: bool = False  # they were subtracted from 1
+
+
+COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_MOVES_FIRST = {"Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
+_MOVES_FIRST |= {"Transpose", "Expand", "Tile", "Pad", "Not", "OptionalGetElement"}
+_PICKS_FIRST = {"Gather", "GatherElements", "GatherND", "Slice", "Split", "SequenceAt", "Compress"}
+# A score this low drops out of a softmax.
+_MASKING_SCORE = -1000
+
+_POSITIVE = Use(Role.BETWEEN, low=0.25, high=2)
+_COUNT = Use(Role.BETWEEN, low=2, high=4)
+_ONE = Use(Role.BETWEEN, low=1, high=1)
+_PROBABILITY = Use(Role.BETWEEN, low=0.1, high=0.9)
+# What an operator needs at an input, whatever its other inputs are.
+_FIXED_USES: dict[Use, str] = {
+    _POSITIVE: "Log.0 Sqrt.0 Reciprocal.0 Div.1 Mod.1 Pow.1 BatchNormalization.4 "
+    "QuantizeLinear.1 DequantizeLinear.1",
+    _COUNT: "ConstantOfShape.0 Tile.1 Pad.1 Loop.0 Range.1 OneHot.1 Resize.3 NonMaxSuppression.2",
+    _ONE: "Expand.1 Range.0 Range.2 Slice.4 Resize.2",
+    _PROBABILITY: "Bernoulli.0 Dropout.1 NonMaxSuppression.3",
+    Use(Role.BETWEEN, low=-0.9, high=0.9): "Acos.0 Asin.0 Atanh.0",
+    Use(Role.BETWEEN, low=1, high=4): "Acosh.0",
+    Use(Role.TARGET_SHAPE): "Reshape.1",
+    Use(Role.AXES): "Squeeze.1 Unsqueeze.1 Slice.3 Pad.3 CumSum.1 ReduceSum.1 ReduceMean.1 "
+    "ReduceMax.1 ReduceMin.1 ReduceProd.1",
+}
+_FIXED = {place: use for use, places in _FIXED_USES.items() for place in places.split()}
+
+_Rule = Callable[[ir.Node, int, _Path, Shapes], Use | None]
+_RULES: dict[str, _Rule] = {}
+
+
+def trace_uses(model: ir.Model, shapes: Shapes) -> dict[ir.Value, list[Use]]:
+    """The uses of each input, in subgraphs and functions too."""
+    borders = _borders(model)
+    return {value: _trace(value, borders, shapes) for value in model.graph.inputs}
+
+
+def _trace(start: ir.Value, borders: dict[ir.Value, list[ir.Value]], shapes: Shapes) -> list[Use]:
+    uses: dict[Use | None, None] = {}
+    pending, seen = [(start, _Path())], set()
+    while pending:
+        value, path = pending.pop()
+        if value in seen:
+            continue
+        seen.add(value)
+        pending += [(twin, path) for twin in borders.get(value, ())]
+        for node, index in value.uses():
+            uses[_use_at(node, index, path, shapes)] = None
+            # Floats reach most of a network by sums, where they no longer stand for themselves.
+            if not (path.summed and start.dtype and start.dtype.is_floating_point()):
+                pending += _onward(node, index, path)
+    return [use for use in uses if use is not None]
+
+
+def _borders(model: ir.Model) -> dict[ir.Value, list[ir.Value]]:
+    """For a value that enters or leaves a body, what it is on the other side."""
+    pairs: list[tuple[ir.Value | None, ir.Value]] = []
+    for node in all_nodes(model):
+        bodies = [body for _, body in subgraphs_of(node)]
+        if (function := model.functions.get(node.op_identifier())) is not None:
+            bodies.append(function.graph)
+        for body in bodies:
+            pairs += zip(node.inputs, body.inputs, strict=False)
+            # Counted from the end, since a Loop's body has its condition as an extra output.
+            pairs += zip(reversed(body.outputs), reversed(node.outputs), strict=False)
+    borders: dict[ir.Value, list[ir.Value]] = {}
+    for outer, inner in pairs:
+        if outer is not None:
+            borders.setdefault(outer, []).append(inner)
+    return borders
+
+
+def _onward(node: ir.Node, index: int, path: _Path) -> Iterator[tuple[ir.Value, _Path]]:
+    op = node.op_type
+    if op in ("Add", "Sub"):
+        other = constant_array(node.inputs[1 - index])
+        if op == "Sub" and index == 1:
+            if _number(node.inputs[0]) != 1:
+                return
+            path = path._replace(inverted=True)
+        elif other is None or not other.size:
+            path = path._replace(summed=True)
+        else:
+            added = float(other.max()) if op == "Add" else -float(other.min())
+            path = path._replace(shift=path.shift + added)
+    elif op == "CumSum" and index == 0:
+        path = path._replace(summed=True)
+    elif op in _PICKS_FIRST and index == 0:
+        path = path._replace(picked=True)
+    elif not (
+        op == "Concat" or (index > 0 if op == "Where" else index == 0 and op in _MOVES_FIRST)
+    ):
+        return
+    for output in node.outputs:
+        yield output, path
+
+
+def _use_at(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
+    if (use := _FIXED.get(f"{node.op_type}.{index}")) is not None:
+        return None if path.summed or path.inverted else use
+    rule = _RULES.get(f"{node.op_type}.{index}")
+    return rule(node, index, path, shapes) if rule else None
+
+
+def _rule(places: str) -> Callable[[_Rule], _Rule]:
+    """Register a rule for operators' inputs, each written as `Operator.index`."""
+
+    def register(rule: _Rule) -> _Rule:
+        _RULES.update(dict.fromkeys(places.split(), rule))
+        return rule
+
+    return register
+
+
+def _number(value: ir.Value | None) -> float | None:
+    """A constant of one element."""
+    array = constant_array(value)
+    if array is None or array.size != 1 or array.dtype.kind in "OSUc":
+        return None
+    number = float(array.item())
+    return number if np.isfinite(number) else None
+
+
+def _size(node: ir.Node, axis: int, shapes: Shapes, operand: int = 0) -> Expr | None:
+    sizes = shapes[node.inputs[operand]].sizes
+    return sizes[axis] if sizes and -len(sizes) <= axis < len(sizes) else None
+
+
+def _index(size: Expr | None, path: _Path) -> Use:
+    if path.summed:
+        return Use(Role.MASK)  # the smallest values that still vary
+    shift = int(path.shift)
+    return Use(Role.INDEX, None if size is None else size - shift, low=max(-shift, 0))
+
+
+@_rule("Gather.1 GatherElements.1 Scatter.1 ScatterElements.1")
+def _index_on_axis(node: ir.Node, _: int, path: _Path, shapes: Shapes) -> Use:
+    return _index(_size(node, node.attributes.get_int("axis", 0), shapes), path)
+
+
+@_rule("GatherND.1 ScatterND.1")
+def _index_on_leading_axes(node: ir.Node, _: int, path: _Path, shapes: Shapes) -> Use:
+    first, depth = node.attributes.get_int("batch_dims", 0), _size(node, -1, shapes, operand=1)
+    count = (depth and depth.as_int()) or 1
+    sizes = (shapes[node.inputs[0]].sizes or ())[first : first + count]
+    return _index(minimum(*sizes) if sizes else None, path)
+
+
+@_rule("OneHot.0")
+def _class_number(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use:
+    depth = _number(node.inputs[1])
+    return _index(None if depth is None else const(int(depth)), path)
+
+
+@_rule("NegativeLogLikelihoodLoss.1 SoftmaxCrossEntropyLoss.1")
+def _label(node: ir.Node, _: int, path: _Path, shapes: Shapes) -> Use:
+    return _index(_size(node, 1, shapes), path)
+
+
+@_rule("Slice.1 Slice.2")
+def _slice_limit(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use:
+    axis = _number(node.inputs[3]) if len(node.inputs) > 3 else None
+    size = _size(node, int(axis or 0), shapes)
+    if path.summed:
+        return Use(Role.PARTS, size) if path.picked else _ONE
+    if path.picked:
+        return Use(Role.OFFSETS, size)
+    return _ONE if index == 1 else Use(Role.LENGTH, size)
+
+
+@_rule("Split.1 SplitToSequence.1")
+def _split_lengths(node: ir.Node, _: int, __: _Path, shapes: Shapes) -> Use:
+    return Use(Role.PARTS, _size(node, node.attributes.get_int("axis", 0), shapes))
+
+
+@_rule("LSTM.4 GRU.4 RNN.4 ReverseSequence.1")
+def _steps(node: ir.Node, _: int, __: _Path, shapes: Shapes) -> Use:
+    axis = node.attributes.get_int("time_axis", node.attributes.get_int("layout", 0))
+    return Use(Role.LENGTH, _size(node, axis, shapes))
+
+
+@_rule("TopK.1")
+def _top_count(node: ir.Node, _: int, __: _Path, shapes: Shapes) -> Use:
+    return Use(Role.LENGTH, _size(node, node.attributes.get_int("axis", -1), shapes))
+
+
+@_rule("Pow.0")
+def _power_base(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use | None:
+    exponent = _number(node.inputs[1])
+    is_whole = exponent is not None and exponent.is_integer()
+    return None if is_whole or path.summed else _POSITIVE
+
+
+@_rule("Cast.0")
+def _truth_value(node: ir.Node, *_: object) -> Use | None:
+    return Use(Role.MASK) if node.attributes.get_int("to") == ir.DataType.BOOL else None
+
+
+@_rule("Mul.0 Mul.1")
+def _additive_mask(node: ir.Node, index: int, path: _Path, _: Shapes) -> Use | None:
+    factor = _number(node.inputs[1 - index]) or 0
+    if path.shift == -1:  # (mask - 1) * 10000
+        factor = -factor
+    is_flipped = path.inverted or path.shift == -1
+    return Use(Role.MASK) if is_flipped and factor <= _MASKING_SCORE else None
+
+
+@_rule(" ".join(f"{op}.{index}" for op in COMPARISONS for index in (0, 1)))
+def _comparison(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
+    other = node.inputs[1 - index]
+    if (positions := _range_behind(other)) is not None:
+        size = (shapes[positions].sizes or (None,))[0]
+        return _index(size, path) if node.op_type == "Equal" else Use(Role.LENGTH, size)
+    number = _number(other)
+    if number is None and (elements := shapes[other].elements) and elements[0] is not None:
+        number = elements[0].as_int()
+    if number is None or path.summed or path.inverted:
+        return None
+    return Use(Role.EQUALS if node.op_type == "Equal" else Role.THRESHOLD, low=number - path.shift)
+
+
+def _range_behind(value: ir.Value | None) -> ir.Value | None:
+    """The output of the Range that a value is a reshaped copy of."""
+    while value is not None and (node := value.producer()) is not None:
+        if node.op_type == "Range":
+            return value
+        value = node.inputs[0] if node.op_type in _MOVES_FIRST else None
+    return None
