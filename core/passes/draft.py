@@ -1,5 +1,7 @@
 """The working copy of a model that passes edit in place."""
 
+from collections.abc import Iterable
+
 import onnx_ir as ir
 
 from ..model.graphs import all_graphs, defined_values, nested_nodes, top_graphs
@@ -31,9 +33,9 @@ class Draft:
         return self._tops[graph]
 
 
-def infer_facts(model: ir.Model) -> Shapes:
+def infer_facts(model: ir.Model, may_be_empty: Iterable[str] = ()) -> Shapes:
     """What holds for every valid input. Passes see nothing else, and never the user's bounds."""
-    return infer_shapes(model, assume=False)
+    return infer_shapes(model, assume=False, may_be_empty=may_be_empty)
 
 
 def clone(model: ir.Model, facts: Shapes | None) -> tuple[ir.Model, Shapes | None]:

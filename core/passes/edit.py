@@ -122,7 +122,7 @@ class Edit:
         self._draft.facts.add_node(node)
 
     def hoist(self, body: ir.Graph) -> list[ir.Value]:
-        """Move all that a subgraph holds to just before the matched node, and return its outputs."""
+        """Move a subgraph's contents to just before the matched node, and return its outputs."""
         results, nodes, weights = list(body.outputs), list(body), list(body.initializers.values())
         for value in defined_values(body):
             self._names.make_unique(value)

@@ -53,3 +53,10 @@ def require_inner(maker: ir.Node, reader: ir.Node) -> None:
                 raise Decline(f"the output of {maker.name} also feeds {other.name}")
     if maker.graph is not reader.graph:
         raise Decline(f"{maker.name} is outside its subgraph")
+
+
+def is_only_read_by(value: ir.Value, *readers: ir.Node) -> bool:
+    """Whether these nodes, in the value's own graph, are all that needs it."""
+    if value.is_graph_output():
+        return False
+    return all(node in readers and node.graph is value.graph for node in value.consumers())

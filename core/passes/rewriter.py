@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import onnx
 import onnx_ir as ir
 
-from ..errors import ModelError
+from ..errors import ModelError, PipelineError, suggestion
 from ..model.graphs import top_graphs
 from ..model.validate import check_structure
 from ..shapes import Shapes
@@ -93,8 +93,7 @@ class Rewriter:
         if node.name in self._pass.skip:
             raise Decline("this rewrite is switched off")
         symbols = tuple(sorted(set(nonempty)))
-        empty = self.shapes.may_be_empty.union(getattr(self._pass, "may_be_empty", ()))
-        if blocked := [symbol for symbol in symbols if symbol in empty]:
+        if blocked := [symbol for symbol in symbols if symbol in self.shapes.may_be_empty]:
             raise Decline(f"the rewrite needs {listing(blocked)} to be at least 1, and it may be 0")
         edit = Edit(self._draft, self.names, node, self._rule)
         try:
@@ -117,14 +116,31 @@ class Rewriter:
 
     def run(self) -> Report:
         """Run the pass. Raises ModelError if it leaves an invalid graph."""
+        facts = self._draft.facts
+        self._allow_empty(getattr(self._pass, "may_be_empty", ()))
         try:
             self._pass.run(self)
         except _Stopped:
             self._remarks.clear()
         if self._rewrites:
             self._verify()
+        else:
+            # A cached step that changed nothing is not run again, so it must leave no trace.
+            self._draft.facts = facts
         delta = Counter({op: n for op, n in self._delta.items() if n and op != "Constant"})
         return Report(tuple(self._rewrites), tuple(self._remarks), delta)
+
+    def _allow_empty(self, symbols: tuple[str, ...]) -> None:
+        """Make sure that no fact takes one of these input sizes to be at least 1."""
+        known = self.shapes.input_symbols
+        for name in symbols:
+            if name not in known:
+                raise PipelineError(
+                    f"may-be-empty names '{name}', which is no size of an input."
+                    f"{suggestion(name, known)} The inputs have {listing(known) or 'fixed sizes'}."
+                )
+        if not self.shapes.may_be_empty.issuperset(symbols):
+            self._draft.facts = infer_facts(self.model, self.shapes.may_be_empty.union(symbols))
 
     def _verify(self) -> None:
         if any(

@@ -55,7 +55,10 @@ class FoldConstants(Pass):
         if node.op_type == "Identity":
             _share_constant(node, rewriter)
             return
-        inputs = [v and require_constant(v, f"its input '{v.name}'") for v in node.inputs]
+        inputs = [
+            None if value is None else require_constant(value, f"its input '{value.name}'")
+            for value in node.inputs
+        ]
         if reason := why_unrepeatable(node, rewriter.model):
             raise Decline(reason)
         if node.op_type == "DequantizeLinear":

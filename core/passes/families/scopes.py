@@ -25,8 +25,11 @@ class Scopes:
                 self._visit(body, around)
             self._end[node] = len(self._start) - 1
 
-    def place_before(self, new: ir.Node, anchor: ir.Node) -> None:
-        self._start[new] = self._end[new] = self._start[anchor] - 0.5
+    def place_before(self, new: ir.Value, anchor: ir.Node) -> None:
+        """Take note of a value that a rewrite has made just before a node."""
+        maker = new.producer()
+        assert maker is not None
+        self._start[maker] = self._end[maker] = self._start[anchor] - 0.5
 
     def can_read(self, node: ir.Node, value: ir.Value) -> bool:
         """False too for a value that a rewrite has since removed."""
