@@ -103,7 +103,7 @@ class Fusion:
 
 def _references(schema: onnx.defs.OpSchema, prefix: str) -> list[ir.Attr]:
     return [
-        ir.RefAttr(name, prefix + name, ir.AttributeType(int(formal.type)))
+        ir.RefAttr(name, prefix + name, ir.AttributeType(formal.type.value))
         for name, formal in sorted(schema.attributes.items())
     ]
 

@@ -26,7 +26,7 @@ class Affine:
     def shape(self) -> tuple[int, ...]:
         tensor = constant_tensor(self.constant)
         assert tensor is not None
-        return tensor.shape.numpy()
+        return tuple(tensor.shape.numpy())
 
     @property
     def is_uniform(self) -> bool:

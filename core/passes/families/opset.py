@@ -1,0 +1,99 @@
+"""Raising a model's opset."""
+
+from dataclasses import dataclass
+
+import onnx
+import onnx_ir as ir
+
+from ...errors import PipelineError
+from ...model.graphs import nested_nodes, top_graphs
+from ...text import plural
+from ..options import option
+from ..registry import Pass, register
+from ..rewriter import Rewriter
+from .inlining import inline_functions
+from .opset_adapters import ADAPTERS, NEWEST, OLDEST, Upgrade
+
+# The first opset with every operator that our fusions make.
+_USUAL = 23
+
+
+@register
+@dataclass(frozen=True)
+class UpgradeOpset(Pass):
+    """Raises the version of the standard operators, and respells the nodes whose form changed.
+
+    Newer opsets have larger operators for `default` to fuse into: HardSwish from 14,
+    LayerNormalization from 17, Gelu from 20, RMSNormalization and Attention from 23. Most changes
+    between opsets move an attribute to an input. The runtime that you deploy on must support the
+    new opset.
+    """
+
+    name = "upgrade-opset"
+    before_default = True
+
+    to: int | None = option(None, f"The new opset. Without it, {_USUAL} unless the model is newer.")
+
+    def run(self, rewriter: Rewriter) -> None:
+        current = rewriter.model.opset_imports.get("", 0)
+        if self.to is not None and self.to < current:
+            raise PipelineError(
+                f"upgrade-opset cannot go down: the model has opset {current}, not {self.to}."
+            )
+        raise_opset(rewriter, _USUAL if self.to is None else self.to)
+
+
+def raise_opset(rewriter: Rewriter, to: int) -> None:
+    """Bring the model to at least this opset, from any pass, or raise PipelineError.
+
+    This is one rewrite, since a model that is half converted is valid in neither opset.
+    """
+    model, newest = rewriter.model, min(NEWEST, onnx.defs.onnx_opset_version())
+    current = model.opset_imports.get("", OLDEST)
+    if current >= to:
+        return
+    if to > newest:
+        raise PipelineError(f"Cannot upgrade to opset {to}: the newest is {newest}.")
+    if current < OLDEST:
+        raise PipelineError(f"Cannot upgrade from opset {current}: the oldest is {OLDEST}.")
+    inline_functions(rewriter, _open_functions(model, to))
+
+    def upgrade_opset(anchor: ir.Node, rewriter: Rewriter) -> None:
+        nodes = [node for node in rewriter.nodes() if not node.domain]
+        versions = {node: rewriter.opset(node) for node in nodes}
+        changing = [node for node in nodes if _is_adapted(node, versions[node], to)]
+        sentence = (
+            f"Raised the opset from {current} to {to}, checking {plural(len(changing), 'node')} "
+            "whose operators have changed in form and respelling them to mean the same."
+        )
+        with rewriter.rewrite(anchor, sentence) as edit:
+            for graph in top_graphs(model):
+                graph.opset_imports[""] = max(to, graph.opset_imports.get("", 0))
+            needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", to)])
+            model.ir_version = max(model.ir_version, needed)
+            for node in changing:
+                Upgrade(node, to, edit, rewriter.shapes).run(versions[node])
+        rewriter.infer_again()
+
+    rewriter.apply_at(upgrade_opset, list(model.graph)[:1])
+
+
+def _is_adapted(node: ir.Node, opset: int, to: int) -> bool:
+    return not node.domain and any(opset < at <= to for at in ADAPTERS.get(node.op_type, ()))
+
+
+def _open_functions(model: ir.Model, to: int) -> set[ir.OperatorIdentifier]:
+    """Those in which a node to respell depends on the caller's attributes, and their callers."""
+    chosen: set[ir.OperatorIdentifier] = set()
+
+    def is_open(function: ir.Function) -> bool:
+        opset = function.opset_imports.get("", to)
+        return any(
+            node.op_identifier() in chosen
+            or (_is_adapted(node, opset, to) and any(a.is_ref() for a in node.attributes.values()))
+            for node in nested_nodes(function.graph)
+        )
+
+    while more := {key for key, f in model.functions.items() if key not in chosen and is_open(f)}:
+        chosen |= more
+    return chosen

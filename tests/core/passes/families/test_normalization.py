@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from support import signed
+from support.fusing import assert_declined, fused
+
+CENTRE = "m = ReduceMean(x, axes) d = Sub(x, m) "
+DIVISIONS = [
+    "s = Pow(d, two) v = ReduceMean(s, axes) p = Add(v, eps) r = Sqrt(p) n = Div(d, r) ",
+    "s = Mul(d, d) v = ReduceMean(s, axes) p = Add(eps, v) r = Pow(p, root) n = Mul(r, d) ",
+    "s = Mul(d, d) v = ReduceMean(s, axes) p = Add(v, eps) r = Sqrt(p) i = Reciprocal(r) "
+    "n = Mul(d, i) ",
+    "s = Pow(d, two) v = ReduceMean(s, axes) p = Add(v, eps) r = Sqrt(p) i = Div(one, r) "
+    "n = Mul(d, i) ",
+]
+AFFINE = "t = Mul(n, w) y = Add(t, b)"
+LAYER = CENTRE + DIVISIONS[0]
+
+
+def normalized(body=LAYER + AFFINE, x=(2, 3, 5), opset=23, axes=(-1,), **options):
+    weights = {"w": signed(5), "b": signed(5, seed=1), "axes": np.array(axes)}
+    weights |= {"one": 1.0, "two": 2.0, "root": -0.5, "eps": 0.25}
+    return fused("fuse-layer-norm", body, x, opset=opset, **weights | options)
+
+
+@pytest.mark.parametrize("division", DIVISIONS)
+def test_each_spelling(division):
+    assert normalized(CENTRE + division + AFFINE).ops == ["LayerNormalization"]
+    assert normalized("d = Neg(x) " + division + AFFINE).ops == ["Neg", "RMSNormalization", "Add"]
+
+
+def test_axes_as_an_attribute():
+    body = (LAYER + AFFINE).replace(", axes)", ")").replace("Mean", "Mean<axes=[2]>")
+    assert normalized(body, opset=17).ops == ["LayerNormalization"]
+
+
+def test_over_two_axes():
+    result = normalized(axes=(2, 1), w=signed(3, 5), b=signed(3, 5, seed=1))
+    assert result.ops == ["LayerNormalization"]
+
+
+@pytest.mark.parametrize(
+    ("end", "left"),
+    [
+        ("y = Relu(n)", ["Relu"]),
+        ("y = Add(n, b)", []),
+        ("y = Mul(n, x)", ["Mul"]),
+        ("t = Mul(n, w) y = Add(t, x)", ["Add"]),
+        ("t = Mul(n, w) y = Add(t, n)", ["Mul", "Add"]),
+    ],
+)
+def test_only_a_row_of_weights_is_a_scale_or_a_bias(end, left):
+    assert normalized(LAYER + end).ops == ["LayerNormalization", *left]
+
+
+def test_a_mean_over_other_axes_is_no_centring():
+    body = "m = ReduceMean(x, first) d = Sub(x, m) " + DIVISIONS[0] + "y = Mul(n, w)"
+    assert normalized(body, first=np.array([0])).ops == ["ReduceMean", "Sub", "RMSNormalization"]
+
+
+def test_another_power_is_no_variance():
+    assert normalized(two=4.0).run.log == []
+
+
+def test_declines():
+    assert_declined(normalized(axes=(1,)), "the last axes")
+    assert_declined(normalized(outputs=", float[?,?,?] d"), "graph output")
+    assert_declined(normalized("d = Neg(x) " + DIVISIONS[0] + AFFINE, opset=18), "needs opset 23")
+    assert_declined(normalized(LAYER + "y = Neg(n)", signed(2, 5, dtype=np.float64)), "float64")
