@@ -3,17 +3,20 @@
 DEFAULT_PASSES = (
     # Clean-up first, so that later rules see constants and no detours.
     "remove-dead-code",
-    "remove-passthrough",
     "fold-shape-operands",
     "simplify-shape-arithmetic",
     "fold-constants",
     "inline-constant-if",
+    "unpack-sequences",
+    "simplify-elementwise",
+    "remove-passthrough",
     "merge-common-subexpressions",
     # Chains of operators that move or convert data.
     "merge-casts",
     "merge-concats",
     "merge-slices",
     "merge-transposes",
+    "unflatten-gemm",  # before its Reshapes merge with their neighbours
     "merge-reshapes",
     # Fusions: large patterns before the small rules that would take them apart.
     "fuse-hard-swish",
@@ -21,7 +24,6 @@ DEFAULT_PASSES = (
     "fuse-layer-norm",
     "fuse-attention",
     "fuse-pad",
-    "unflatten-gemm",
     "fuse-gemm",
     "fuse-conv-bn",
     "fold-scales",

@@ -9,7 +9,7 @@ from ...model import constant_tensor
 from ...shapes import Expr
 from ...text import listing
 from ..log import Decline
-from ..matching import attribute, operand, producer
+from ..matching import attribute, is_only_read_by, operand, producer
 from ..registry import register
 from ..rewriter import Rewriter
 from .shape_operands import reshape_target
@@ -25,6 +25,7 @@ from .sizes import (
 from .transposes import permutation
 
 _RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
+_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL2")
 _LONGEST_CHAIN = 8
 
 
@@ -37,7 +38,7 @@ class MergeReshapes(SizeAwarePass):
     the first shape and the last one matter. Where they are equal, the whole chain goes.
 
     A 0 in a Reshape's target copies a size from its input, so the target is worked out again for
-    the new input.
+    the new input. A Gather or a reduction can keep an axis by itself, without an Unsqueeze.
     """
 
     name = "merge-reshapes"
@@ -45,6 +46,7 @@ class MergeReshapes(SizeAwarePass):
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply(merge_reshapes, *_RESHAPING)
         rewriter.apply(index_keeping_axis, "Unsqueeze")
+        rewriter.apply(reduce_to_final_shape, "Squeeze", "Unsqueeze")
 
 
 def merge_reshapes(node: ir.Node, rewriter: Rewriter) -> None:
@@ -177,7 +179,7 @@ def index_keeping_axis(node: ir.Node, rewriter: Rewriter) -> None:
     if gather is None or (index := constant_tensor(gather.inputs[1])) is None:
         return
     picked, rank = gather.outputs[0], rewriter.shapes[gather.inputs[0]].rank
-    if index.shape.numpy() != () or not rank or len(picked.uses()) > 1 or picked.is_graph_output():
+    if index.shape.numpy() != () or not rank or not is_only_read_by(picked, node):
         return
     axis, axes = attribute(gather, "axis", 0) % rank, integers(node, 1, "axes", rewriter)
     indices = integers(gather, 1, "indices", rewriter)
@@ -187,3 +189,21 @@ def index_keeping_axis(node: ir.Node, rewriter: Rewriter) -> None:
     with rewriter.rewrite(node, sentence) as edit:
         kept = edit.op("Gather", gather.inputs[0], int64s(edit, indices, "indices"), axis=axis)
         edit.replace(node.outputs[0], kept)
+
+
+def reduce_to_final_shape(node: ir.Node, rewriter: Rewriter) -> None:
+    """A reduction can keep or drop its axes itself."""
+    reduction = producer(node.inputs[0], *_REDUCTIONS)
+    if reduction is None or not is_only_read_by(reduction.outputs[0], node):
+        return
+    keep, rank = int(node.op_type == "Unsqueeze"), rewriter.shapes[reduction.inputs[0]].rank
+    reduced, axes = integers(reduction, 1, "axes", rewriter), integers(node, 1, "axes", rewriter)
+    if not rank or not reduced or not axes or attribute(reduction, "keepdims", 1) == keep:
+        return
+    if sorted(axis % rank for axis in reduced) != sorted(axis % rank for axis in axes):
+        return
+    sentence = f"Merged {node.name} into {reduction.name}, which now has keepdims={keep}."
+    with rewriter.rewrite(node, sentence) as edit:
+        attributes = {**reduction.attributes, "keepdims": keep}
+        merged = edit.node(reduction.op_type, reduction.inputs, attributes)
+        edit.replace(node.outputs[0], merged.outputs[0])

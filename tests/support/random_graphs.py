@@ -1,0 +1,267 @@
+"""Seeded random graphs with dynamic axes, and a check that passes keep their outputs."""
+
+import copy
+import itertools
+import random
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from passlens.core.model import from_proto, to_bytes
+from passlens.core.passes import Pipeline, Stage, run_pipeline
+from passlens.core.passes.default import DEFAULT_PASSES
+from support import ort_session, signed
+from support.random_steps import STEPS, Unfit, need
+
+INPUTS = {"x": ["n", "m", 6], "y": ["n", 4, "m"], "z": ["k", 1, 6], "w": [2, 6]}
+PROBES = [{"n": 5, "m": 7, "k": 3}, {"n": 9, "m": 4, "k": 8}]
+SIZES = [
+    *PROBES,
+    *({"n": n, "m": m, "k": k} for n, m, k in [(1, 1, 1), (2, 1, 2), (1, 3, 1), (2, 2, 1)]),
+    *({"n": n, "m": m, "k": k} for n, m, k in [(0, 3, 2), (2, 0, 3), (3, 2, 0)]),
+]
+MOST_ELEMENTS = 4000
+
+
+def feeds(sizes):
+    return {
+        name: 2 * signed(*[sizes.get(size, size) for size in shape], seed=seed)
+        for seed, (name, shape) in enumerate(INPUTS.items())
+    }
+
+
+def _declared(name, dtype=TensorProto.FLOAT, shape=None):
+    return helper.make_tensor_value_info(name, dtype, shape)
+
+
+class Builder:
+    """One graph under construction. onnxruntime tells it the shapes of what it has made."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.opset = self.pick([11, 13, 15, 18, 21])
+        self.numbers = itertools.count(1)  # tensors are named "1", "2", ...
+        self.nodes, self.weights, self.functions = [], [], []
+        self.probes = {name: [feeds(sizes)[name] for sizes in PROBES] for name in INPUTS}
+        self.tensors, self.raw = list(INPUTS), set(INPUTS)
+        self.depth, self.in_function = 0, False
+
+    def pick(self, options):
+        return self.random.choice(options)
+
+    def chance(self, probability=0.5):
+        return self.random.random() < probability
+
+    def integer(self, below):
+        return self.random.randrange(below)
+
+    def shuffled(self, items):
+        return self.random.sample(list(items), len(items))
+
+    def tensor(self):
+        return self.pick(self.tensors[-3:] if self.chance(0.7) else self.tensors)
+
+    def tensor_like(self, x):
+        return self.pick([x, *(t for t in self.tensors if self.sizes(t) == self.sizes(x))])
+
+    def sizes(self, x):
+        """An int for a fixed size, and for a dynamic one its value at each probe."""
+        first, second = (array.shape for array in self.values(x))
+        return [a if a == b else (a, b) for a, b in zip(first, second, strict=True)]
+
+    def rank(self, x):
+        return len(self.sizes(x))
+
+    def axis(self, x):
+        need(self.rank(x))
+        return self.integer(2 * self.rank(x)) - self.rank(x)
+
+    def op(self, op_type, *inputs, **attributes):
+        name = str(next(self.numbers))
+        self.nodes.append(helper.make_node(op_type, inputs, [name], **attributes))
+        return name
+
+    def constant(self, array):
+        if self.in_function or self.chance():
+            return self.op("Constant", value=numpy_helper.from_array(array))
+        self.weights.append(numpy_helper.from_array(array, str(next(self.numbers))))
+        return self.weights[-1].name
+
+    def ints(self, values):
+        return self.constant(np.array(values, np.int64))
+
+    def floats(self, values):
+        return self.constant(np.array(values, np.float32))
+
+    def weight(self, *shape):
+        return self.constant(signed(*shape, seed=self.integer(2)) / 2)
+
+    def to_float(self, x):
+        return self.op("Cast", x, to=TensorProto.FLOAT)
+
+    def with_axes(self, op_type, x, axes, **attributes):
+        if self.opset >= 13:
+            return self.op(op_type, x, self.ints(axes), **attributes)
+        return self.op(op_type, x, axes=axes, **attributes)
+
+    def reduced(self, x, axes, keepdims):
+        # onnxruntime does not reduce an empty tensor over a negative axis.
+        return self.with_axes("ReduceSum", x, [a % self.rank(x) for a in axes], keepdims=keepdims)
+
+    def size_of(self, x, axis):
+        """One size as a vector of one element, measured on any tensor of that shape."""
+        axis, source, way = axis % self.rank(x), self.tensor_like(x), self.integer(5)
+        if way == 0 and self.opset >= 15:
+            return self.op("Shape", source, start=axis, end=axis + 1)
+        shape = self.op("Shape", source)
+        if way == 1:
+            return self.op("Slice", shape, self.ints([axis]), self.ints([axis + 1]))
+        if way == 2:
+            narrow = self.op(
+                "Gather", self.op("Cast", shape, to=TensorProto.INT32), self.ints([axis])
+            )
+            return self.op("Cast", narrow, to=TensorProto.INT64)
+        return self.with_axes("Unsqueeze", self.op("Gather", shape, self.ints(axis)), [0])
+
+    def grow(self, steps):
+        for _ in range(steps):
+            counts = len(self.nodes), len(self.weights), len(self.functions)
+            try:
+                result = self.pick(STEPS)(self, self.tensor())
+                arrays = self.values(result)
+                need(all(0 < array.size <= MOST_ELEMENTS and array.ndim < 6 for array in arrays))
+                need(arrays[0].ndim == arrays[1].ndim)
+                need(all(np.abs(array).max() < 100 for array in arrays))
+                self.tensors.append(result)
+            except Unfit:
+                del self.nodes[counts[0] :], self.weights[counts[1] :], self.functions[counts[2] :]
+
+    def _inner(self, steps, **changes):
+        inner = copy.copy(self)
+        inner.nodes, inner.weights, inner.depth = [], [], self.depth + 1
+        inner.tensors, inner.probes = list(self.tensors), dict(self.probes)
+        vars(inner).update(changes)
+        inner.grow(steps)
+        return inner
+
+    def _result_like(self, x):
+        """A tensor of x's shape that depends on what this body has computed."""
+        summary = self.op("Tanh", self.op("ReduceSum", self.tensors[-1], keepdims=0))
+        return self.op("Add", self.tensor_like(x), self.op("Mul", summary, self.floats(0.1)))
+
+    def branch(self, condition, x):
+        self.values(x)
+        bodies = {}
+        for side in ("then_branch", "else_branch"):
+            inner = self._inner(2)
+            results = [inner.op("Identity", inner.tensor_like(x)), inner._result_like(x)]
+            declared = list(map(_declared, results))
+            bodies[side] = helper.make_graph(inner.nodes, side, [], declared, inner.weights)
+        outputs = [str(next(self.numbers)) for _ in range(2)]
+        self.nodes.append(helper.make_node("If", [condition], outputs, **bodies))
+        return self.pick(outputs) if self.chance() else self.op("Add", *outputs)
+
+    def loop(self, count, x):
+        index, going, state, last, stacked = (str(next(self.numbers)) for _ in range(5))
+        probes = {**self.probes, state: self.values(x)}
+        inner = self._inner(2, tensors=[*self.tensors, state], probes=probes)
+        result = inner._result_like(state)
+        if self.chance(0.3):  # a state that grows with each iteration
+            result = inner.op("Concat", state, result, axis=self.axis(x))
+        row = inner.op("ReduceSum", state, keepdims=0)
+        flags = [_declared(n, TensorProto.BOOL, []) for n in (going, inner.op("Identity", going))]
+        inputs = [_declared(index, TensorProto.INT64, []), flags[0], _declared(state)]
+        outputs = [flags[1], _declared(result), _declared(row)]
+        body = helper.make_graph(inner.nodes, "body", inputs, outputs, inner.weights)
+        operands = [count, self.constant(np.array(True)), x]
+        self.nodes.append(helper.make_node("Loop", operands, [last, stacked], body=body))
+        return last
+
+    def call(self, x):
+        formal, name = str(next(self.numbers)), f"f{next(self.numbers)}"
+        probes = {formal: self.values(x)}
+        inner = self._inner(3, tensors=[formal], probes=probes, in_function=True)
+        result = inner.op("Identity", inner.tensors[-1])
+        function = helper.make_function(
+            "local", name, [formal], [result], inner.nodes, self.opsets()
+        )
+        self.functions.append(function)
+        first = self.op(name, x, domain="local")
+        if self.chance():
+            return first
+        alike = [t for t in self.tensors if self.rank(t) == self.rank(x)]
+        if any(node.op_type in ("If", "Loop") for node in inner.nodes):
+            # onnxruntime refuses to load a body that does not fit, even one that never runs.
+            alike = [self.tensor_like(x)]
+        second = self.op(name, self.pick(alike), domain="local")
+        return self.op("Add", first, self.op("Tanh", self.op("ReduceSum", second, keepdims=0)))
+
+    def opsets(self):
+        return [helper.make_opsetid("", self.opset), helper.make_opsetid("local", 1)]
+
+    def _model(self, nodes, inputs, outputs):
+        graph = helper.make_graph(nodes, "random", inputs, outputs, self.weights)
+        return helper.make_model(
+            graph, opset_imports=self.opsets(), functions=self.functions, ir_version=10
+        )
+
+    def values(self, x):
+        """The tensor at each probe, from a run of the nodes added since the last known tensor."""
+        if x not in self.probes:
+            known = {name: self.probes[name] for name in self.tensors}
+            made = [i for i, node in enumerate(self.nodes) if known.keys() & set(node.output)]
+            nodes = self.nodes[made[-1] + 1 :] if made else self.nodes
+            try:
+                session = ort_session(
+                    self._model(nodes, list(map(_declared, known)), [_declared(x)])
+                )
+                runs = [{name: pair[i] for name, pair in known.items()} for i in range(2)]
+                self.probes[x] = [session.run(None, inputs)[0] for inputs in runs]
+            except Exception as error:  # onnxruntime's errors share no base class
+                raise Unfit from error
+        need(self.probes[x][0].ndim == self.probes[x][1].ndim)
+        return self.probes[x]
+
+    def finish(self):
+        results = self.tensors[len(INPUTS) :] or [self.op("Neg", "x")]
+        chosen = dict.fromkeys([*results[-2:], *(r for r in results if self.chance(0.3))])
+        inputs = [_declared(name, shape=shape) for name, shape in INPUTS.items()]
+        outputs = [_declared(name, shape=[None] * self.rank(name)) for name in chosen]
+        return self._model(self.nodes, inputs, outputs)
+
+
+def random_model(seed):
+    builder = Builder(seed)
+    builder.grow(4 + builder.integer(10))
+    return builder.finish()
+
+
+def random_pipeline(seed):
+    """`default`, in its own or another order, or some of its passes once each."""
+    draw = random.Random(seed)
+    order = draw.sample(DEFAULT_PASSES, len(DEFAULT_PASSES))
+    some = draw.choices([*DEFAULT_PASSES, "inline-functions", "fuse-activation"], k=14)
+    reordered = f"default{{order={','.join(order)}}}"
+    return draw.choice(["default", "default{may-be-empty=n,m,k}", reordered, ",".join(some)])
+
+
+def check_seed(seed):
+    """Optimise one random graph, compare it at every size that it accepts, and return the run."""
+    before, pipeline = random_model(seed), Pipeline.parse(random_pipeline(seed))
+    run = run_pipeline(Stage(from_proto(before)), pipeline, keep_stages=False)
+    assert [row.error for row in run.rows if row.error] == []
+    assert run.settled
+    after = to_bytes(run.final.model)
+    onnx.checker.check_model(after)
+    original, optimised = ort_session(before), ort_session(after)
+    for sizes in SIZES:
+        if any(sizes[symbol] == 0 for symbol in run.assumes_nonempty):
+            continue
+        try:
+            expected = original.run(None, feeds(sizes))
+        except Exception:  # not a valid input of this graph
+            continue
+        for got, want in zip(optimised.run(None, feeds(sizes)), expected, strict=True):
+            np.testing.assert_allclose(got, want, 1e-3, 1e-3, err_msg=str(sizes), strict=True)
+    return run
