@@ -1,13 +1,10 @@
 """Checking passes and pipelines, and finding the first rewrite at fault."""
 
 import bisect
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-
-import onnx_ir as ir
 
 from ..cache import Cache
 from ..errors import InputError, ModelError
@@ -16,7 +13,7 @@ from ..inputs.generate import digest
 from ..passes import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..runtime import Hook
 from .coverage import unseen_nodes, unseen_rewrites
-from .interfaces import input_types, interface_change, showing_borders
+from .interfaces import empty_symbols, input_types, interface_change, showing_borders
 from .outputs import worst_of_each
 from .pair import Comparer, Comparison
 from .runs import CannotCheckError, Runs
@@ -50,12 +47,17 @@ class Checker:
         self._original = original
         self._examples = None if inputs is None else bind_inputs(original.model, inputs)
         self._runs = Runs(cache or Cache(), on_node)
-        self._comparer = Comparer(self._runs, _valid(tolerance))
+        self._comparer = Comparer(self._runs, tolerance)
         self._settings = (original.key, digest(self._examples), tolerance)
         self._sets: dict[object, list[InputSet]] = {}
 
     def check_row(self, row: PassRow) -> Check:
-        """One pass, with each of its rounds compared against the stage just before."""
+        """One pass, with each of its rounds compared against the stage just before.
+
+        The row must be of a run that kept its stages.
+        """
+        if any(step.before.model is step.after.model for step in row.changed_steps):
+            raise ValueError("A single pass can be checked only in a run that kept its stages.")
         checks = self._check_spans([[step] for step in row.changed_steps])
         if row.error is not None:
             checks.insert(0, Check("not checked", row.error))
@@ -111,7 +113,7 @@ class Checker:
             source = after if [name for name, *_ in old] == [name for name, *_ in new] else before
             cases = self._cases(source, span)
             before = showing_borders(before, after.model)
-        elif change := interface_change(before.model, after.model, ordered=True):
+        elif change := interface_change(before.model, after.model, strict=_is_exact(span)):
             return Comparison(failure=change)
         else:
             cases = self._cases(source, span)
@@ -133,7 +135,8 @@ class Checker:
         return [
             case
             for case in cases
-            if case.purpose == "given" or all(case.sizes.get(name) != 0 for name in nonempty)
+            if case.purpose == "given"
+            or nonempty.isdisjoint(empty_symbols(stage.model, case.inputs))
         ]
 
     def _sets_for(self, stage: Stage) -> list[InputSet]:
@@ -178,63 +181,6 @@ class Checker:
         step = span[position]
         counts = range(1, len(step.report.rewrites))
         return position, bisect.bisect_left(counts, True, key=lambda count: differs(step, count))
-
-
-def compare_models(
-    first: ir.Model | Stage,
-    second: ir.Model | Stage,
-    *,
-    inputs: Mapping[str, Any] | None = None,
-    tolerance: float | None = None,
-    cache: Cache | None = None,
-    on_node: Hook | None = None,
-) -> Check:
-    """Whether two models with the same inputs and outputs, by name, compute the same.
-
-    Where one takes fewer sizes than the other, they are compared on those. The keywords are those
-    of `Checker`.
-    """
-    before, after = (each if isinstance(each, Stage) else Stage(each) for each in (first, second))
-    runs = Runs(cache or Cache(), on_node)
-    comparer = Comparer(runs, _valid(tolerance))
-    if change := interface_change(before.model, after.model, ordered=False):
-        return Check("not checked", f"The second model has another interface. {change}")
-    try:
-        cases = _shared_cases(runs, before, after, inputs)
-        comparison = comparer.compare(before, after, cases)
-    except CannotCheckError as reason:
-        return Check("not checked", str(reason))
-    unchecked = None
-    if comparison.failure is None:
-        for stage, traces in ((after, comparison.later_traces), (before, comparison.traces)):
-            for node, cause in list(unseen_nodes(stage.model, traces).items())[:1]:
-                unchecked = f"The node '{node}' was not checked: {cause}."
-    return comparison.conclusion(True, unchecked)
-
-
-def _shared_cases(
-    runs: Runs, before: Stage, after: Stage, inputs: Mapping[str, Any] | None
-) -> list[InputSet]:
-    """The sets of both models, since each has its own branches, that fit both declarations."""
-
-    def fits_both(case: InputSet) -> bool:
-        with suppress(InputError):
-            return all(bind_inputs(s.model, case.inputs) is not None for s in (before, after))
-        return False
-
-    cases = runs.sets(before, inputs)
-    with suppress(CannotCheckError):  # the comparison finds out whose fault that is
-        cases = cases + runs.sets(after, inputs)
-    shared = {case.key: case for case in cases if fits_both(case)}
-    if not shared:
-        raise CannotCheckError("No inputs were found that fit the types of both models.")
-    return list(shared.values())
-
-
-def _valid(tolerance: float | None) -> float | None:
-    if tolerance is not None and not 0 <= tolerance < math.inf:
-        raise InputError(f"The tolerance must be a number, 0 or more, not {tolerance}.")
-    return tolerance
 
 
 def _is_exact(span: Span) -> bool:

@@ -69,7 +69,7 @@ def _sources(
         found[str(node.name)] = None
         pending += node.inputs
         for _, body in subgraphs_of(node):
-            pending += body.outputs
+            pending.extend(body.outputs)
         if (function := model.functions.get(node.op_identifier())) is not None:
-            pending += function.outputs
+            pending.extend(function.outputs)
     return found

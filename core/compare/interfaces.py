@@ -1,5 +1,8 @@
 """Comparing what two models take and give."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import onnx_ir as ir
 
 from ..model import required_inputs
@@ -16,15 +19,29 @@ def input_types(model: ir.Model) -> InputTypes:
     return tuple((str(v.name), str(v.type), str(v.shape)) for v in required_inputs(model))
 
 
-def interface_change(before: ir.Model, after: ir.Model, ordered: bool) -> str | None:
-    """A sentence on how the names of the inputs or outputs differ, if they do."""
+def empty_symbols(model: ir.Model, inputs: Mapping[str, Any]) -> set[str]:
+    """The symbols that are 0 in these inputs, under each name that a rewrite may use."""
+    names = set()
+    for declared in model.graph.inputs:
+        sizes = getattr(inputs.get(str(declared.name)), "shape", ())
+        for axis, (dim, size) in enumerate(zip(declared.shape or (), sizes, strict=False)):
+            if size == 0:
+                names |= {str(dim), f"{declared.name}[{axis}]"}
+    return names
+
+
+def interface_change(before: ir.Model, after: ir.Model, strict: bool) -> str | None:
+    """A sentence on how the names of the inputs or outputs differ, if they do.
+
+    With `strict`, their order counts, and so do the weights that are listed as inputs.
+    """
     sides = {
-        "inputs": (required_inputs(before), required_inputs(after)),
-        "outputs": (before.graph.outputs, after.graph.outputs),
+        "inputs": [m.graph.inputs if strict else required_inputs(m) for m in (before, after)],
+        "outputs": [m.graph.outputs for m in (before, after)],
     }
     for side, both in sides.items():
         old, new = ([f"'{value.name}'" for value in values] for values in both)
-        if old != new if ordered else set(old) != set(new):
+        if old != new if strict else set(old) != set(new):
             return f"The {side} are {listing(new) or 'none'}, not {listing(old) or 'none'}."
     return None
 

@@ -1,8 +1,10 @@
 """Comparing two stages on the same input sets."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ..errors import InputError
 from ..inputs import InputSet, describe_inputs
 from ..inputs.trace import Trace
 from ..model import required_inputs
@@ -51,6 +53,10 @@ class Comparison:
 class Comparer:
     runs: Runs
     tolerance: float | None
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise InputError(f"The tolerance must be a number, 0 or more, not {self.tolerance}.")
 
     def compare(
         self, before: Stage, after: Stage, cases: Sequence[InputSet], exact: bool = True

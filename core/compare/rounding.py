@@ -11,7 +11,6 @@ inputs that it had before. The difference is put down to rounding only if
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +37,7 @@ _MOST_NAMESAKES = 4  # subgraphs and functions may reuse a name
 _ROUNDING_STEPS = 4  # how far, in last bits, a region's result may move without being drift
 _REGION_SHARE = 0.1  # of the tolerance: the most that one region may be off
 _SENSITIVITY_MARGIN = 4
+_DISTURBANCES = 3  # one may happen to cancel out
 
 _Place = tuple[str, int]  # a node's id, and one of its outputs
 
@@ -63,26 +63,30 @@ def excuse_as_rounding(
             expected.outputs, {} if isinstance(result, str) else result.outputs, tolerance
         )
 
-    everywhere = _Replacer(record, twins, tolerance, _REGION_SHARE)
+    everywhere = _Replacer(record, twins, tolerance, is_one_region=True)
     alone = differences(after, everywhere)
     if not all(entry.matches for entry in alone) or everywhere.drift > 1:
         return None
 
     def at_steps(places: dict[_Place, list[_Place]]) -> _Replacer:
         before_steps = {p: t for p, t in places.items() if not record.step_inputs.isdisjoint(t)}
-        return _Replacer(record, before_steps, tolerance, 1)
+        return _Replacer(record, before_steps, tolerance, is_one_region=False)
 
     unflipped = differences(after, at_steps(twins))
     if all(entry.matches for entry in unflipped):
         return Excuse("rounding flips a step", unflipped)
-    own_steps = at_steps({place: [place] for place in record.step_inputs})
-    disturbed = differences(before, _disturbing(own_steps))
-    if all(
-        seen.matches or (not own.matches and seen.relative <= _SENSITIVITY_MARGIN * own.relative)
-        for seen, own in zip(unflipped, disturbed, strict=True)
-    ):
-        return Excuse("the model magnifies rounding", alone)
+    unexplained = [entry for entry in unflipped if not entry.matches]
+    for seed in range(_DISTURBANCES):
+        own_steps = at_steps({place: [place] for place in record.step_inputs})
+        moved = {entry.name: entry for entry in differences(before, _disturbing(seed, own_steps))}
+        unexplained = [entry for entry in unexplained if not _as_far(moved[entry.name], entry)]
+        if not unexplained:
+            return Excuse("the model magnifies rounding", alone)
     return None
+
+
+def _as_far(disturbed: Difference, seen: Difference) -> bool:
+    return disturbed.absolute > 0 and seen.absolute <= _SENSITIVITY_MARGIN * disturbed.absolute
 
 
 def _place(value: ir.Value | None) -> _Place | None:
@@ -150,17 +154,21 @@ def _is_step(event: NodeRun) -> bool:
 
 
 class _Replacer:
-    """A hook that replaces a tensor by its earlier twin, if the two are close enough."""
+    """A hook that replaces a tensor by its earlier twin, if the two are close enough.
+
+    With `is_one_region`, each error has arisen since the last replacement, so it must be smaller.
+    """
 
     def __init__(
         self,
         record: _Record,
         twins: dict[_Place, list[_Place]],
         tolerance: float | None,
-        share: float,
+        is_one_region: bool,
     ) -> None:
         self.drift = 0.0  # the errors beyond rounding that were taken out, in tolerances
-        self._record, self._twins, self._tolerance, self._share = record, twins, tolerance, share
+        self._record, self._twins, self._tolerance = record, twins, tolerance
+        self._is_one_region = is_one_region
         self._turns: Counter[str] = Counter()
 
     def __call__(self, event: NodeRun) -> None:
@@ -169,11 +177,11 @@ class _Replacer:
         for index, value in enumerate(event.outputs):
             for place in self._twins.get((name, index), ()) if _is_float_tensor(value) else ():
                 twin = self._record.tensors.get((place, self._turns[name]))
-                if twin is not None and self._accepts(twin, value):
+                if twin is not None and self._accepts(twin, value, event.inputs):
                     event.outputs[index] = twin
                     break
 
-    def _accepts(self, twin: Array, value: Array) -> bool:
+    def _accepts(self, twin: Array, value: Array, operands: list[Any]) -> bool:
         if (twin.dtype, twin.shape) != (value.dtype, value.shape):
             return False
         changed = (twin != value) & ~(np.isnan(twin) & np.isnan(value))
@@ -181,23 +189,32 @@ class _Replacer:
             return True
         old, new = twin[changed].astype(np.float64), value[changed].astype(np.float64)
         # Measured on the changed values alone, as a huge masking value would hide any error.
-        error = np.abs(old - new).max() / np.maximum(np.abs(old), np.abs(new)).max()
+        gap = np.abs(old - new).max()
+        error = gap / np.maximum(np.abs(old), np.abs(new)).max()
         tolerance = default_tolerance(twin) if self._tolerance is None else self._tolerance
         rounding = _ROUNDING_STEPS * rounding_step(twin)
-        if not error <= min(tolerance, max(rounding, self._share * tolerance)):
-            return False
-        self.drift += max(error - rounding, 0) / tolerance
-        return True
+        if not self._is_one_region:
+            return bool(error <= tolerance)
+        if error <= min(tolerance, max(rounding, _REGION_SHARE * tolerance)):
+            self.drift += max(error - rounding, 0) / tolerance
+            return True
+        # Where large operands cancel, their last bits are all that is left.
+        return bool(gap <= min(rounding, tolerance) * _largest(operands))
 
 
-def _disturbing(then: Hook) -> Callable[[NodeRun], None]:
+def _largest(values: list[Any]) -> float:
+    tensors = filter(_is_float_tensor, values)
+    return max((float(np.abs(t[np.isfinite(t)]).max(initial=0)) for t in tensors), default=0)
+
+
+def _disturbing(seed: int, then: Hook) -> Hook:
     """A hook that moves each computed float by about its last bit."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
 
     def disturb(event: NodeRun) -> None:
         for index, value in enumerate(event.outputs):
             if _is_float_tensor(value) and event.node.op_type in _ROUNDING_OPERATORS:
-                noise = rng.uniform(-1, 1, value.shape) * rounding_step(value)
+                noise = rng.choice([-1, 1], value.shape) * rounding_step(value)
                 event.outputs[index] = np.asarray(value * (1 + noise)).astype(value.dtype)
         then(event)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import onnx_ir as ir
@@ -14,14 +14,12 @@ import onnx_ir as ir
 from ..errors import LimitError, RunError
 from ..limits import current_limits
 from ..runtime import Hook, NodeError, Plan
+from ..shapes import Bounds
 from ..text import format_shape, listing, plural
 from .recipes import Fills, Maker, Recipe
 from .sizes import Ladder, Sizes
 from .trace import Trace, held_bytes, run_traced
 from .values import Style
-
-if TYPE_CHECKING:
-    from ..shapes import Bounds
 
 # "usual" inputs stand for real ones. "edge" ones are valid but extreme, and "empty" ones have a
 # size of 0.
@@ -57,7 +55,7 @@ def generate_inputs(
     *,
     seed: int = 0,
     sizes: Mapping[str, int] | None = None,
-    bounds: "Bounds | None" = None,
+    bounds: Bounds | None = None,
     given: Mapping[str, Any] | None = None,
     on_node: Hook | None = None,
 ) -> dict[str, Any]:
@@ -80,14 +78,14 @@ def start_search(
     model: ir.Model,
     seed: int,
     sizes: Mapping[str, int],
-    bounds: "Bounds | None",
+    bounds: Bounds | None,
     given: Mapping[str, Any],
     on_node: Hook | None,
 ) -> tuple["Search", InputSet]:
     """A search that has found its first inputs, and those."""
     plan, failures = Plan(model), _Failures()
-    for maker in _makers(model, seed, given):
-        search = Search(model, maker, plan, maker.pinned_sizes(sizes), bounds, on_node, failures)
+    for maker in _makers(model, seed, given, bounds or Bounds()):
+        search = Search(model, maker, plan, maker.pinned_sizes(sizes), on_node, failures)
         switches = maker.switches()
         settings = itertools.islice(itertools.product(*switches.values()), _SWITCH_SETTINGS_TRIED)
         for values in settings:
@@ -97,9 +95,11 @@ def start_search(
     raise failures.error()
 
 
-def _makers(model: ir.Model, seed: int, given: Mapping[str, Any]) -> Iterator[Maker]:
+def _makers(
+    model: ir.Model, seed: int, given: Mapping[str, Any], bounds: Bounds
+) -> Iterator[Maker]:
     """One, unless an input has no known rank: then one for each guess at that."""
-    maker = Maker(model, seed, given)
+    maker = Maker(model, seed, given, bounds)
     shapeless = {value.name for value in maker.inputs if maker.axes(value) is None}
     if not shapeless:
         yield maker
@@ -109,7 +109,7 @@ def _makers(model: ir.Model, seed: int, given: Mapping[str, Any]) -> Iterator[Ma
         for value in guess.graph.inputs:
             if value.name in shapeless:
                 value.shape = ir.Shape([None] * rank)
-        yield Maker(guess, seed, given)
+        yield Maker(guess, seed, given, bounds)
 
 
 class _Failures:
@@ -150,13 +150,12 @@ class Search:
         maker: Maker,
         plan: Plan,
         pinned: Sizes,
-        bounds: "Bounds | None",
         on_node: Hook | None,
         failures: _Failures,
     ) -> None:
         self.maker, self.pinned = maker, pinned
         axes = [maker.axes(value) or () for value in maker.inputs]
-        self.ladder = Ladder(model, maker.shapes, axes, _caps(maker, bounds))
+        self.ladder = Ladder(model, maker.shapes, axes, maker.caps)
         self.recipe = Recipe({})  # the last one that ran
         self._plan, self._on_node, self._failures = plan, on_node, failures
 
@@ -166,9 +165,11 @@ class Search:
         """The first usual inputs up the ladder that run, out of at most `most` sizes."""
         avoided = list(avoid)
         candidates = (s for s in self.ladder.climb(self.pinned, variant) if s not in avoided)
-        # Floats seldom make a run fail. Integers do, where their role was not found.
+        # Where there are other sizes to try, floats are seldom why a run fails.
         has_integers = any(value.dtype and value.dtype.is_integer() for value in self.maker.inputs)
-        styles = (Style.USUAL, Style.ONES, Style.ZEROS) if has_integers else (Style.USUAL,)
+        styles = [Style.USUAL]
+        if has_integers or not self.ladder.symbols:
+            styles += [Style.ONES, Style.ZEROS]
         for count, sizes in enumerate(itertools.islice(candidates, most)):
             if count and self.maker.elements(sizes) > _MOST_ELEMENTS:
                 continue
@@ -204,10 +205,6 @@ class Search:
             return found
         positive = self.attempt(replace(self.recipe, style=Style.POSITIVE))
         return positive if positive is not None and positive.trace.is_finite else found
-
-
-def _caps(maker: Maker, bounds: "Bounds | None") -> Sizes:
-    return {}
 
 
 def describe_inputs(inputs: Mapping[str, Any]) -> str:

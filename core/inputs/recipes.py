@@ -11,9 +11,8 @@ import onnx_ir as ir
 
 from ..errors import InputError, suggestion
 from ..model import required_inputs
-from ..shapes import infer_shapes
-from ..shapes.expr import Expr
-from ..shapes.info import TensorInfo
+from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
+from ..shapes.bounds import dimension_named
 from ..text import listing
 from .bind import as_input, find_input
 from .formats import Budget
@@ -38,8 +37,12 @@ class Recipe:
 class Maker:
     """What is known of one model's inputs, and the values that follow from a recipe."""
 
-    def __init__(self, model: ir.Model, seed: int, given: Mapping[str, Any]) -> None:
-        self.shapes = infer_shapes(model)
+    def __init__(
+        self, model: ir.Model, seed: int, given: Mapping[str, Any], bounds: Bounds
+    ) -> None:
+        self.shapes = infer_shapes(model, bounds.hints)
+        maxima = bound_shapes(model, self.shapes, bounds).symbols if bounds else {}
+        self.caps = {name: bound.max for name, bound in maxima.items() if bound.max is not None}
         self.given = {name: as_input(find_input(model, name), v) for name, v in given.items()}
         self.inputs = [value for value in required_inputs(model) if value.name not in given]
         self._model, self._seed = model, seed
@@ -47,7 +50,7 @@ class Maker:
 
     def axes(self, declared: ir.Value) -> tuple[Expr, ...] | None:
         """The sizes of an input, or of the tensors in it."""
-        info: TensorInfo = self.shapes[declared]
+        info = self.shapes[declared]
         while info.contents is not None:
             info = info.contents.item
         return info.sizes
@@ -131,17 +134,12 @@ class Maker:
 
     def _meaning(self, name: str) -> Expr:
         """The size that a symbol, or an `input[axis]`, stands for."""
-        known = dict(self.shapes.solved)
-        for declared in self._model.graph.inputs:
-            for axis, size in enumerate(self.axes(declared) or ()):
-                known[f"{declared.name}[{axis}]"] = size
-                if symbol := size.as_symbol():
-                    known[symbol] = size
-        if name not in known:
+        size = dimension_named(name, self.shapes)
+        if size is None or not size.symbols <= set(self.shapes.input_symbols):
             symbols = listing([f"'{symbol}'" for symbol in self.shapes.input_symbols], 12)
             hint = suggestion(name, self.shapes.input_symbols)
             raise InputError(f"The model has no size '{name}'.{hint} It has {symbols or 'none'}.")
-        return known[name]
+        return size
 
 
 def _dtype(declared: ir.Value) -> ir.DataType:

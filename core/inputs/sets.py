@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -11,6 +11,7 @@ import onnx_ir as ir
 from ..errors import LimitError, RunError
 from ..model.tensors import tensor_bytes
 from ..runtime import Hook, Plan
+from ..shapes import Bounds
 from .bind import bind_inputs
 from .branches import Branches
 from .generate import InputSet, Search, start_search
@@ -18,9 +19,6 @@ from .recipes import Fills, Maker, Recipe
 from .sizes import Sizes
 from .trace import run_traced
 from .values import Style
-
-if TYPE_CHECKING:
-    from ..shapes import Bounds
 
 _SIZES_TRIED = 12  # for each set after the first
 _MOST_SWITCH_SETTINGS = 8
@@ -36,7 +34,7 @@ def input_sets(
     model: ir.Model,
     *,
     seed: int = 0,
-    bounds: "Bounds | None" = None,
+    bounds: Bounds | None = None,
     examples: Mapping[str, Any] | None = None,
     on_node: Hook | None = None,
 ) -> list[InputSet]:
@@ -58,7 +56,7 @@ def input_sets(
 def _example_set(model: ir.Model, examples: Mapping[str, Any], on_node: Hook | None) -> InputSet:
     inputs = bind_inputs(model, examples)
     trace = run_traced(Plan(model), inputs, 1, on_node)
-    return InputSet(inputs, Maker(model, 0, inputs).pinned_sizes({}), "given", 1, trace)
+    return InputSet(inputs, Maker(model, 0, inputs, Bounds()).pinned_sizes({}), "given", 1, trace)
 
 
 class _Collector:

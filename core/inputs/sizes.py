@@ -7,9 +7,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from ..model import all_nodes
-from ..shapes import Shapes
-from ..shapes.expr import Expr
-from ..shapes.findings import Constraint
+from ..shapes import Constraint, Expr, Shapes, const, symbol
 
 Sizes = dict[str, int]
 
@@ -89,25 +87,28 @@ class Ladder:
     def climb(self, pinned: Sizes, variant: int = 0) -> Iterator[Sizes]:
         """Variant 0 has a batch of 2. Variant 1 has a batch of 1, and other lengths."""
         seen: list[Sizes] = []
-        for caps in (self._caps, {}) if self._caps else ({},):
-            for rung in self._rungs:
-                for wishes in self._wishes(rung, variant):
-                    capped = {n: min(size, caps.get(n, size)) for n, size in wishes.items()}
-                    for sizes in self.fit(capped, pinned):
-                        if sizes not in seen:
-                            seen.append(sizes)
-                            yield sizes
+        limits = [self._caps, {}] if self._caps else [{}]  # within the caps, and then past them
+        for caps, rung in itertools.product(limits, self._rungs):
+            for wishes in self._wishes(rung, variant):
+                for sizes in self.fit(wishes, pinned, caps):
+                    if sizes not in seen:
+                        seen.append(sizes)
+                        yield sizes
 
-    def fit(self, wishes: Sizes, pinned: Sizes) -> Iterator[Sizes]:
-        """Sizes that suit every branch, then sizes that suit the main graph."""
-        main = [c for c in self._constraints if c.branch is None]
-        groups = (self._constraints, main) if len(main) < len(self._constraints) else (main,)
+    def fit(self, wishes: Sizes, pinned: Sizes, caps: Sizes | None = None) -> Iterator[Sizes]:
+        """Sizes that suit every branch, then sizes that suit the main graph. Never none."""
+        caps = self._caps if caps is None else caps
+        wishes = {name: min(size, caps.get(name, size)) for name, size in wishes.items()}
+        every = [Constraint("at_most", symbol(n), const(cap), "") for n, cap in caps.items()]
+        every += self._constraints
+        main = [c for c in every if c.branch is None]
+        groups = (every, main) if len(main) < len(every) else (main,)
         fitted = None
         for constraints in groups:
             if (fitted := fit_sizes(wishes, pinned, constraints)) is not None:
                 yield fitted
         if fitted is None:
-            firm = [c for c in main if c.is_firm]
+            firm = [c for c in self._constraints if c.is_firm]
             yield fit_sizes(wishes, pinned, firm) or wishes | pinned
 
     def _wishes(self, rung: int, variant: int) -> Iterator[Sizes]:
@@ -122,6 +123,9 @@ class Ladder:
         length = rung + step * variant
         yield unlike
         yield {name: batch if name in self._leading else size for name, size in unlike.items()}
+        if len(lengths) == 3:  # as when a mask covers both the cached tokens and the new ones
+            total = sum(unlike[name] for name in lengths)
+            yield from (unlike | {name: total - unlike[name]} for name in lengths)
         yield {name: batch if name in self._batches else length for name in self.symbols}
         yield {name: 1 if name in self._leading else length for name in self.symbols}
         if rung <= _ROOMY:

@@ -52,8 +52,10 @@ def run_traced(plan: Plan, inputs: Mapping[str, Any], seed: int, *hooks: Hook | 
         ran.add(str(node.name))
         if node.op_type in RANDOM_OPERATORS and _draws(event):
             draws.append((node.op_type, str(node.name)))
-        if event.outputs and node.op_type not in ("Constant", "Identity"):
-            work += getattr(event.outputs[0], "nbytes", 0)
+        for value in event.outputs:
+            # What is read-only is a view of a weight or an input, and cost nothing.
+            if isinstance(value, np.ndarray) and value.flags.writeable:
+                work += value.nbytes
         for hook in others:
             hook(event)
 

@@ -13,9 +13,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import all_nodes, constant_array, subgraphs_of
-from ..shapes import Shapes
+from ..shapes import Expr, Shapes, const
 from ..shapes.algebra import minimum
-from ..shapes.expr import Expr, const
 
 
 class Role(Enum):
@@ -66,7 +65,7 @@ _FIXED_USES: dict[Use, str] = {
     _POSITIVE: "Log.0 Sqrt.0 Reciprocal.0 Div.1 Mod.1 Pow.1 BatchNormalization.4 "
     "QuantizeLinear.1 DequantizeLinear.1",
     _COUNT: "ConstantOfShape.0 Tile.1 Pad.1 Loop.0 Range.1 OneHot.1 Resize.3 NonMaxSuppression.2",
-    _ONE: "Expand.1 Range.0 Range.2 Slice.4 Resize.2",
+    _ONE: "Expand.1 Range.0 Range.2 Slice.4 Resize.2 Upsample.1",
     _PROBABILITY: "Bernoulli.0 Dropout.1 NonMaxSuppression.3",
     Use(Role.BETWEEN, low=-0.9, high=0.9): "Acos.0 Asin.0 Atanh.0",
     Use(Role.BETWEEN, low=1, high=4): "Acosh.0",

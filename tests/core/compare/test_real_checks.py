@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import models
+from support import real_model
+from support.faulty import Scale, check
+
+pytestmark = pytest.mark.real_models
+
+
+@pytest.mark.parametrize("name", models.SOURCES)
+def test_default_matches(name):
+    result = check(real_model(name), "default")
+    assert result.verdict == "match", result.reason
+
+
+def test_a_last_bit_in_a_quantized_model_matches_and_a_real_error_does_not():
+    model = real_model("minilm_int8")
+    flipped = check(model, Scale(op="Softmax", factor=np.nextafter(np.float32(1), 2).item()))
+    assert flipped.verdict == "match"
+    assert "rounding flips a step" in flipped.reason
+    wrong = check(model, Scale(op="Softmax", factor=1.002))
+    assert (wrong.verdict, wrong.fault.index) == ("differs", 0)
+
+
+def test_a_wrong_rewrite_in_either_branch_of_silero_is_found():
+    model = real_model("silero_vad")
+    outputs = [n.outputs[0].name for n in model.graph.all_nodes() if n.op_type == "Sqrt"]
+    assert len(outputs) == 2
+    for output in outputs:
+        assert check(model, Scale(op="Sqrt", only=(output,))).verdict == "differs"
