@@ -53,8 +53,9 @@ class Matching:
             self._swapped_sources,
             partial(self._readers, keys=(*_EXACT_KEYS, *_LOOSE_KEYS), break_ties=True),
             self._swapped_dead_ends,
-            partial(self._across_gap, neighbours=_readers_of),
-            partial(self._across_gap, neighbours=_sources_of),
+            partial(self._across_gap, neighbours=_readers_of, key=_landmark),
+            partial(self._across_gap, neighbours=_sources_of, key=_landmark),
+            partial(self._across_gap, neighbours=_readers_of, key=lambda s: s.operator),
         ]
         self._pairs: list[Pair] = []
         self._visited = [0] * len(self._means)  # how many of the pairs each means has begun on
@@ -182,17 +183,21 @@ class Matching:
         )
 
     def _across_gap(
-        self, old: Item, new: Item, neighbours: Callable[[Item], list[Item]]
+        self, old: Item, new: Item, neighbours: Callable[[Item], list[Item]], key: Key
     ) -> Iterator[Pair]:
         """Look past what was removed or added, such as the BatchNormalization before a Relu."""
-        olds, news = self._nearby(old, neighbours), self._nearby(new, neighbours)
-
-        def doubt(pair: Pair) -> tuple[int, int]:
-            differences = sum(not self._same(*pair, key) for key in _LOOSE_KEYS)
-            return olds[pair[0]] + news[pair[1]], differences
-
-        pairs = [(x, y) for x in olds for y in news if self._same(x, y, lambda s: s.operator)]
-        yield from sorted(pairs, key=doubt)
+        # Each pair closes a part of the gap, so look again rather than take the second best.
+        while olds := self._nearby(old, neighbours):
+            news = self._nearby(new, neighbours)
+            distances = {
+                (left, right): olds[left] + news[right]
+                for left in olds
+                for right in news
+                if self._same(left, right, key) and len(left.edges) == len(right.edges)
+            }
+            if not distances:
+                return
+            yield min(distances, key=distances.__getitem__)
 
     def _nearby(self, start: Item, neighbours: Callable[[Item], list[Item]]) -> dict[Item, int]:
         """Free items that are reached through free items, with their distance."""
@@ -205,6 +210,11 @@ class Matching:
                     distances[other] = distances.get(item, 0) + 1
                     pending.append(other)
         return distances
+
+
+def _landmark(signature: Signature) -> int:
+    """A weight keeps its shape when a pass folds something into it. A lone factor tells nothing."""
+    return signature.weight_shape if signature.has_weights else signature.exact
 
 
 def _readers_of(item: Item) -> list[Item]:

@@ -8,7 +8,6 @@ from typing import Any
 import onnx_ir as ir
 
 from ..text import plural
-from .differences import Detail, Differences
 from .borders import (
     function_aliases,
     function_changes,
@@ -16,6 +15,7 @@ from .borders import (
     opset_changes,
     pair_borders,
 )
+from .differences import Detail, Differences
 from .matching import Matching
 from .outline import OUTPUT, Item, Outline
 from .regions import Group, group_changes

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from ..query.printing import VariableNames, call_text, word
-from .differences import value_text
 from .borders import declaration
+from .differences import value_text
 from .matching import Matching
 from .model_diff import ModelDiff, diff_models
 from .outline import INPUT, Edge, Item, Operand

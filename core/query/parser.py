@@ -29,7 +29,7 @@ from .syntax import (
 MAX_DEPTH = 64
 # A query may be as long as the largest graph's print, with this much room for each node.
 _CHARACTERS_PER_NODE = 500
-_SIGNS_PER_NODE = 16
+_SIGNS_PER_CALL = 40
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _GRAMMAR = rf"""
@@ -109,7 +109,8 @@ def _check_size(text: str) -> None:
     )
     if len(text) > most * _CHARACTERS_PER_NODE:
         raise too_long
-    if sum(map(text.count, ",%*|#")) > most * _SIGNS_PER_NODE:
+    # One call may also read the outputs of all the others, with a comma and a % for each.
+    if sum(map(text.count, ",%*|#")) > _SIGNS_PER_CALL * min(text.count("("), most) + 2 * most:
         raise too_long
     depth = calls = 0
     for found in _BRACKETS.finditer(text):
@@ -146,7 +147,10 @@ def _explain(error: Any, text: str, parser: lark.Lark) -> QueryError:
     # The error's own list has signs that could follow only elsewhere, so ask the parser itself.
     stopped: Any = parser.parse_interactive("")
     stopped.parser_state = error.state
-    return QueryError(place, f"expected {_in_words(stopped.accepts(), parser)}, found {found}.")
+    wanted = stopped.accepts()
+    is_bare_name = "LPAR" in wanted and text.startswith((")", ",", "="), offset)
+    hint = " A variable starts with '%'." if is_bare_name else ""
+    return QueryError(place, f"expected {_in_words(wanted, parser)}, found {found}.{hint}")
 
 
 def _in_words(terminals: Iterable[str], parser: lark.Lark) -> str:
