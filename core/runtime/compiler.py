@@ -71,7 +71,7 @@ class _Compiler:
         self._functions = functions
         # A function is compiled for each call, and its values then get new slots.
         self._slots: dict[ir.Value, int] = {}
-        self._frame: list[Any] = [None]
+        self._frame: list[ir.TensorProtocol | None] = [None]
         self._unsupported: dict[str, list[str]] = defaultdict(list)
 
     def finish(self, body: Body) -> Program:
@@ -83,7 +83,7 @@ class _Compiler:
             raise RunError(f"There is no implementation of {listing(entries, len(entries))}.")
         return Program(body, self._frame)
 
-    def new_slot(self, content: Any = None) -> int:
+    def new_slot(self, content: ir.TensorProtocol | None = None) -> int:
         self._frame.append(content)
         return len(self._frame) - 1
 
@@ -101,7 +101,7 @@ class _Compiler:
             tensor = constant_tensor(value)
             if tensor is None:
                 raise RunError(f"The tensor '{value.name}' is read, but has no value.")
-            self._slots[value] = self.new_slot(as_value(tensor.numpy()))
+            self._slots[value] = self.new_slot(tensor)
         return self._slots[value]
 
     def body(self, graph: ir.Graph, scope: _Scope) -> Body:
@@ -112,7 +112,7 @@ class _Compiler:
             step, captures = self.step(node, list(map(self._read, _given(node))), scope)
             steps.append(step)
             if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
-                self._frame[step.outputs[0]] = as_value(tensor.numpy())
+                self._frame[step.outputs[0]] = tensor
                 step.is_constant = True
                 continue
             own.update(step.outputs)

@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from ..errors import LimitError
 from .interpreter import NodeError, NodeLimitError, Program
-from .state import current_run
+from .state import current_run, reserve
 from .values import as_value
 
 
@@ -137,6 +137,7 @@ class Reference(_Fallback):
         from onnx.reference import ReferenceEvaluator  # slow to import
 
         proto = self._proto(inputs)
+        self._reserve_outputs(proto, inputs)
         # Copies, since nothing promises that its kernels leave their inputs alone.
         feeds = {
             name: value.copy() for name, value in zip(proto.input, inputs, strict=True) if name
@@ -152,3 +153,23 @@ class Reference(_Fallback):
             results = ReferenceEvaluator(graph, opsets=dict(self.opsets)).run(None, feeds)
         by_name = dict(zip(names, results, strict=True))
         return tuple(as_value(by_name.get(name)) for name in proto.output)
+
+    def _reserve_outputs(self, proto: onnx.NodeProto, inputs: tuple[Any, ...]) -> None:
+        """Check the memory limit for each output whose size ONNX can infer."""
+        given = {name: value for name, value in zip(proto.input, inputs, strict=True) if name}
+        types = {name: _type_of(value) for name, value in given.items()}
+        small = {
+            name: onnx.numpy_helper.from_array(value)
+            for name, value in given.items()
+            if isinstance(value, np.ndarray) and value.size <= 16 and value.dtype.kind in "if"
+        }
+        schema = _schema(self.node, self.opsets[self.node.domain])
+        assert schema is not None
+        try:
+            inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, small)
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            return  # the run itself will say what is wrong
+        for output in inferred.values():
+            if element := output.tensor_type.elem_type:
+                sizes = [max(dim.dim_value, 0) for dim in output.tensor_type.shape.dim]
+                reserve(sizes, ir.DataType(element).numpy())

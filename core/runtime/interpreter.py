@@ -6,6 +6,7 @@ Subgraphs and function calls use slots of the same frame, so reading an outer va
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from time import perf_counter
 from typing import Any
 
@@ -14,28 +15,25 @@ import onnx_ir as ir
 
 from ..errors import LimitError, RunError
 from ..model import operator_name
-from .state import NodeRun, Run, current_run
-from .values import describe
+from .state import NodeRun, Run, Weights, current_run
+from .values import as_value, describe
 
 OMITTED = 0  # the slot of every omitted input; it always holds None
 
 
-class NodeError(RunError):
+class _AtNode(Exception):
+    def __init__(self, message: str, node_id: str | None = None, reason: str = "") -> None:
+        super().__init__(message)
+        self.node_id = node_id
+        self.reason = reason  # the part of the message that does not name the node
+
+
+class NodeError(_AtNode, RunError):
     """A node failed."""
 
-    def __init__(self, message: str, node_id: str | None = None, reason: str = "") -> None:
-        super().__init__(message)
-        self.node_id = node_id
-        self.reason = reason
 
-
-class NodeLimitError(LimitError):
+class NodeLimitError(_AtNode, LimitError):
     """A limit was reached at a node."""
-
-    def __init__(self, message: str, node_id: str | None = None, reason: str = "") -> None:
-        super().__init__(message)
-        self.node_id = node_id
-        self.reason = reason
 
 
 @dataclass(slots=True)
@@ -84,11 +82,16 @@ class Program:
     """An outermost body, and the frame that it starts from."""
 
     body: Body
-    weights: list[Any]  # by slot; None in the slots of other values
+    tensors: list[ir.TensorProtocol | None]  # the constants, by slot
+
+    @cached_property
+    def weights(self) -> Weights:
+        """Made on the first run, since unpacking 4-bit or string weights copies them."""
+        return Weights([None if t is None else as_value(t.numpy()) for t in self.tensors])
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         run = current_run()
-        outer, run.frame = run.frame, self.weights.copy()
+        outer, run.frame = run.frame, self.weights.arrays.copy()
         try:
             with run.holding(run.frame):
                 return self.body(*arguments)
@@ -111,7 +114,7 @@ def _run_step(step: Step, frame: list[Any], run: Run, depth: int) -> None:
         if run.room < 0:
             run.reserve(0)
     except Exception as error:
-        if error is run.hook_error or isinstance(error, NodeError | NodeLimitError):
+        if error is run.hook_error or isinstance(error, _AtNode):
             raise
         raise _blame(step.node, inputs, error) from error
     if run.hook is not None:

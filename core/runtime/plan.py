@@ -10,7 +10,7 @@ from ..model import missing_weights
 from ..text import listing
 from .compiler import compile_graph, compile_node
 from .feeds import checked_inputs
-from .state import Hook, PreparedWeights, Run
+from .state import Hook, Run
 from .values import as_value
 
 
@@ -25,9 +25,6 @@ class Plan:
             raise RunError(f"The model cannot run without its weights file {listing(files)}.")
         self._graph = model.graph
         self._program = compile_graph(model.graph, model.functions)
-        self._prepared: PreparedWeights = {
-            id(weight): {} for weight in self._program.weights if weight is not None
-        }
 
     def run(
         self,
@@ -52,7 +49,7 @@ class Plan:
             LimitError: The run would take too much memory or time.
         """
         values = checked_inputs(self._graph, inputs)
-        with Run([values, self._program.weights], self._prepared, hook, seed, seconds).active():
+        with Run(values, self._program.weights, hook, seed, seconds).active():
             results = self._program(*values)
         names = (str(value.name) for value in self._graph.outputs)
         return dict(zip(names, results, strict=True))
@@ -70,9 +67,10 @@ def evaluate_node(
             raise RunError(f"Node '{node.name}' takes its attribute '{name}' from a caller.")
     try:
         program = compile_node(node, opsets, {} if model is None else model.functions)
+        weights = program.weights
     except ModelError as error:
         raise RunError(str(error)) from error
     values = [*map(as_value, inputs), *[None] * (len(node.inputs) - len(inputs))]
-    with Run([values, program.weights], {}).active():
+    with Run(values, weights).active():
         results = program(*values)
     return [*results, *[None] * (len(node.outputs) - len(results))]

@@ -5,7 +5,7 @@ Kernels reach the run in progress through the functions at the end of this modul
 
 import hashlib
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -35,8 +35,30 @@ class NodeRun:
 
 Hook = Callable[[NodeRun], object]
 
-# For each weight, by `id`: the forms that kernels have derived from it.
-PreparedWeights = dict[int, dict[Hashable, Array]]
+_MOST_CONVERTED_BYTES = 256 << 20  # for each plan
+
+
+class Weights:
+    """A plan's constants, and the copies of them in other types that kernels have asked for."""
+
+    def __init__(self, arrays: list[Array | None]) -> None:
+        self.arrays = arrays
+        self._ids = set(map(id, arrays))
+        self._copies: dict[tuple[int, np.dtype[Any]], Array] = {}
+        self._bytes = 0
+
+    def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        key = id(array), dtype
+        if (copy := self._copies.get(key)) is not None:
+            return copy
+        reserve(array.shape, dtype)
+        copy = array.astype(dtype)
+        budget = min(_MOST_CONVERTED_BYTES, current_run().max_bytes // 8)
+        if id(array) in self._ids and self._bytes + copy.nbytes <= budget:
+            copy.flags.writeable = False
+            self._copies[key] = copy
+            self._bytes += copy.nbytes
+        return copy
 
 
 # glibc hands freed memory back to the system at once, so that every large result would be paged in
@@ -48,8 +70,8 @@ np.empty(31 << 20, np.uint8)
 class Run:
     def __init__(
         self,
-        given: list[Any],
-        weights: PreparedWeights,
+        inputs: list[Any],
+        weights: Weights,
         hook: Hook | None = None,
         seed: int = 0,
         seconds: float | None = None,
@@ -69,7 +91,7 @@ class Run:
         self.room = self.max_bytes
         self.frame: list[Any] = []  # the values of the program now running, by slot
         self._held: list[list[Any]] = []  # every list that holds live values
-        self._given = given  # inputs and weights, which the run did not allocate
+        self._given = [inputs, weights.arrays]  # which the run did not allocate
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -139,16 +161,10 @@ def check_time() -> None:
 
 
 def converted(array: Array, dtype: DTypeLike) -> Array:
-    """The array in another type. A weight is converted once, and kept with the plan."""
+    """The array in another type. A weight's copy is kept with the plan, while there is room."""
     if array.dtype == dtype:
         return array
-    forms = current_run().weights.get(id(array), {})
-    key = np.dtype(dtype)
-    if key not in forms:
-        reserve(array.shape, dtype)
-        forms[key] = array.astype(dtype)
-        forms[key].flags.writeable = False
-    return forms[key]
+    return current_run().weights.converted(array, np.dtype(dtype))
 
 
 def generator(node_id: str, seed: float | None) -> np.random.RandomState:

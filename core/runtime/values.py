@@ -30,7 +30,7 @@ def _as_text(item: object) -> object:
 
 
 def describe(value: Any) -> str:
-    """`float32 2×3`, for a message."""
+    """A value's type and shape, for a message."""
     if isinstance(value, np.ndarray):
         dtype = "string" if value.dtype == object else value.dtype
         return f"{dtype} {format_shape(value.shape)}"

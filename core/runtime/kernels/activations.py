@@ -51,7 +51,7 @@ def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array
     if low is None and high is None:
         return x
     bounds: list[Any] = [None if bound is None else bound.reshape(()) for bound in (low, high)]
-    return np.clip(x, *bounds)
+    return np.asarray(np.clip(x, *bounds))
 
 
 @kernel("Sigmoid", copies=2, widen=True)
@@ -100,7 +100,7 @@ def softplus(x: Array) -> Array:
 
 @kernel("Softsign", copies=2, widen=True)
 def softsign(x: Array) -> Array:
-    return x / (1 + np.abs(x))
+    return np.asarray(x / (1 + np.abs(x)))
 
 
 @kernel("Mish", copies=3, widen=True)
@@ -167,7 +167,7 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
 @kernel("Softmax", since=13, widen=True)
 def softmax(x: Array, *, axis: int = -1) -> Array:
     axes = (normalize_axis_index(axis, x.ndim),)
-    result = x - reduce_max(x, axes)
+    result: Array = x - reduce_max(x, axes)
     np.exp(result, out=result)
     result /= reduce_sum(result, axes)
     return result
@@ -175,7 +175,7 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
 
 @kernel("LogSoftmax", since=13, copies=3, widen=True)
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
-    result = x - x.max(axis, keepdims=True, initial=-np.inf)
+    result: Array = x - x.max(axis, keepdims=True, initial=-np.inf)
     # The peak's own 1 is left to log1p, since adding it would swallow a tiny sum of the others.
     is_peak = result == 0
     others = (np.exp(result) - is_peak).sum(axis, keepdims=True)

@@ -55,7 +55,7 @@ def convert(x: Array, dtype: np.dtype[Any], saturate: int = 1, round_mode: str =
     if dtype == _POWER_OF_TWO:
         return _to_power_of_two(x, saturate, round_mode)
     if dtype in _FLOAT8 and saturate:
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(ir.DataType.from_numpy(dtype).max)
         reserve(x.shape, np.float64)
         x = np.clip(x, -largest, largest)
     return np.asarray(x).astype(dtype, copy=False)
@@ -88,4 +88,6 @@ def _to_power_of_two(x: Array, saturate: int, round_mode: str) -> Array:
     fraction, exponent = np.frexp(np.clip(size, smallest, largest))  # 0.5 <= fraction < 1
     rounds_up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}[round_mode]
     valid = ~np.isnan(size) if saturate else (smallest <= size) & (size <= largest)
-    return np.where(valid, exponent + 126 + rounds_up, 255).astype(np.uint8).view(_POWER_OF_TWO)
+    return np.asarray(
+        np.where(valid, exponent + 126 + rounds_up, 255).astype(np.uint8).view(_POWER_OF_TWO)
+    )

@@ -63,6 +63,11 @@ def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
     return (slice(None),) * axis + (index, ...)
 
 
+def region(starts: Sequence[int], sizes: Sequence[int]) -> tuple[Any, ...]:
+    """The subscript of a box in the last axes."""
+    return (..., *[slice(start, start + size) for start, size in zip(starts, sizes, strict=True)])
+
+
 def as_matrix(x: Array, axis: int) -> Array:
     """The axes before `axis` as rows, and the rest as columns."""
     if not -x.ndim <= axis <= x.ndim:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...errors import LimitError
+from ...model import constant_array
 from ..interpreter import Body, NodeLimitError
 from ..registry import kernel
 from ..state import allocate, check_time, current_run
@@ -46,6 +47,17 @@ class _Collector:
         return np.empty([0, *sizes], declared.dtype.numpy() if declared.dtype else np.float32)
 
 
+def _never_stops(body: Body) -> bool:
+    """Whether the body's condition is the constant true, or only hands on the one that it got."""
+    assert body.graph is not None
+    condition = body.graph.outputs[0]
+    while (node := condition.producer()) and node.op_identifier() == ("", "Identity", ""):
+        assert node.inputs[0] is not None
+        condition = node.inputs[0]
+    constant = constant_array(condition)
+    return condition is body.graph.inputs[1] or (constant is not None and bool(constant.all()))
+
+
 @kernel("Loop", copies=0)
 def loop(
     trips: Array | None = None, condition: Array | None = None, *initial: Any, body: Body
@@ -53,6 +65,9 @@ def loop(
     """As in onnxruntime, the body's condition counts even when the node is given none."""
     most = np.inf if trips is None else trips.item()
     keep_going = np.array(True) if condition is None else condition
+    # Exporters write "no limit" as the largest int64.
+    if most >= 2**62 and keep_going.item() and _never_stops(body):
+        raise LimitError("It never ends: it has no trip count, and its condition stays true.")
     state = list(initial)
     collector = _Collector(body, 1 + len(state))
     iteration = 0
@@ -88,7 +103,7 @@ def scan(
     state, scanned = list(inputs[:carried]), list(inputs[carried:])
     for i, axis in enumerate(scan_input_axes):
         scanned[i] = np.moveaxis(scanned[i], axis, 0)
-    for i in np.flatnonzero(scan_input_directions):
+    for i in ints(np.flatnonzero(scan_input_directions)):
         scanned[i] = scanned[i][::-1]
     if len(set(map(len, scanned))) != 1:
         raise ValueError("its scan inputs differ in length")
@@ -100,7 +115,7 @@ def scan(
             state[:] = results[:carried]
             collector.add(results[carried:])
         stacked = collector.stacked()
-    for i in np.flatnonzero(scan_output_directions):
+    for i in ints(np.flatnonzero(scan_output_directions)):
         stacked[i] = stacked[i][::-1]
     for i, axis in enumerate(scan_output_axes):
         if stacked[i].size or stacked[i].ndim > 1:  # else its rank is not known

@@ -7,7 +7,7 @@ import numpy as np
 from ..registry import kernel
 from ..state import allocate, check_time, reserve
 from ..values import Array
-from .common import along, check_same_type
+from .common import along, check_same_type, region
 from .windows import Sizes, Windows, place_transposed_windows, place_windows
 
 # The windows are copied into a matrix (im2col) a band at a time, so that it stays in the cache.
@@ -97,10 +97,7 @@ def conv_transpose(
         products = filters @ x.reshape(batch, group, per_group, places)
         products = products.reshape(batch, channels, *windows.kernel, *windows.counts)
         targets = windows.view(canvas)
-        for offset in windows.offsets():
-            check_time()
-            targets[:, :, *offset] += products[:, :, *offset]
-    result = canvas[
-        (..., *[slice(s, s + size) for s, size in zip(windows.before, sizes, strict=True)])
-    ]
+        for tap in windows.taps():
+            targets[tap] += products[tap]
+    result = canvas[region(windows.before, sizes)]
     return np.ascontiguousarray(result) if bias is None else result + along(1, x.ndim, bias)

@@ -90,7 +90,7 @@ def div(a: Array, b: Array) -> Array:
     if a.dtype.kind not in "iu":
         return _divide(a, b)
     # ONNX rounds towards zero, and NumPy down.
-    return (a - mod(a, b, fmod=1)) // b
+    return np.asarray((a - mod(a, b, fmod=1)) // b)
 
 
 @kernel("Mod", copies=0)
@@ -113,7 +113,7 @@ def power(x: Array, y: Array) -> Array:
         if y.dtype.kind == "f" and y.itemsize <= x.itemsize:
             return np.power(x, y)
     elif y.dtype.kind in "iu" and (y >= 0).all():
-        return np.power(x, y.astype(x.dtype))
+        return np.asarray(np.power(x, y.astype(x.dtype)))
     reserve_broadcast(np.float64, x, y, copies=2)
     return np.power(x, y, dtype=np.float64).astype(x.dtype)
 

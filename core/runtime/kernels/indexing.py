@@ -17,7 +17,7 @@ def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     reserve([*x.shape[:axis], indices.size, *x.shape[axis + 1 :]], x.dtype)
     if x.flags.c_contiguous and indices.ndim:
         return x.take(indices, axis)
-    return x[on_axis(axis, indices)]  # `take` would first copy all of x
+    return np.asarray(x[on_axis(axis, indices)])  # `take` would first copy all of x
 
 
 def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
@@ -26,7 +26,7 @@ def _element_index(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
         raise ValueError("the data and the indices must have one rank")
     if not indices.size:
         return (indices,) * x.ndim
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return tuple(index)
 

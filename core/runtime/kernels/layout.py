@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -17,9 +17,12 @@ from .common import (
     check_same_type,
     ints,
     on_axis,
+    region,
     scalar,
     zero_of,
 )
+
+PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
 
 @kernel("Identity", copies=0)
@@ -51,6 +54,12 @@ def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:
         if 0 in sizes[x.ndim :]:
             raise ValueError(f"the shape {sizes} copies an axis that the input lacks")
         sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
+    elif 0 in sizes and -1 in sizes:
+        # The standard leaves this -1 open, yet exports meet it with an empty key/value cache.
+        # onnxruntime works it out from the axes that are not empty.
+        have, others = (math.prod(n for n in dims if n > 0) for dims in (x.shape, sizes))
+        if have % others == 0:
+            sizes[sizes.index(-1)] = have // others
     _reserve_unless_view(x)
     return x.reshape(sizes)
 
@@ -70,7 +79,7 @@ def squeeze(x: Array, axes: Ints | None = None) -> Array:
 def unsqueeze(x: Array, axes: Ints) -> Array:
     added = ints(axes)
     if len(added) == 1:  # the usual case, and exports hold hundreds of them
-        return x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)]
+        return np.asarray(x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)])
     return np.expand_dims(x, added)
 
 
@@ -147,9 +156,14 @@ def tile(x: Array, repeats: Array) -> Array:
 
 @kernel("Pad", copies=0)
 def pad(
-    x: Array, pads: Ints, value: Any = None, axes: Array | None = None, *, mode: str = "constant"
+    x: Array,
+    pads: Ints,
+    value: Any = None,
+    axes: Array | None = None,
+    *,
+    mode: PadMode = "constant",
 ) -> Array:
-    check_choice("mode", mode, "constant", "reflect", "edge", "wrap")
+    check_choice("mode", mode, *get_args(PadMode))
     amounts = ints(pads)
     chosen = range(x.ndim) if axes is None else normalize_axis_tuple(ints(axes), x.ndim)
     if len(amounts) != 2 * len(chosen):
@@ -158,19 +172,16 @@ def pad(
     for i, axis in enumerate(chosen):
         widths[axis] = amounts[i], amounts[i + len(chosen)]
     sizes = [size + sum(width) for size, width in zip(x.shape, widths, strict=True)]
-    # A negative amount crops.
-    kept = [
-        slice(max(-b, 0), max(n + min(e, 0), 0)) for n, (b, e) in zip(x.shape, widths, strict=True)
-    ]
-    x = x[(*kept, ...)]
-    if mode != "constant" and x.ndim:
-        reserve(sizes, x.dtype)
-        grown = [(max(before, 0), max(after, 0)) for before, after in widths]
-        return np.pad(x, grown, mode) if math.prod(sizes) else np.empty(sizes, x.dtype)  # type: ignore[call-overload]
-    result = allocate(sizes, x.dtype, scalar(value, zero_of(x.dtype)))
-    inside = [slice(max(b, 0), max(b, 0) + n) for n, (b, _) in zip(x.shape, widths, strict=True)]
-    result[(*inside, ...)] = x
-    return result
+    for axis, (before, after) in enumerate(widths):
+        if min(before, after) < 0:  # a negative amount crops
+            x = x[on_axis(axis, slice(max(-before, 0), after if after < 0 else None))]
+            widths[axis] = max(before, 0), max(after, 0)
+    if mode == "constant" or not x.ndim or 0 in sizes:
+        result = allocate(sizes, x.dtype, scalar(value, zero_of(x.dtype)))
+        result[region([before for before, _ in widths], x.shape)] = x
+        return result
+    reserve(sizes, x.dtype)
+    return np.pad(x, widths, mode)
 
 
 @kernel("DepthToSpace")

@@ -24,7 +24,7 @@ def matmul(a: Array, b: Array) -> Array:
         return product.reshape(*a.shape[:-1], b.shape[1])
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     reserve([*batch, *a.shape[-2:-1], b.shape[-1] if b.ndim > 1 else 1], a.dtype)
-    return np.matmul(a, b)
+    return np.asarray(np.matmul(a, b))
 
 
 @kernel("Gemm", copies=0, widen=True)

@@ -60,9 +60,8 @@ def _positions(x: Array, maxima: Array, windows: Windows, column_major: int) -> 
     places = windows.view(windows.padded(numbers.reshape(x.shape), -1))
     values = windows.view(windows.padded(x, 0))
     result = allocate(maxima.shape, np.int64, -1)
-    for offset in windows.offsets():
-        check_time()
-        value, place = values[:, :, *offset], places[:, :, *offset]
+    for tap in windows.taps():
+        value, place = values[tap], places[tap]
         np.copyto(result, place, where=(result < 0) & ((value == maxima) | np.isnan(value)))
     return result
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+import onnx_ir as ir
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..registry import kernel, widened
@@ -37,7 +37,7 @@ def _saturated(steps: Array, zero_point: Array | None, dtype: np.dtype[Any]) -> 
     np.rint(steps, out=steps)
     if zero_point is not None:
         steps += zero_point.astype(steps.dtype)
-    info = ml_dtypes.iinfo(dtype)
+    info = ir.DataType.from_numpy(dtype)
     steps.clip(info.min, info.max, out=steps)
     if np.isnan(steps.max(initial=0)):
         np.fmax(steps, info.min, out=steps)  # NaN becomes the lowest value, as in onnxruntime

@@ -62,7 +62,7 @@ def random_normal_like(x: Array, *, dtype: int = 0, node_id: str, **options: Any
 @kernel("Bernoulli", copies=0)
 def bernoulli(p: Array, *, dtype: int = 0, seed: float | None = None, node_id: str) -> Array:
     drawn = _uniform(p.shape, node_id, seed) < widened(p)
-    return drawn.astype(numpy_dtype(dtype) if dtype else p.dtype)
+    return np.asarray(drawn.astype(numpy_dtype(dtype) if dtype else p.dtype))
 
 
 @kernel("Multinomial", copies=2, widen=True)

@@ -53,13 +53,16 @@ def _kept_shape(x: Array, axes: Axes) -> list[int]:
 @_reduction("ReduceSum")
 def reduce_sum(x: Array, axes: Axes) -> Array:
     if (rows := _as_short_rows(x, axes)) is not None:
-        return np.vecdot(rows, np.ones(rows.shape[1], x.dtype)).reshape(_kept_shape(x, axes))
+        return np.asarray(
+            np.vecdot(rows, np.ones(rows.shape[1], x.dtype)).reshape(_kept_shape(x, axes))
+        )
     return np.add.reduce(x, axes, keepdims=True)
 
 
 @_reduction("ReduceMean")
 def reduce_mean(x: Array, axes: Axes) -> Array:
-    return reduce_sum(x, axes) / math.prod([x.shape[axis] for axis in axes])
+    # The mean of nothing is undefined. It is 0 here, as in onnxruntime.
+    return reduce_sum(x, axes) / max(math.prod([x.shape[axis] for axis in axes]), 1)
 
 
 @_reduction("ReduceProd")
@@ -71,7 +74,7 @@ def reduce_prod(x: Array, axes: Axes) -> Array:
 def reduce_max(x: Array, axes: Axes) -> Array:
     # `argmax` would copy an array that is read-only.
     if x.flags.writeable and (rows := _as_short_rows(x, axes)) is not None:
-        return rows[np.arange(len(rows)), rows.argmax(1)].reshape(_kept_shape(x, axes))
+        return np.asarray(rows[np.arange(len(rows)), rows.argmax(1)].reshape(_kept_shape(x, axes)))
     return np.maximum.reduce(x, axes, keepdims=True, initial=extremes(x.dtype)[0])
 
 

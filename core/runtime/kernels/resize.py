@@ -76,7 +76,7 @@ def _interpolate(
         weights *= (taps >= 0) & (taps < axis.size)
     totals = weights.sum(axis=0)
     weights /= np.where(totals == 0, 1, totals)
-    result = None
+    result: Array | None = None
     for tap, weight in zip(taps.astype(np.intp), weights.astype(x.dtype), strict=True):
         check_time()
         term = x.take(tap, axis.index, mode="clip")
@@ -128,9 +128,11 @@ def resize(
     have = [x.shape[axis] for axis in chosen]
     wanted, ratios = _target_sizes(have, scales, sizes, keep_aspect_ratio_policy)
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
-    regions = roi.reshape(2, -1).T if crops and roi is not None else [(0, 1)] * len(chosen)
-    rows = zip(chosen, have, wanted, ratios, regions, strict=True)
-    plan = [_Axis(*row[:4], *row[4]) for row in rows]
+    regions = roi.reshape(2, -1).T.tolist() if crops and roi is not None else None
+    plan = [
+        _Axis(axis, have[i], wanted[i], ratios[i], *(regions[i] if regions else ()))
+        for i, axis in enumerate(chosen)
+    ]
     shape = [dict(zip(chosen, wanted, strict=True)).get(i, size) for i, size in enumerate(x.shape)]
     reserve(shape, x.dtype)
     if 0 in shape:
@@ -139,7 +141,7 @@ def resize(
     outside = []
     # The axes that shrink go first, and then the inner ones, which are the slowest to gather.
     for axis in sorted(plan, key=lambda axis: (axis.resized > axis.size, -axis.index)):
-        if (axis.resized, axis.scale, axis.start, axis.end) == (axis.size, 1, 0, 1):
+        if (axis.resized, float(axis.scale), axis.start, axis.end) == (axis.size, 1, 0, 1):
             continue
         sources = axis.sources(coordinate_transformation_mode)
         reserve(

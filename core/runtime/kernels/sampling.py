@@ -75,7 +75,7 @@ def grid_sample(
     for corner in itertools.product(*axes):
         check_time()
         indices, weights = zip(*corner, strict=True)
-        result += pixels[(items, *indices)] * math.prod(weights)[..., None]
+        result += pixels[(items, *indices)] * np.prod(weights, axis=0)[..., None]
     return np.moveaxis(result, -1, 1).astype(x.dtype, order="C")
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from numpy.lib.stride_tricks import as_strided
 
-from ..state import allocate
+from ..state import allocate, check_time
 from ..values import Array
-from .common import check_choice
+from .common import check_choice, region
 
 Sizes = Sequence[int]  # one number for each spatial axis
 
@@ -32,12 +32,12 @@ class Windows:
 
     def padded(self, x: Array, fill: Any) -> Array:
         """The input, grown so that every window lies inside it."""
-        inside = [slice(b, b + n) for b, n in zip(self.before, x.shape[2:], strict=True)]
-        sizes = tuple(max(n, part.stop) for n, part in zip(self.extent(), inside, strict=True))
+        axes = zip(self.extent(), self.before, x.shape[2:], strict=True)
+        sizes = tuple([max(extent, before + size) for extent, before, size in axes])
         if sizes == x.shape[2:]:
             return x
         result = allocate(x.shape[:2] + sizes, x.dtype, fill)
-        result[(..., *inside)] = x
+        result[region(self.before, x.shape[2:])] = x
         return result
 
     def view(self, padded: Array) -> Array:
@@ -53,8 +53,11 @@ class Windows:
             ),
         )
 
-    def offsets(self) -> Iterator[tuple[int, ...]]:
-        return itertools.product(*map(range, self.kernel))
+    def taps(self) -> Iterator[tuple[Any, ...]]:
+        """For each kernel offset, the subscript of `view` that takes it from every window."""
+        for offset in itertools.product(*map(range, self.kernel)):
+            check_time()
+            yield (slice(None), slice(None), *offset)
 
 
 def _span(kernel: int, dilation: int) -> int:
@@ -83,8 +86,9 @@ def place_windows(
     dilations: Sizes | None,
     pads: Sizes | None,
     auto_pad: str,
-    ceil_mode: int = 0,
+    ceil_mode: int | None = None,
 ) -> Windows:
+    """`ceil_mode` is None for a convolution, whose kernel must fit the padded input."""
     check_choice("auto_pad", auto_pad or "NOTSET", *_AUTO_PADS)
     rank = len(sizes)
     if not rank or len(kernel) != rank:
@@ -100,10 +104,13 @@ def place_windows(
             total = (-(-size // stride) - 1) * stride + span - size
             before[axis], after[axis] = _split_padding(max(total, 0), auto_pad)
         slack = size + before[axis] + after[axis] - span
-        count = (-(-slack // stride) if ceil_mode else slack // stride) + 1
+        # As in onnxruntime, a pooling's quotient rounds towards zero: so a window that is a little
+        # too large still gives one result, which small images need in deep networks.
+        rounds_up = ceil_mode or (ceil_mode is not None and slack < 0)
+        count = (-(-slack // stride) if rounds_up else slack // stride) + 1
         if ceil_mode and (count - 1) * stride >= size + before[axis]:
             count -= 1  # no window may start in the padding at the end
-        if count < 0 or (count == 0 and size > 0):
+        if count < 0 or (count == 0 and size > 0 and ceil_mode is None):
             raise ValueError(f"a window of {span} does not fit axis {axis + 2}, of size {size}")
         counts.append(count)
     return Windows(kernel, strides, dilations, before, after, counts)
@@ -122,6 +129,7 @@ def place_transposed_windows(
     """A window in the output for each input element, and the output's sizes."""
     check_choice("auto_pad", auto_pad or "NOTSET", *_AUTO_PADS)
     rank = len(sizes)
+    kernel = per_axis("the kernel's shape", kernel, rank, 1)
     strides = per_axis("strides", strides, rank, 1)
     dilations = per_axis("dilations", dilations, rank, 1)
     pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
