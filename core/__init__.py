@@ -1,1 +1,24 @@
-"""The Python API of Passlens."""
+"""The Python API of Passlens.
+
+These names, and those of `passlens.core.runtime.backend`, keep working from release to release. So
+do the names that a plug-in pass needs, which docs/extending.md lists. All else is internal.
+"""
+
+from .api import Optimized, diff_models, infer_bounds, optimize, query_model, render, run_model
+from .errors import PasslensError
+from .model import load_model, save_model
+from .shapes import Bounds
+
+__all__ = [
+    "Bounds",
+    "Optimized",
+    "PasslensError",
+    "diff_models",
+    "infer_bounds",
+    "load_model",
+    "optimize",
+    "query_model",
+    "render",
+    "run_model",
+    "save_model",
+]

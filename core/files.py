@@ -2,14 +2,29 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from .errors import PasslensError
 
 PathLike = str | os.PathLike[str]
+
+
+class DataFile(NamedTuple):
+    """A file on disk or an upload. It is read when needed, so that many cost no more than one."""
+
+    name: str
+    read: Callable[[], bytes]
+
+
+def data_files(paths: Iterable[PathLike]) -> tuple[DataFile, ...]:
+    files = [Path(path) for path in paths]
+    for file in files:
+        if not file.is_file():
+            raise PasslensError(f"Cannot read {file}: there is no such file.")
+    return tuple(DataFile(file.name, file.read_bytes) for file in files)
 
 
 @contextmanager
@@ -26,3 +41,12 @@ def write_whole(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         if unfinished.exists():
             unfinished.unlink()
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise PasslensError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise PasslensError(f"Cannot read {path}: it is not UTF-8 text.") from error

@@ -1,6 +1,7 @@
 """Numbers and lists as a person writes them."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 
@@ -32,6 +33,30 @@ def format_number(number: Any) -> str:
     if isinstance(number, int):
         return str(number) if abs(number) < 2**63 - 1 else "max" if number > 0 else "min"
     return f"{number:.4g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def format_error(error: float) -> str:
+    """Two digits are all that an error means: `7e-7`, `0.021`."""
+    return format_number(float(f"{error:.2g}"))
+
+
+def format_delta(change: int) -> str:
+    return f"{change:+,}".replace("-", "−") if change else "0"
+
+
+def or_unbounded(figure: int | None, write: Callable[[int], str]) -> str:
+    return "unbounded" if figure is None else write(figure)
+
+
+def format_change(before: int | None, after: int | None, write: Callable[[int], str]) -> str:
+    """`175 → 122`, or the one figure when they read the same."""
+    texts = (or_unbounded(figure, write) for figure in (before, after))
+    return " → ".join(dict.fromkeys(texts))
+
+
+def paragraphs(text: str) -> str:
+    """A docstring without its line wraps. List items and indented lines keep their own line."""
+    return re.sub(r"(?<=\S)\n(?: {0,2})(?![-*] |\d\. )(?=\S)", " ", text.strip())
 
 
 def format_seconds(seconds: float) -> str:

@@ -1,11 +1,12 @@
 """What differs between two stages, read from their node ids and the rewrite log."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..model import all_nodes
 from ..model.scopes import ModelIndex
-from ..passes import Rewrite
+from ..passes import PipelineRun, Rewrite
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,12 @@ class Changes:
     before: dict[str, str]  # node id -> "removed" or "altered"
     after: dict[str, str]  # node id -> "added" or "altered"
     successors: dict[str, str]  # an added node -> the removed one whose result it now makes
+
+
+def operators_by_id(run: PipelineRun) -> dict[str, str]:
+    """The operator of every node of every stage."""
+    stages = dict.fromkeys([run.original, *(step.after for step in run.steps)])
+    return {str(node.name): node.op_type for stage in stages for node in all_nodes(stage.model)}
 
 
 def find_changes(before: ModelIndex, after: ModelIndex, log: Sequence[Rewrite]) -> Changes:
@@ -37,7 +44,7 @@ def find_changes(before: ModelIndex, after: ModelIndex, log: Sequence[Rewrite]) 
 
 
 def group_rewrites(
-    log: Sequence[Rewrite], operator_of: dict[str, str]
+    log: Sequence[Rewrite], operator_of: Mapping[str, str]
 ) -> list[tuple[str, int, int]]:
     """Rewrites of the same operators by the same rule: a title, the count and the first's index."""
     first: dict[tuple[str, str], int] = {}
@@ -54,7 +61,7 @@ def group_rewrites(
     return [(group[1], count, first[group]) for group, count in counts.most_common()]
 
 
-def _operators(nodes: Sequence[str], operator_of: dict[str, str]) -> str:
+def _operators(nodes: Sequence[str], operator_of: Mapping[str, str]) -> str:
     names = list(dict.fromkeys(operator_of.get(node, "Constant") for node in nodes))
     names = [name for name in names if name != "Constant"]
     return "+".join(names[:4]) + "+…" * (len(names) > 4)

@@ -11,7 +11,8 @@ import onnx_ir as ir
 
 from ..errors import ModelError, PasslensError, root_cause
 from ..files import PathLike
-from .formats import read_proto
+from ..text import listing
+from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import all_graphs
 from .validate import UnsortedError, check_size, check_structure, sort_nodes
 from .weights import ExternalFiles, attach_weights, densify
@@ -34,37 +35,50 @@ def load_model(path: PathLike, weights_dir: PathLike | None = None) -> ir.Model:
         if file.exists() and not file.is_file():
             raise ModelError(f"Cannot open {file}: it is a folder or a device, not a model file.")
         with file.open("rb") as stream:
-            return _load(stream, file.name, Path(weights_dir or file.parent))
+            return _load(stream, file.name, ExternalFiles(Path(weights_dir or file.parent)))
     except OSError as error:
         raise ModelError(f"Cannot open {error.filename or file}: {error.strerror}.") from error
 
 
 def load_bytes(data: bytes, filename: str = "model.onnx") -> ir.Model:
-    """Open an uploaded file. The name's suffix tells its form."""
-    return _load(io.BytesIO(data), filename, None)
+    """Open a file's contents. The name's suffix tells its form."""
+    return load_uploads({filename: data})[1]
+
+
+def load_uploads(files: Mapping[str, bytes]) -> tuple[str, ir.Model]:
+    """Open the model among some files, by name. The others are its external weights."""
+    suffixes = (".onnx", *TEXT_SUFFIXES, *JSON_SUFFIXES, *TEXTPROTO_SUFFIXES)
+    names = [name for name in files if len(files) == 1 or name.lower().endswith(suffixes)]
+    if len(names) != 1:
+        raise ModelError(
+            f"Of {listing(list(files))}, {len(names) or 'none'} are models. "
+            "Choose one model, together with its weights files if it has any."
+        )
+    (name,) = names
+    return name, _load(io.BytesIO(files[name]), name, ExternalFiles(None, files))
 
 
 def from_proto(proto: onnx.ModelProto) -> ir.Model:
     """Open a model that is already in memory, leaving the proto as it is."""
     copy = onnx.ModelProto()
     copy.CopyFrom(proto)
-    return _build(copy, {}, None)
+    return _build(copy, {}, ExternalFiles(None))
 
 
-def _load(stream: BinaryIO, filename: str, folder: Path | None) -> ir.Model:
+def _load(stream: BinaryIO, filename: str, files: ExternalFiles) -> ir.Model:
     try:
-        return _build(*read_proto(stream, filename), folder)
+        return _build(*read_proto(stream, filename), files)
     except PasslensError as error:
         raise type(error)(f"Cannot open {filename}. {error}") from error
 
 
-def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], folder: Path | None) -> ir.Model:
+def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: ExternalFiles) -> ir.Model:
     if not proto.HasField("graph"):
         raise ModelError("The file is not an ONNX model: it holds no graph.")
     try:
         _prepare(proto)
         model = ir.serde.deserialize_model(proto)
-        attach_weights(model, large, ExternalFiles(folder))
+        attach_weights(model, large, files)
     except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
         raise ModelError(f"The model is malformed: {root_cause(error)}") from error
     check_size(model)

@@ -42,6 +42,17 @@ class ModelIndex:
     def scope_of(self, item: ir.Node | ir.Value) -> str:
         return self._scope_of[item.graph]
 
+    def node_showing(self, kind: str, name: str) -> ir.Node | None:
+        """The node whose card shows a "node" or a "tensor": a constant is a row of its reader's."""
+        node, value = self.nodes.get(name), self.tensors.get(name)
+        if kind == "tensor":
+            node = value.producer() if value else None
+        elif node is not None and node.outputs:
+            value = node.outputs[0]
+        if value is not None and (value.is_initializer() or (node and node.op_type == "Constant")):
+            return next(iter(value.consumers()), node)
+        return node
+
     def entered_by(self, node: ir.Node) -> list[Scope]:
         """The bodies of an If, Loop or Scan, or of the function that the node calls."""
         keys = [f"{node.name}/{name}" for name, _ in subgraphs_of(node)]

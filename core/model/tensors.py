@@ -106,5 +106,5 @@ def describe_tensor(tensor: ir.TensorProtocol, most_characters: int = 20) -> str
     if len(dims) <= 1 and tensor.size <= 8 and not (is_text or isinstance(tensor, MissingTensor)):
         values = ", ".join(map(format_number, tensor.numpy().reshape(-1)))
         if len(values) <= most_characters:
-            return f"[{values}]" if dims else values
-    return f"‹{format_shape(dims)}›"
+            return f"= [{values}]" if dims else f"= {values}"
+    return format_shape(dims)

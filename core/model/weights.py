@@ -20,10 +20,11 @@ _MAP_FROM_BYTES = 1 << 20
 
 
 class ExternalFiles:
-    """The weight files in one folder, each mapped once and read only where it is touched."""
+    """The weight files in one folder or upload, each mapped once and read on demand."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, uploads: Mapping[str, bytes] | None = None) -> None:
         self._folder = folder.resolve() if folder else None
+        self._uploads = uploads or {}
         self._contents: dict[str, RawData | None] = {}
 
     def contents(self, location: str) -> RawData | None:
@@ -35,6 +36,8 @@ class ExternalFiles:
         written = Path(location)
         if written.is_absolute() or ".." in written.parts:
             raise ModelError(f"Its weights file '{location}' is outside the model's folder.")
+        if written.name in self._uploads:
+            return np.frombuffer(self._uploads[written.name], np.uint8)
         if self._folder is None:
             return None
         path = (self._folder / written).resolve()

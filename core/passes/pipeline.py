@@ -67,8 +67,16 @@ class Pipeline:
             else:
                 yield Slot(index, entry.name), entry, True
 
-    def added(self, new: Pass) -> "Pipeline":
-        at = len(self.entries)
+    def find(self, slot: Slot) -> Pass | None:
+        return next((held for place, held, _ in self.slots() if place == slot), None)
+
+    def name_of(self, slot: Slot) -> str:
+        """A pass's name, with `#2` if this is its second place in the pipeline."""
+        twins = [other for other, _, _ in self.slots() if other.name == slot.name]
+        return f"{slot.name}#{twins.index(slot) + 1}" if slot in twins[1:] else slot.name
+
+    def added(self, new: Pass, first: bool = False) -> "Pipeline":
+        at = 0 if first else len(self.entries)
         if new.before_default:
             defaults = (i for i, entry in enumerate(self.entries) if isinstance(entry, Default))
             at = next(defaults, 0)

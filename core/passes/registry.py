@@ -6,11 +6,13 @@ import importlib.metadata
 import inspect
 import pkgutil
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ..errors import PipelineError
+from ..files import DataFile
+from ..shapes import Bounds
 from . import families
 from .options import option
 
@@ -29,6 +31,7 @@ class Pass:
     exact: ClassVar[bool] = True
     needs_weights: ClassVar[bool] = False  # reads weight values, not only their shapes
     needs_data: ClassVar[bool] = False  # reads `rewriter.data`
+    needs_bounds: ClassVar[bool] = False  # reads `rewriter.data.bounds`; no default pass may
     changes_interface: ClassVar[bool] = False  # the inputs or outputs differ afterwards
     before_default: ClassVar[bool] = False  # where a toggle in the app puts it
 
@@ -51,8 +54,15 @@ class PassData:
     """What a pass may need beyond its options, and a pipeline string cannot hold."""
 
     inputs: Mapping[str, Any] | None = None
-    # Stands for the contents in cache keys.
+    calibration: tuple[DataFile, ...] = ()  # a batch each
+    # Stands for the inputs and the calibration in cache keys.
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    bounds: Bounds = field(default_factory=Bounds)
+    # For a slow pass to call with what it is doing and the share done. It may raise to cancel.
+    progress: Callable[[str, float], None] = lambda task, share: None
+
+    def with_files(self, **changes: Any) -> "PassData":
+        return replace(self, key=uuid.uuid4().hex, **changes)
 
 
 NO_DATA = PassData(key="none")

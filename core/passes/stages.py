@@ -3,7 +3,7 @@
 import hashlib
 import uuid
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
@@ -91,6 +91,8 @@ class PipelineRun:
     final: Stage
     steps: tuple[Step, ...]
     settled: bool  # False when `default` was still changing the model after MAX_ROUNDS
+    data: PassData = NO_DATA
+    facts: Shapes | None = None  # of `final`, when it is a copy that no cache shares
 
     @property
     def rows(self) -> list[PassRow]:
@@ -127,7 +129,9 @@ def run_pipeline(
         settled = [runner.run_entry(index, pipeline) for index in range(len(pipeline.entries))]
     except _NeedsStagesError:
         return run_pipeline(original, pipeline, data=data)
-    run = PipelineRun(pipeline, original, runner.stage, tuple(runner.steps), all(settled))
+    facts = None if keep_stages else runner.final_facts()
+    steps = tuple(runner.steps)
+    run = PipelineRun(pipeline, original, runner.stage, steps, all(settled), data, facts)
     _check_skipped_ids(run)
     return run
 
@@ -150,7 +154,9 @@ class _Runner:
     def __init__(self, stage: Stage, data: PassData, cache: Cache | None, keep: bool) -> None:
         self.stage = stage
         self.steps: list[Step] = []
-        self._data, self._cache, self._keep_stages = data, cache, keep
+        # A later replay of a step has nobody to report to.
+        self._data, self._progress = replace(data, progress=NO_DATA.progress), data.progress
+        self._cache, self._keep_stages = cache, keep
         self._facts: Shapes | None = None  # of `stage`; None means as inference gives them
         self._inferred_at = stage.key
         self._draft: Draft | None = None  # equal to `stage`, made when a step must really run
@@ -168,6 +174,10 @@ class _Runner:
                 return True
         return False
 
+    def final_facts(self) -> Shapes | None:
+        draft = self._draft
+        return draft.facts if draft is not None and draft.model is self.stage.model else None
+
     def _start_round(self) -> None:
         if self._inferred_at != self.stage.key:
             self._facts, self._inferred_at = None, self.stage.key
@@ -177,14 +187,15 @@ class _Runner:
     def _step(self, slot: Slot, round_number: int, running: Pass) -> None:
         before, facts = self.stage, self._facts
         data = self._data if running.needs_data else NO_DATA
-        history = f"{before.key} {self._inferred_at} {running!r} {data.key}"
+        data = replace(data, bounds=self._data.bounds if running.needs_bounds else NO_DATA.bounds)
+        history = f"{before.key} {self._inferred_at} {running!r} {data.key} {data.bounds}"
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
         executed = False
 
         def execute() -> _Outcome:
             nonlocal executed
             executed = True
-            return self._execute(running, data, key)
+            return self._execute(running, replace(data, progress=self._progress), key)
 
         outcome = (
             self._cache.get(key, execute, lambda made: made.size) if self._cache else execute()

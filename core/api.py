@@ -1,0 +1,125 @@
+"""The functions of the public API. Analyses that one of them needs are imported when it is called,
+since `passlens optimize --no-verify` is mostly start-up time.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import onnx_ir as ir
+
+from .cache import Cache
+from .exporting import for_export
+from .files import PathLike, data_files, write_whole
+from .passes import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
+from .runtime import Plan
+from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
+
+if TYPE_CHECKING:
+    from .compare import Check
+    from .compare.model_diff import ModelDiff
+    from .query import Match
+
+
+@dataclass(frozen=True)
+class Optimized:
+    model: ir.Model
+    check: "Check"
+    _run: PipelineRun
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        return self._run.log
+
+    @property
+    def remarks(self) -> list[Remark]:
+        """What each pass matched and declined, with the reason."""
+        return [remark for row in self._run.rows for remark in row.remarks]
+
+    @property
+    def errors(self) -> list[str]:
+        """One for each pass that failed and was undone."""
+        return [row.error for row in self._run.rows if row.error]
+
+
+def optimize(
+    model: ir.Model,
+    passes: str = "default",
+    *,
+    verify: bool = True,
+    tolerance: float | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    calibration: Iterable[PathLike] = (),
+    bounds: Bounds | None = None,
+) -> Optimized:
+    """Run a pipeline on a copy of the model, and check that the outputs still match.
+
+    Look at `check.verdict` before you use the result. `inputs` are tried beside generated ones.
+    `calibration` names a file for each batch. `bounds` go into the result's metadata, and no pass
+    of `default` reads them.
+    """
+    from .compare import Check, Checker
+    from .inputs import bind_inputs
+
+    pipeline, original = Pipeline.parse(passes), Stage(model)
+    bounds = (bounds or Bounds()).over(stored_bounds(model))
+    examples = None if inputs is None else bind_inputs(model, inputs)
+    data = PassData(examples, data_files(calibration), bounds=bounds)
+    checker = Checker(original, inputs=inputs, tolerance=tolerance)
+    run = run_pipeline(original, pipeline, data=data, keep_stages=False)
+    check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
+    result = run.final.model if run.facts else run.final.model.clone()
+    return Optimized(for_export(result, bounds, run.facts), check, run)
+
+
+def infer_bounds(model: ir.Model, bounds: Bounds | None = None) -> BoundShapes:
+    """Every tensor's formula and maximum. Bounds saved in the model fill in for those not given."""
+    bounds = (bounds or Bounds()).over(stored_bounds(model))
+    return bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
+
+
+def run_model(model: ir.Model, inputs: Any = None) -> dict[str, Any]:
+    """The outputs by name. Inputs go by name or by position, and are generated if left out."""
+    from .inputs import bind_inputs, generate_inputs
+
+    return Plan(model).run(generate_inputs(model) if inputs is None else bind_inputs(model, inputs))
+
+
+def query_model(model: ir.Model, query: str) -> "list[Match]":
+    from .query import find_matches, parse_query
+
+    return find_matches(model, parse_query(query))
+
+
+def diff_models(first: ir.Model, second: ir.Model) -> "ModelDiff":
+    """What differs between two models, whose nodes are matched by structure."""
+    from .compare import model_diff
+
+    return model_diff.diff_models(first, second)
+
+
+def render(
+    model: ir.Model,
+    path: PathLike,
+    *,
+    before: ir.Model | None = None,
+    bounds: Bounds | None = None,
+    collapse: bool = False,
+    theme: Literal["light", "dark"] = "light",
+) -> None:
+    """Draw a model as .svg, .png or .dot; with `before`, the two side by side."""
+    from .drawing.export import export
+    from .drawing.view import ViewOptions, build_view
+    from .study import Study
+
+    stage, bounds = Stage(model), (bounds or Bounds()).over(stored_bounds(model))
+    study = Study(stage, Cache())
+    if before is None:
+        sides = [study.side(stage, bounds)]
+    else:
+        sides = study.comparison_sides(Stage(before), stage, ("Before", "After"), bounds)
+    view = build_view(sides, ViewOptions(blocks="overview" if collapse else "open"))
+    picture = export(view, Path(path).suffix.lower().removeprefix("."), theme)
+    with write_whole(path) as stream:
+        stream.write(picture)

@@ -1,0 +1,103 @@
+"""Blocks: the modules of the source network, recovered from names and exporter metadata."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import takewhile
+
+import onnx_ir as ir
+
+# For each slot, the blocks around it from the outermost in, each named by its whole path.
+Paths = dict[str, tuple[str, ...]]
+
+_SMALLEST_BLOCK = 3
+_FLAT_UP_TO = 260  # cards; a graph this small opens with nothing collapsed
+_OVERVIEW_CARDS = 48
+_PART_CARDS = 150
+
+
+def module_path(node: ir.Node) -> tuple[str, ...] | None:
+    """`/encoder/layer.3/Add` lies in ("encoder", "layer.3"). None when the node does not say."""
+    if scopes := node.metadata_props.get("pkg.torch.onnx.name_scopes"):
+        # The dynamo exporter lists each enclosing module's dotted name, and then the operator.
+        modules = [name for name in re.findall(r"'([^']*)'", scopes)[:-1] if name]
+        outer = ["", *modules]
+        return tuple(name.removeprefix(f"{outer[i]}.") for i, name in enumerate(modules))
+    *scope, _ = str(node.name).split("/")
+    return tuple(filter(None, scope)) if scope else None
+
+
+def find_blocks(
+    modules: Mapping[str, tuple[str, ...] | None], edges: Iterable[tuple[str, str]]
+) -> Paths:
+    """The blocks worth drawing, given each slot's module in execution order."""
+    placed = _place_unnamed(modules, edges)
+    sizes = Counter(path[:depth] for path in placed.values() for depth in range(len(path) + 1))
+
+    def blocks_around(path: tuple[str, ...]) -> tuple[str, ...]:
+        prefixes = [path[:depth] for depth in range(1, len(path) + 1)]
+        # A module that holds all of its parent's nodes adds a level and nothing else.
+        return tuple(
+            "/".join(prefix)
+            for prefix in prefixes
+            if _SMALLEST_BLOCK <= sizes[prefix] < sizes[prefix[:-1]]
+        )
+
+    by_module = {path: blocks_around(path) for path in set(placed.values())}
+    return _split_crowded({slot: by_module[path] for slot, path in placed.items()})
+
+
+def _place_unnamed(
+    modules: Mapping[str, tuple[str, ...] | None], edges: Iterable[tuple[str, str]]
+) -> dict[str, tuple[str, ...]]:
+    """A node that names no module joins the one that its readers share."""
+    readers = defaultdict(list)
+    for source, target in edges:
+        readers[source].append(target)
+    placed: dict[str, tuple[str, ...]] = {}
+    for slot in reversed(list(modules)):
+        path = modules[slot]
+        if path is None:
+            around = [placed.get(reader) or modules.get(reader) or () for reader in readers[slot]]
+            shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*around, strict=False))
+            path = tuple(parts[0] for parts in shared)
+        placed[slot] = path
+    return dict(reversed(placed.items()))
+
+
+def _split_crowded(paths: Paths) -> Paths:
+    """Where names give no structure, number the loose nodes into parts in execution order."""
+    loose = defaultdict(list)
+    for slot, path in paths.items():
+        loose[path].append(slot)
+    for path, slots in loose.items():
+        if len(slots) > 4 * _PART_CARDS:
+            parent = f"{path[-1]}/" if path else ""
+            for position, slot in enumerate(slots):
+                paths[slot] = (*path, f"{parent}part {position // _PART_CARDS + 1}")
+    return paths
+
+
+def overview(paths: Paths) -> set[str]:
+    """The blocks that are open at first: whole levels, for as long as the picture stays small."""
+    if len(paths) <= _FLAT_UP_TO:
+        return all_blocks(paths.values())
+    depth = 0
+    while depth < max(map(len, paths.values())):
+        now, then = _cards_at(paths, depth), _cards_at(paths, depth + 1)
+        if then > (_OVERVIEW_CARDS if now > 8 else _FLAT_UP_TO):
+            break
+        depth += 1
+    return all_blocks(path[:depth] for path in paths.values())
+
+
+def _cards_at(paths: Paths, depth: int) -> int:
+    return len({path[depth] if len(path) > depth else (slot,) for slot, path in paths.items()})
+
+
+def all_blocks(paths: Iterable[Sequence[str]]) -> set[str]:
+    return {block for path in paths for block in path}
+
+
+def outermost_closed(path: Sequence[str], opened: Collection[str]) -> str | None:
+    return next((block for block in path if block not in opened), None)

@@ -1,0 +1,157 @@
+"""Asking Graphviz where boxes and edges go. It sees only numbers, never a model's text."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import LimitError, PasslensError
+from ..limits import current_limits
+
+Point = tuple[float, float]
+Size = tuple[float, float]
+# A start, and then three points for each cubic Bézier segment.
+Curve = list[Point]
+
+_POINTS_PER_INCH = 72
+_GRAPH = {"nodesep": "0.3", "ranksep": "0.3"}
+_NODE = {"shape": "box", "fixedsize": "true", "label": ""}
+_EDGE = {"arrowhead": "none", "tailport": "s"}
+
+
+class LayoutError(PasslensError):
+    """Graphviz gave up on a graph."""
+
+
+class Box(NamedTuple):
+    x: float  # the centre
+    top: float
+    width: float
+    height: float
+
+
+@dataclass
+class Problem:
+    sizes: dict[Hashable, Size] = field(default_factory=dict)
+    edges: list[tuple[Hashable, Hashable]] = field(default_factory=list)
+    frames: dict[Hashable, tuple[str, ...]] = field(default_factory=dict)  # outermost first
+    at_top: list[Hashable] = field(default_factory=list)
+    at_bottom: list[Hashable] = field(default_factory=list)
+
+
+@dataclass
+class Solution:
+    """With y growing downwards from 0."""
+
+    boxes: dict[Hashable, Box]
+    curves: dict[tuple[Hashable, Hashable], Curve]
+    frames: dict[str, Box]
+
+
+def solve(problems: Sequence[Problem], keep_going: Callable[[], None]) -> list[Solution]:
+    """`keep_going` is called while waiting, and cancels the layout by raising."""
+    answers = _run_workers([_to_dot(problem) for problem in problems], keep_going)
+    return [_read(problem, answer) for problem, answer in zip(problems, answers, strict=True)]
+
+
+def _frame_names(problem: Problem) -> dict[str, str]:
+    blocks = dict.fromkeys(block for path in problem.frames.values() for block in path)
+    return {block: f"cluster{number}" for number, block in enumerate(blocks)}
+
+
+def _to_dot(problem: Problem) -> str:
+    import graphviz
+
+    names = {key: f"n{number}" for number, key in enumerate(problem.sizes)}
+    clusters = _frame_names(problem)
+    root = graphviz.Digraph(graph_attr=_GRAPH, node_attr=_NODE, edge_attr=_EDGE)
+    parts: dict[tuple[str, ...], Any] = {(): root}
+    for key, (width, height) in problem.sizes.items():
+        path = problem.frames.get(key, ())
+        for depth in range(1, len(path) + 1):
+            if path[:depth] not in parts:
+                # The blank label keeps room for the block's title.
+                room = {"label": " ", "fontsize": "10", "margin": "12"}
+                parts[path[:depth]] = graphviz.Digraph(clusters[path[depth - 1]], graph_attr=room)
+        inches = {"width": width / _POINTS_PER_INCH, "height": height / _POINTS_PER_INCH}
+        parts[path].node(names[key], **{name: f"{size:.3f}" for name, size in inches.items()})
+    for path in sorted(parts, key=len, reverse=True)[:-1]:
+        parts[path[:-1]].subgraph(parts[path])
+    for rank, keys in (("source", problem.at_top), ("sink", problem.at_bottom)):
+        if keys:
+            root.subgraph(
+                graphviz.Digraph(graph_attr={"rank": rank}, body=[f"{names[k]}\n" for k in keys])
+            )
+    for number, (source, target) in enumerate(problem.edges):
+        root.edge(names[source], names[target], id=str(number))
+    return str(root.source)
+
+
+def _read(problem: Problem, answer: dict[str, dict[str, str]]) -> Solution:
+    boxes = {}
+    for number, (key, (width, height)) in enumerate(problem.sizes.items()):
+        x, y = _point(answer["nodes"][f"n{number}"])
+        boxes[key] = Box(x, y - height / 2, width, height)
+    curves = {}
+    for number, (source, target) in enumerate(problem.edges):
+        points = [_point(text) for text in (answer["edges"].get(str(number)) or "").split()]
+        start, end = boxes[source], boxes[target]
+        # Graphviz now and then fails to route an edge.
+        curves[source, target] = points or bend((start.x, start.top + start.height), end[:2])
+    frames = {}
+    for block, cluster in _frame_names(problem).items():
+        left, bottom, right, top = map(float, answer["clusters"][cluster].split(","))
+        frames[block] = Box((left + right) / 2, -top, right - left, top - bottom)
+    return Solution(boxes, curves, frames)
+
+
+def _point(text: str) -> Point:
+    x, y = text.split(",")
+    return float(x), -float(y)
+
+
+def bend(start: Point, end: Point) -> Curve:
+    """An S-curve that leaves and arrives vertically."""
+    middle = (start[1] + end[1]) / 2
+    return [start, (start[0], middle), (end[0], middle), end]
+
+
+def _run_workers(sources: list[str], keep_going: Callable[[], None]) -> list[Any]:
+    count = min(len(sources), os.cpu_count() or 1, 4)
+    # -P keeps this folder off the worker's import path.
+    command = [sys.executable, "-P", str(Path(__file__).with_name("dot_worker.py"))]
+    pipe = subprocess.PIPE
+    workers = [
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) for _ in range(count)
+    ]
+    seconds = current_limits().run_seconds
+    deadline = time.monotonic() + seconds
+    with ThreadPoolExecutor(count) as pool:
+        try:
+            replies = [
+                pool.submit(worker.communicate, json.dumps(sources[number::count]).encode())
+                for number, worker in enumerate(workers)
+            ]
+            while wait(replies, timeout=0.1).not_done:
+                keep_going()
+                if time.monotonic() > deadline:
+                    raise LimitError(
+                        f"The layout took more than {seconds} s (PASSLENS_RUN_SECONDS)."
+                    )
+        finally:
+            for worker in workers:
+                worker.kill()
+    answers: list[Any] = [None] * len(sources)
+    for number, (worker, reply) in enumerate(zip(workers, replies, strict=True)):
+        output, complaint = reply.result()
+        if worker.returncode != 0:
+            last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+            raise LayoutError(f"Graphviz could not lay out the graph. {last_line}")
+        answers[number::count] = json.loads(output)
+    return answers

@@ -1,0 +1,84 @@
+"""Folding many cards into one: a collapsed block, or a stretch far from what matters."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+from ..text import format_count, plural
+from .ranking import topological_order
+from .scene import Card, Link, Scene, slot_of
+from .style import CHANGE_SIGNS, elide
+
+
+def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
+    """Replace the cards in `groups` by one card for each group's slot."""
+    if not groups:
+        return scene
+    links: dict[tuple[str, str], Link] = {}
+    for link in scene.links:
+        ends = groups.get(link.source, link.source), groups.get(link.target, link.target)
+        if ends[0] != ends[1]:
+            links[ends] = Link(*ends, link.tensor, link.label, link.captured)
+    leaving = {link.source: link for link in links.values()}
+    members = defaultdict(list)
+    for position, (slot, card) in enumerate(scene.cards.items()):
+        members[groups.get(slot, slot)].append((position, card))
+    cards = {}
+    # The median keeps a block in its place when an exporter has put one of its nodes far ahead.
+    for slot, found in sorted(members.items(), key=lambda item: item[1][len(item[1]) // 2][0]):
+        inside = [card for _, card in found]
+        is_group = slot not in scene.cards
+        cards[slot] = _group_card(slot, inside, leaving.get(slot)) if is_group else inside[0]
+    return Scene(cards, list(links.values()))
+
+
+def _group_card(slot: str, members: Sequence[Card], leaving: Link | None) -> Card:
+    kind, _, name = slot.partition(":")
+    nodes = tuple(node for card in members for node in card.nodes)
+    label, tensor = (leaving.label, leaving.tensor) if leaving else ("", "")
+    if kind == "gap":
+        return Card("gap", name, f"{len(nodes):,} hidden", label=label, tensor=tensor, nodes=nodes)
+    parameters = sum(card.parameters for card in members)
+    rows = [(plural(len(nodes), "operator"), "")]
+    if parameters:
+        rows.append((f"{format_count(parameters)} parameters", ""))
+    changes = Counter(card.change for card in members)
+    counts = [f"{sign}{changes[kind]}" for kind, sign in CHANGE_SIGNS.items() if changes[kind]]
+    if counts:
+        rows.append(("changes", "  ".join(counts)))
+    whole = len(changes) == 1 and members[0].change
+    return Card(
+        "block",
+        name,
+        block_title(name),
+        "block",
+        tuple(rows),
+        label,
+        tensor,
+        change=whole or ("altered" if counts else ""),
+        nodes=nodes,
+        parameters=parameters,
+    )
+
+
+def block_title(path: str) -> str:
+    *outer, last = path.split("/")
+    return elide(f"{outer[-1]}/{last}" if outer and len(last) < 4 else last, 28)
+
+
+def far_from(
+    seeds: Collection[str], slots: Sequence[str], edges: Sequence[tuple[str, str]], hops: int
+) -> dict[str, str]:
+    """Groups for the node cards that lie more than `hops` edges from every seed."""
+    near = set(seeds)
+    for _ in range(hops):
+        near |= {end for edge in edges if not near.isdisjoint(edge) for end in edge}
+    hidden = {slot for slot in slots if slot not in near and slot.startswith("node:")}
+    sources = defaultdict(list)
+    for source, target in edges:
+        sources[target].append(source)
+    # A path that leaves the hidden cards comes back to a later group, so no cycle can arise.
+    level: dict[str, int] = {}
+    for slot in topological_order(slots, edges):
+        levels = (level.get(s, 0) + (s in hidden and slot not in hidden) for s in sources[slot])
+        level[slot] = max(levels, default=0)
+    return {slot: slot_of("gap", str(level[slot])) for slot in hidden}

@@ -1,0 +1,183 @@
+"""Layout that stays fast on big graphs.
+
+Graphviz's time grows with the length of edges and faster than the number of nodes. So a long edge
+is cut into two labelled stubs, and a big graph is laid out in bands that are then joined.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from statistics import fmean
+
+from .dot import Box, Curve, LayoutError, Problem, Size, Solution, bend, solve
+from .ranking import Edge, estimate_ranks
+from .style import METRICS
+
+_LONGEST_EDGE = 24  # ranks
+_BANDS_FROM = 600  # cards
+_BAND_CARDS = 300
+_MOST_CROSSINGS = 32  # edges drawn from one band into the next
+_FRAMES_UP_TO = 320  # cards; clusters cost up to twenty times as much
+_BAND_GAP = 24
+_STUB: Size = (104, METRICS["stub"])
+_PORT: Size = (2, 2)
+
+
+@dataclass
+class Layout:
+    """Keys are slots, and for stubs ("out", source) and ("in", source, target)."""
+
+    boxes: dict[Hashable, Box] = field(default_factory=dict)
+    curves: dict[tuple[Hashable, Hashable], Curve] = field(default_factory=dict)
+    frames: dict[str, Box] = field(default_factory=dict)
+    cut: set[Edge] = field(default_factory=set)
+
+
+def lay_out(
+    sizes: Mapping[str, Size],
+    edges: Sequence[Edge],
+    frames: Mapping[str, tuple[str, ...]],
+    bypasses: Mapping[Edge, Sequence[Edge]],
+    keep_going: Callable[[], None] = lambda: None,
+) -> Layout:
+    """`frames` gives the open blocks around each slot; a bypass follows other edges' curves."""
+    if not sizes:
+        return Layout()
+    ranks = estimate_ranks(list(sizes), edges)
+    routed = [edge for edge in edges if edge not in bypasses]
+    cut = _long_edges(routed, ranks)
+    band_of = _bands(ranks, [edge for edge in routed if edge not in cut])
+    cut |= _unjoinable([edge for edge in routed if edge not in cut], band_of)
+    blocked = [edge for edge, path in bypasses.items() if not cut.isdisjoint(path)]
+    cut.update(blocked)
+    problems = _problems(sizes, routed + blocked, cut, band_of)
+    if len(sizes) <= _FRAMES_UP_TO:
+        problems[0].frames = {key: frames.get(_owner(key), ()) for key in problems[0].sizes}
+    try:
+        solutions = solve(problems, keep_going)
+    except LayoutError:
+        if not any(problems[0].frames.values()):
+            raise
+        # Graphviz's ranking fails on some graphs with clusters, and the frames are only a nicety.
+        return lay_out(sizes, edges, {}, bypasses, keep_going)
+    layout = _join(solutions, problems, cut)
+    for edge, path in bypasses.items():
+        if edge not in cut:
+            layout.curves[edge] = _chain([layout.curves[part] for part in path])
+    return layout
+
+
+def _owner(key: Hashable) -> str:
+    """The slot that a stub stands next to."""
+    return str(key[-1] if isinstance(key, tuple) else key)
+
+
+def _long_edges(edges: Sequence[Edge], ranks: Mapping[str, int]) -> set[Edge]:
+    spans = {edge: ranks[edge[1]] - ranks[edge[0]] for edge in edges}
+    cut = {edge for edge, span in spans.items() if not 0 < span <= _LONGEST_EDGE}
+    # Graphviz adds a hidden node wherever an edge passes a rank. Keep their number linear.
+    excess = sum(span - 1 for edge, span in spans.items() if edge not in cut)
+    excess -= 400 + 2 * len(ranks)
+    for edge in sorted(spans, key=lambda edge: -spans[edge]):
+        if excess > 0 and edge not in cut:
+            cut.add(edge)
+            excess -= spans[edge] - 1
+    return cut
+
+
+def _bands(ranks: Mapping[str, int], edges: Sequence[Edge]) -> dict[str, int]:
+    """Cut the cards, in rank order, where the fewest edges cross."""
+    if len(ranks) < _BANDS_FROM:
+        return dict.fromkeys(ranks, 0)
+    order = sorted(ranks, key=ranks.__getitem__)
+    position = {slot: index for index, slot in enumerate(order)}
+    change = [0] * (len(order) + 1)
+    for source, target in edges:
+        change[position[source] + 1] += 1
+        change[position[target] + 1] -= 1
+    crossing = list(accumulate(change))  # the edges that pass just before each position
+    band_of: dict[str, int] = {}
+    start, band = 0, 0
+    while start < len(order):
+        end = len(order)
+        if end - start > _BAND_CARDS:
+            end = min(
+                range(start + _BAND_CARDS, start + _BAND_CARDS // 2, -1), key=crossing.__getitem__
+            )
+        band_of.update(dict.fromkeys(order[start:end], band))
+        start, band = end, band + 1
+    return band_of
+
+
+def _unjoinable(edges: Sequence[Edge], band_of: Mapping[str, int]) -> set[Edge]:
+    """Edges that skip a band, or would make the seam between two bands a tangle."""
+    cut = set()
+    crossings = [0] * (max(band_of.values()) + 1)
+    for source, target in edges:
+        if step := band_of[target] - band_of[source]:
+            crossings[band_of[source]] += 1
+            if step > 1 or crossings[band_of[source]] > _MOST_CROSSINGS:
+                cut.add((source, target))
+    return cut
+
+
+def _problems(
+    sizes: Mapping[str, Size], edges: Sequence[Edge], cut: set[Edge], band_of: Mapping[str, int]
+) -> list[Problem]:
+    problems = [Problem() for _ in range(max(band_of.values()) + 1)]
+    for slot, size in sizes.items():
+        problems[band_of[slot]].sizes[slot] = size
+    for source, target in edges:
+        upper, lower = problems[band_of[source]], problems[band_of[target]]
+        if upper is lower and (source, target) not in cut:
+            upper.edges.append((source, target))
+            continue
+        leaving: Hashable = ("out", source)
+        arriving: Hashable = ("in", source, target)
+        size = _STUB
+        if (source, target) not in cut:
+            # The edge runs to a port at the foot of one band, and on from the head of the next.
+            leaving = arriving = ("port", source, target)
+            size = _PORT
+            upper.at_bottom.append(leaving)
+            lower.at_top.append(arriving)
+        if leaving not in upper.sizes:
+            upper.sizes[leaving] = size
+            upper.edges.append((source, leaving))
+        lower.sizes[arriving] = size
+        lower.edges.append((arriving, target))
+    return problems
+
+
+def _join(solutions: Sequence[Solution], problems: Sequence[Problem], cut: set[Edge]) -> Layout:
+    """Stack the bands, each shifted so that its ports lie under those of the band above."""
+    layout = Layout(cut=cut)
+    floor = 0.0
+    for solution, problem in zip(solutions, problems, strict=True):
+        offsets = [layout.boxes[port].x - solution.boxes[port].x for port in problem.at_top]
+        extent = [*solution.boxes.values(), *solution.frames.values()]
+        dx = fmean(offsets) if offsets else 0.0
+        sideways = max((abs(offset - dx) for offset in offsets), default=0)
+        dy = floor + _BAND_GAP + min(sideways / 4, 120) - min(box.top for box in extent)
+        floor = dy + max(box.top + box.height for box in extent)
+        for key, box in solution.boxes.items():
+            layout.boxes[key] = box._replace(x=box.x + dx, top=box.top + dy)
+        for block, box in solution.frames.items():
+            layout.frames[block] = box._replace(x=box.x + dx, top=box.top + dy)
+        for edge, curve in solution.curves.items():
+            layout.curves[edge] = [(x + dx, y + dy) for x, y in curve]
+        for port in problem.at_top:
+            assert isinstance(port, tuple)
+            _, source, target = port
+            halves = [layout.curves.pop((source, port)), layout.curves.pop((port, target))]
+            layout.curves[source, target] = _chain(halves)
+            del layout.boxes[port]
+    return layout
+
+
+def _chain(curves: Sequence[Curve]) -> Curve:
+    """One curve through several, bridging the gaps between them."""
+    whole = list(curves[0])
+    for curve in curves[1:]:
+        whole += bend(whole[-1], curve[0])[1:] + curve[1:]
+    return whole

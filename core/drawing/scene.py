@@ -1,0 +1,222 @@
+"""The visible graph of one scope: a card for each operator, with constants as rows inside it."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import onnx_ir as ir
+
+from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
+from ..model.operators import input_name
+from ..model.scopes import ModelIndex
+from ..model.tensors import describe_tensor
+from .style import elide, family_of
+
+Kind = Literal["node", "input", "output", "capture", "block", "gap"]
+Label = Callable[[ir.Value], str]
+
+_MOST_ROWS = 6
+_SHAPE_SOURCES = {"Shape", "Size"}
+_SHAPE_OPERATORS = {
+    *("Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Cast", "Identity"),
+    *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Neg", "Equal", "Where", "ReduceProd"),
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    kind: Kind
+    name: str  # what a click selects: a node's id, a tensor's key or a block's path
+    title: str
+    family: str = ""
+    rows: tuple[tuple[str, str], ...] = ()
+    label: str = ""  # the shape of its result
+    tensor: str = ""  # and that result's key
+    change: str = ""  # removed, added or altered
+    nodes: tuple[str, ...] = ()  # the nodes that it stands for
+    parameters: int = 0
+    enters: str = ""  # the scope that a double click opens
+    colour: str = ""  # in place of the family's
+
+
+@dataclass(frozen=True)
+class Link:
+    source: str
+    target: str
+    tensor: str
+    label: str
+    captured: bool = False  # crosses the border of a subgraph
+
+
+@dataclass
+class Scene:
+    """Cards by slot. In a diff, the two cards that share a slot are drawn at the same place."""
+
+    cards: dict[str, Card] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
+
+
+def build_scene(
+    index: ModelIndex,
+    scope: str,
+    label: Label,
+    changes: Mapping[str, str],
+    twins: Mapping[str, str],
+    hide_shape_arithmetic: bool = False,
+) -> Scene:
+    """`changes` marks nodes by id; `twins` moves a card from its own slot to another."""
+    if scope not in index.scopes:
+        return Scene()
+    graph = index.scopes[scope].graph
+    builder = _Builder(index, label, twins)
+    for value in graph.inputs:
+        if not value.is_initializer():
+            builder.add_source("input", value)
+    hidden = shape_arithmetic(graph) if hide_shape_arithmetic else set()
+    for node in graph:
+        if node not in hidden and not _is_folded_into_readers(node):
+            builder.add_node(node, changes.get(str(node.name), ""), hidden)
+    for value in graph.outputs:
+        builder.add_output(value)
+    return builder.scene
+
+
+def slot_of(kind: Kind, name: str | None) -> str:
+    return f"{kind}:{name}"
+
+
+class _Builder:
+    def __init__(self, index: ModelIndex, label: Label, twins: Mapping[str, str]) -> None:
+        self.scene = Scene()
+        self._index, self._label, self._twins = index, label, twins
+        self._source: dict[ir.Value, str] = {}
+
+    def add_source(self, kind: Kind, value: ir.Value) -> None:
+        note = "from the outer graph" if kind == "capture" else _type_text(value)
+        card = Card(
+            kind,
+            self._index.key_of[value],
+            elide(str(value.name), 28),
+            rows=((note, ""),) if note else (),
+            label=self._label(value),
+            tensor=self._index.key_of[value],
+        )
+        self._source[value] = self._place(slot_of(kind, value.name), card)
+
+    def add_output(self, value: ir.Value) -> None:
+        if value not in self._source:
+            self.add_source("input", value)
+        note = _type_text(value)
+        card = Card(
+            "output",
+            self._index.key_of[value],
+            elide(str(value.name), 28),
+            rows=((note, ""),) if note else (),
+        )
+        self._link(value, self._place(slot_of("output", value.name), card))
+
+    def add_node(self, node: ir.Node, change: str, hidden: Collection[ir.Node]) -> None:
+        opset = self._index.opset_of(node)
+        rows, linked, parameters = [], [], 0
+        for position, value in enumerate(node.inputs):
+            if value is None:
+                continue
+            role = input_name(node.domain, node.op_type, opset, position)
+            if (tensor := _stored(value)) is not None:
+                rows.append((role, describe_tensor(tensor)))
+                parameters += tensor.size
+            elif value.producer() in hidden:
+                rows.append((role, "from shapes"))
+            else:
+                linked.append(value)
+        captured = [v for v in captured_values(node) if _stored(v) is None]
+        captured = [v for v in captured if v.producer() not in hidden]
+        for value in (*linked, *captured):
+            if value not in self._source:
+                self.add_source("capture", value)
+        slot = self._place(slot_of("node", node.name), self._card(node, rows, parameters, change))
+        for value in dict.fromkeys((*linked, *captured)):
+            self._link(value, slot, captured=value not in linked)
+        self._source.update(dict.fromkeys(node.outputs, slot))
+
+    def _card(
+        self, node: ir.Node, rows: list[tuple[str, str]], parameters: int, change: str
+    ) -> Card:
+        if len(rows) > _MOST_ROWS:
+            rows[_MOST_ROWS - 1 :] = [(f"{len(rows) - _MOST_ROWS + 1} more", "")]
+        rows += [(f"› {name}", f"{len(body)} nodes") for name, body in subgraphs_of(node)]
+        results = [value for value in node.outputs if value.name]
+        label = self._label(results[0]) if results else ""
+        bodies = self._index.entered_by(node)
+        name = str(node.name)
+        return Card(
+            "node",
+            name,
+            elide(node.op_type, 28),
+            family_of(node.domain, node.op_type),
+            ((elide(name, 22), ""), *((elide(role, 16), text) for role, text in rows)),
+            label=f"{label}  +{len(results) - 1}" if len(results) > 1 else label,
+            tensor=self._index.key_of[results[0]] if results else "",
+            change=change,
+            nodes=(name,),
+            parameters=parameters,
+            enters=bodies[0].key if bodies else "",
+        )
+
+    def _place(self, slot: str, card: Card) -> str:
+        slot = self._twins.get(slot, slot)
+        self.scene.cards[slot] = card
+        return slot
+
+    def _link(self, value: ir.Value, target: str, captured: bool = False) -> None:
+        source = self._source[value]
+        captured = captured or self.scene.cards[source].kind == "capture"
+        key = self._index.key_of[value]
+        self.scene.links.append(Link(source, target, key, self._label(value), captured))
+
+
+def _stored(value: ir.Value) -> ir.TensorProtocol | None:
+    """A constant, or the default of an input that can be overridden."""
+    return value.const_value if value.is_initializer() else constant_tensor(value)
+
+
+def _is_folded_into_readers(node: ir.Node) -> bool:
+    if node.op_type != "Constant" or not node.outputs:
+        return False
+    value = node.outputs[0]
+    return bool(value.uses()) and not value.is_graph_output() and _stored(value) is not None
+
+
+def _type_text(value: ir.Value) -> str:
+    if isinstance(value.type, ir.TensorType):
+        return dtype_name(value.type.dtype)
+    return "" if value.type is None else type(value.type).__name__.removesuffix("Type").lower()
+
+
+def shape_arithmetic(graph: ir.Graph) -> set[ir.Node]:
+    """The nodes that compute only on sizes and small integer constants."""
+    found: set[ir.Node] = set()
+
+    def is_size(value: ir.Value | None) -> bool:
+        if value is None or value.producer() in found:
+            return True
+        tensor = constant_tensor(value)
+        return tensor is not None and tensor.dtype.is_integer() and tensor.size <= 16
+
+    for node in graph:
+        if node.domain or any(value.is_graph_output() for value in node.outputs):
+            continue
+        fills_sizes = node.op_type == "ConstantOfShape" and _feeds_only(node, {"Mul", "Where"})
+        on_sizes = (node.op_type in _SHAPE_OPERATORS or fills_sizes) and all(
+            map(is_size, node.inputs)
+        )
+        if on_sizes or node.op_type in _SHAPE_SOURCES:
+            found.add(node)
+    return found
+
+
+def _feeds_only(node: ir.Node, op_types: set[str]) -> bool:
+    """PyTorch spells `expand` with a vector of int64 ones that only Mul and Where read."""
+    fill = node.attributes.get("value")
+    is_integer = fill is not None and not fill.is_ref() and fill.value.dtype is ir.DataType.INT64
+    return is_integer and all(reader.op_type in op_types for reader in node.successors())

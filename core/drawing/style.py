@@ -1,0 +1,108 @@
+"""Sizes and colours. The canvas is sent these, so that exported pictures look like it."""
+
+METRICS = {
+    "header": 22,
+    "row": 15,
+    "padding": 8,
+    "radius": 5,
+    "label": 24,  # the strip under a card that holds its output's shape
+    "titleFont": 13,
+    "rowFont": 11,
+    "stub": 18,
+}
+
+# No family is red or green: those mark changes.
+FAMILY_COLOURS = {
+    "layer": "#2f5fa8",
+    "activation": "#7d4bab",
+    "normalization": "#1c7a85",
+    "pooling": "#2a7fb8",
+    "math": "#4c5769",
+    "shape": "#86684a",
+    "data": "#6f6a3c",
+    "quantization": "#a3457f",
+    "control": "#4f46b8",
+    "other": "#6b7280",
+    "block": "#33415c",
+}
+
+CHANGE_SIGNS = {"removed": "−", "added": "+", "altered": "~"}
+
+THEMES = {
+    "light": {
+        "background": "#f8f9fb",
+        "card": "#ffffff",
+        "border": "#c3c9d4",
+        "text": "#1f2633",
+        "muted": "#5d6778",
+        "edge": "#8590a3",
+        "terminal": "#e6e9ef",
+        "frame": "#33415c0d",
+        "accent": "#2563eb",
+        "removed": "#d12f2f",
+        "added": "#15883e",
+        "altered": "#b86e00",
+    },
+    "dark": {
+        "background": "#12161e",
+        "card": "#1e2430",
+        "border": "#414b5e",
+        "text": "#e6e9ef",
+        "muted": "#9ba6b8",
+        "edge": "#6b778c",
+        "terminal": "#2c3444",
+        "frame": "#9ba6b812",
+        "accent": "#6ea8ff",
+        "removed": "#f0605d",
+        "added": "#3dbb6b",
+        "altered": "#e0a030",
+    },
+}
+
+_FAMILIES = {
+    "layer": "Conv ConvTranspose DeformConv Gemm MatMul Einsum LSTM GRU RNN Attention STFT DFT",
+    "activation": "Relu LeakyRelu PRelu Elu Selu Celu Gelu Sigmoid HardSigmoid HardSwish Swish "
+    "Mish Tanh Softmax LogSoftmax Softplus Softsign Clip Erf ThresholdedRelu",
+    "shape": "Shape Size Reshape Flatten Squeeze Unsqueeze Transpose Expand Identity Cast CastLike "
+    "Dropout DepthToSpace SpaceToDepth",
+    "data": "Concat Split Slice Pad Tile Resize Upsample Range Constant ConstantOfShape OneHot "
+    "Where Trilu Compress NonZero TopK Unique",
+    "control": "If Loop Scan SequenceMap",
+}
+_FAMILY_OF = {op: family for family, ops in _FAMILIES.items() for op in ops.split()}
+_FAMILY_BY_WORD = {
+    "Quant": "quantization",
+    "quant": "quantization",
+    "QLinear": "quantization",
+    "Integer": "quantization",
+    "Int8": "quantization",
+    "Normalization": "normalization",
+    "LRN": "normalization",
+    "Pool": "pooling",
+    "Conv": "layer",
+    "Gemm": "layer",
+    "Gather": "data",
+    "Scatter": "data",
+    "Sequence": "data",
+}
+
+
+def family_of(domain: str, op_type: str) -> str:
+    if op_type in _FAMILY_OF:
+        return _FAMILY_OF[op_type]
+    by_word = (family for word, family in _FAMILY_BY_WORD.items() if word in op_type)
+    return next(by_word, "other" if domain else "math")
+
+
+def text_width(text: str, size: float) -> float:
+    """A slight overestimate for the page's font, which the layout cannot measure."""
+    narrow = sum(map(text.count, " .,:/[]iljtf"))
+    wide = sum(map(text.count, "MWmw")) + sum(character > "\u2e80" for character in text)
+    return size * (0.56 * len(text) - 0.24 * narrow + 0.36 * wide)
+
+
+def elide(text: str, most: int) -> str:
+    """One printable line. It keeps the end, which is where exporters' names differ."""
+    if len(text) > most:
+        text = "…" + text[1 - most :]
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -1,0 +1,166 @@
+import io
+from itertools import combinations
+from xml.etree import ElementTree
+
+import psutil
+import pygraphviz
+import pytest
+from PIL import Image
+
+from passlens.core.cache import Cache
+from passlens.core.drawing.export import export
+from passlens.core.drawing.layout import lay_out
+from passlens.core.drawing.picture import draw
+from passlens.core.drawing.view import ViewOptions, build_view
+from passlens.core.examples import examples
+from passlens.core.model import from_proto, load_model
+from passlens.core.passes import Pipeline, Stage
+from passlens.core.shapes import Bounds
+from passlens.core.study import Study
+from support import DATA, parse_proto
+from support.big import deep_network
+
+
+def view_of(model, **options):
+    stage = Stage(model)
+    return build_view([Study(stage, Cache()).side(stage, Bounds())], ViewOptions(**options))
+
+
+def diff_of(example, passes, **options):
+    study = Study(examples()[example].stage, Cache())
+    run = study.run(Pipeline.parse(passes))
+    sides = study.diff_sides(run.original, run.final, run.log, Bounds(8, 128))
+    return build_view(sides, ViewOptions(**options))
+
+
+def by_name(pane):
+    return {card["name"]: card for card in pane["cards"] if card["kind"] != "stub"}
+
+
+def assert_well_drawn(pane):
+    cards = sorted(pane["cards"], key=lambda card: card["y"])
+    for position, upper in enumerate(cards):
+        for lower in cards[position + 1 : position + 40]:
+            apart = upper["x"] + upper["w"] <= lower["x"] or lower["x"] + lower["w"] <= upper["x"]
+            assert apart or upper["foot"] <= lower["y"], (upper, lower)
+    for link in pane["links"]:
+        source, target = pane["cards"][link["from"]], pane["cards"][link["to"]]
+        (x0, y0), (x1, y1) = link["curves"][0][:2], link["curves"][-1][-2:]
+        assert abs(x0 - source["x"] - source["w"] / 2) <= 2
+        assert abs(y0 - source["foot"]) <= 3
+        assert target["x"] <= x1 <= target["x"] + target["w"]
+        assert y1 == target["y"]
+
+
+def test_weights_are_rows_and_shapes_are_labels():
+    conv = by_name(draw(diff_of("convnet", "none"))["panes"][0])["conv1"]
+    assert ("W", "8×3×3×3") in conv["rows"]
+    assert conv["label"] == "≤8×8×32×32"
+
+
+@pytest.mark.parametrize("example", ["convnet", "transformer"])
+def test_unchanged_nodes_line_up_across_a_diff(example):
+    panes = draw(diff_of(example, "default,fuse-activation"))["panes"]
+    before, after = map(by_name, panes)
+    shared = before.keys() & after.keys()
+    assert len(shared) > 5
+    assert all(before[name]["y"] == after[name]["y"] for name in shared)
+    assert {before[name].get("change") for name in before.keys() - shared} == {"removed"}
+    assert {after[name].get("change") for name in after.keys() - shared} == {"added"}
+    for pane in panes:
+        assert_well_drawn(pane)
+
+
+def test_a_fused_node_takes_the_place_of_the_one_whose_result_it_makes():
+    before, after = map(by_name, draw(diff_of("convnet", "fuse-activation"))["panes"])
+    (fused,) = (card for card in after.values() if card["title"] == "AddRelu")
+    assert fused["y"] == before["relu3"]["y"]
+
+
+def test_what_is_far_from_a_change_can_be_hidden():
+    scene = diff_of("convnet", "remove-passthrough", changes_only=True).scenes[0]
+    assert [c.name for c in scene.cards.values() if c.kind == "node"] == [
+        "flatten",
+        "dropout",
+        "fc",
+    ]
+    assert sum(len(card.nodes) for card in scene.cards.values()) == 21
+
+
+def test_shape_arithmetic_can_be_hidden():
+    cards = (
+        view_of(examples()["transformer"].stage.model, hide_shape_arithmetic=True).scenes[0].cards
+    )
+    assert not {"Shape", "Unsqueeze", "Concat"} & {card.title for card in cards.values()}
+    assert ("shape", "from shapes") in cards["node:joined_reshape"].rows
+
+
+def test_captured_values_cross_the_border_of_a_subgraph():
+    model = load_model(DATA / "ranker.onnx")
+    (loop,) = (card for card in view_of(model).scenes[0].cards.values() if card.title == "Loop")
+    outside = {link.tensor for link in view_of(model).scenes[0].links if link.captured}
+    inside = view_of(model, scope=loop.enters).scenes[0]
+    assert outside
+    assert outside == {card.name for card in inside.cards.values() if card.kind == "capture"}
+
+
+def test_a_big_model_opens_as_blocks_that_open_one_by_one():
+    model = from_proto(deep_network(400, scoped=True))
+    cards = view_of(model).scenes[0].cards
+    assert cards["block:net/layer.7"].rows[0] == ("10 operators", "")
+    assert len(cards) < 50
+    for options in ({"opened": {"net/layer.7"}}, {"reveal": {"/net/layer.7/Erf_8"}}):
+        picture = draw(view_of(model, **options))
+        assert "/net/layer.7/Erf_8" in by_name(picture["panes"][0])
+        assert "net/layer.7" in [frame["name"] for frame in picture["frames"]]
+
+
+def test_bands_and_stubs_keep_every_node_and_edge():
+    model = from_proto(deep_network(1500))
+    (pane,) = draw(view_of(model, blocks="open"))["panes"]
+    assert len(by_name(pane)) == len(model.graph) + 2
+    assert len(pane["links"]) == sum(len(node.inputs) for node in model.graph) + 1
+    cut = [link for link in pane["links"] if len(link["curves"]) == 2]
+    assert {link["tensor"] for link in cut} == {"mask"}
+    assert_well_drawn(pane)
+
+
+def test_blocks_that_feed_each_other_are_laid_out():
+    layout = lay_out(dict.fromkeys("abc", (50, 20)), [("a", "b"), ("b", "c"), ("c", "a")], {}, {})
+    assert layout.cut == {("c", "a")}
+    assert all(layout.boxes[a].top < layout.boxes[b].top for a, b in combinations("abc", 2))
+
+
+def test_cancelling_a_layout_ends_its_workers():
+    def cancel():
+        raise KeyboardInterrupt
+
+    others = set(psutil.Process().children())
+    with pytest.raises(KeyboardInterrupt):
+        draw(view_of(from_proto(deep_network(3000)), blocks="open"), keep_going=cancel)
+    assert set(psutil.Process().children()) <= others
+
+
+@pytest.mark.parametrize("name", ["<script>&", 'a"b\\N\\', "*x* `y` ]]>", "a\x00\nb"])
+def test_names_stay_text_in_every_format(name):
+    proto = parse_proto("g (float[1] x) => (float[1] y) { y = Relu(x) }")
+    proto.graph.node[0].name = name
+    view, shown = view_of(from_proto(proto)), name.replace("\0\n", "  ")
+    assert shown in ElementTree.fromstring(export(view, "svg")).itertext()
+    through_graphviz = pygraphviz.AGraph(string=export(view, "dot").decode()).draw(
+        None, "svg", "dot"
+    )
+    texts = [
+        text.replace("\xa0", " ") for text in ElementTree.fromstring(through_graphviz).itertext()
+    ]
+    assert shown in texts
+
+
+def test_a_png_shows_the_marks_of_a_diff():
+    image = Image.open(io.BytesIO(export(diff_of("convnet", "default"), "png")))
+    left, right = (
+        image.crop((x, 0, x + image.width // 2, image.height)) for x in (0, image.width // 2)
+    )
+    removed = (0xD1, 0x2F, 0x2F)
+    assert removed in [colour for _, colour in left.getcolors(1 << 20)]
+    assert removed not in [colour for _, colour in right.getcolors(1 << 20)]
