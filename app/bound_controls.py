@@ -1,0 +1,89 @@
+"""A control for each of a model's symbols, shape hints, and example inputs."""
+
+from functools import partial
+
+import numpy as np
+import streamlit as st
+
+from passlens.components.messages import plain
+from passlens.core.inputs import describe_inputs, generate_inputs, read_inputs
+from passlens.core.shapes import BoundShapes
+
+from .choices import LARGEST_BOUND
+from .page import Page
+from .widgets import choosing, reporting_errors, showing
+
+_MOST_CONTROLS = 40
+
+
+def bounds_menu(page: Page, bound: BoundShapes) -> None:
+    named = dict(page.bounds.named)
+
+    def set_bound(name: str, size: int | None) -> None:
+        changed = (named | {name: size}).items()
+        page.visitor.choose(bound=tuple(f"{n}={most}" for n, most in changed if most is not None))
+
+    symbols = [
+        (name, symbol)
+        for name, symbol in bound.shapes.symbols.items()
+        if symbol.is_input or (symbol.is_data_dependent and (symbol.limit is None or name in named))
+    ]
+    for name, symbol in symbols[:_MOST_CONTROLS]:
+        limit = bound.symbols[name]
+        origin = ", ".join(f"{value}[{axis}]" for value, axis in symbol.axes[:3]) or symbol.node
+        st.number_input(
+            plain(f"{name}: {origin}"),
+            0,
+            LARGEST_BOUND,
+            None,
+            placeholder="unbounded" if limit.max is None else f"{limit.max}, {limit.source}",
+            width=380,
+            **showing(f"bound {name}", _shown(named.get(name)), partial(set_bound, name)),
+        )
+    if not symbols:
+        st.caption("This model has no dynamic dimension.")
+    st.text_input("Shape hints", placeholder="name,d0,d1#other,d0", **choosing("hint"))
+    example_inputs_field(page, "Take the bounds from example inputs", set_bounds=True)
+
+
+def _shown(size: int | None) -> int | None:
+    return None if size is None else min(size, LARGEST_BOUND)
+
+
+def example_inputs_field(page: Page, label: str, set_bounds: bool = False) -> None:
+    """The visitor's own inputs. Runs, checks and `set-input-types` all use them."""
+    visitor, model = page.visitor, page.run.original.model
+    key = f"inputs_{visitor.uploads}"
+
+    def uploaded() -> None:
+        files = [(file.name, file.getvalue()) for file in st.session_state[key]]
+        if not files:
+            return
+        visitor.uploads += 1
+        with reporting_errors():
+            given = read_inputs(model, files, partial=True)
+            inputs = generate_inputs(model, given=given, bounds=page.bounds)
+            visitor.data = visitor.data.with_files(inputs=inputs)
+            shapes = page.study.shapes(page.run.original, page.bounds.hints)
+            sizes = [
+                f"{name}={np.shape(given[value])[axis]}"
+                for name, symbol in shapes.symbols.items()
+                for value, axis in [place for place in symbol.axes if place[0] in given][:1]
+                if isinstance(given[value], np.ndarray)
+            ]
+            visitor.choose(bound=tuple(sizes) if set_bounds else visitor.choices.bound)
+
+    st.file_uploader(
+        label,
+        accept_multiple_files=True,
+        key=key,
+        on_change=uploaded,
+        help=".npz, .npy, .pb, .json or an image. Inputs that the files lack are generated.",
+    )
+    if visitor.data.inputs is not None:
+        st.caption(plain(f"Using {describe_inputs(visitor.data.inputs)}."))
+
+        def forget() -> None:
+            visitor.data = visitor.data.with_files(inputs=None)
+
+        st.button("Forget these inputs", on_click=forget)

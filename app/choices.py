@@ -1,0 +1,121 @@
+"""Everything that a visitor has chosen, as one value. The screen and the URL are made from it.
+
+The field names are the URL's parameters, so links in the wild depend on them.
+"""
+
+import dataclasses
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from passlens.core.drawing.view import ViewOptions
+from passlens.core.shapes import Bounds
+
+OWN = "file:"
+MAIN_GRAPH = "/"
+LARGEST_BOUND = 10**9 - 1
+
+
+@dataclass(frozen=True)
+class Choices:
+    model: str = ""  # an example's name, `file:NAME` for the visitor's own, "" for the first
+    passes: str = "default"
+    hide_idle: bool = False  # passes that changed nothing
+    max_batch: int = 8
+    max_seq: int = 128
+    bound: tuple[str, ...] = ()  # as for --bound
+    hint: str = ""
+    view: str = "diff"
+    stage: Literal["optimised", "original"] = "optimised"  # in the views of one model
+
+    show: str = ""  # the pass whose diff is shown, or "" for the whole pipeline
+    rewrite: int = 1
+    alone: bool = False  # the diff of that one rewrite
+
+    scope: str = ""  # a subgraph, a function or MAIN_GRAPH; "" follows the view
+    reveal: str = ""  # a node whose blocks are open
+    blocks: Literal["overview", "open", "closed"] = "overview"
+    opened: tuple[str, ...] = ()
+    closed: tuple[str, ...] = ()
+    hide_shape_arithmetic: bool = False
+    changes_only: bool = False
+    around: str = ""
+    colour: Literal["operator", "flops", "parameters", "bytes"] = "operator"
+
+    kind: Literal["node", "tensor", "block"] = "node"  # of what is selected
+    select: tuple[str, ...] = ()
+    pane: int = 1  # in a diff, the side on which it was clicked
+
+    axis: int = -1  # of the selected tensor, whose origin is highlighted
+    slice: int = 0  # of the selected tensor, in its heat map
+
+    change: int = 1  # between two models
+    query: str = ""
+    match: int = 1
+
+    def for_another_model(self, model: str) -> "Choices":
+        """Keeps only what names nothing in the old model."""
+        kept = ("passes", "max_batch", "max_seq", "view", "hide_idle", "hide_shape_arithmetic")
+        return Choices(model=model, **{name: getattr(self, name) for name in kept})
+
+    def bounds(self) -> Bounds:
+        """As chosen, and not yet held against a model."""
+        named = [(name.strip(), size) for name, _, size in (t.rpartition("=") for t in self.bound)]
+        return Bounds(self.max_batch, self.max_seq, named, self.hint)  # type: ignore[arg-type]
+
+    def with_bounds(self, bounds: Bounds) -> "Choices":
+        return dataclasses.replace(
+            self,
+            max_batch=min(LARGEST_BOUND, _or_else(bounds.max_batch, self.max_batch)),
+            max_seq=min(LARGEST_BOUND, _or_else(bounds.max_seq, self.max_seq)),
+            bound=tuple(f"{name}={size}" for name, size in bounds.named),
+            hint=bounds.hints,
+        )
+
+    def view_options(self, scope: str, reveal: Sequence[str]) -> ViewOptions:
+        return ViewOptions(
+            scope,
+            self.blocks,
+            frozenset(self.opened),
+            frozenset(self.closed),
+            frozenset(reveal),
+            self.hide_shape_arithmetic,
+            self.changes_only,
+            self.around,
+        )
+
+    def to_url(self) -> dict[str, list[str]]:
+        """The parameters that differ from their defaults."""
+        return {
+            field.name: list(value) if isinstance(value, tuple) else [_write(value)]
+            for field in dataclasses.fields(self)
+            if (value := getattr(self, field.name)) != field.default
+        }
+
+    def with_url(self, parameters: Mapping[str, Sequence[str]]) -> tuple["Choices", list[str]]:
+        """These choices as a link changes them, and the parameters that made no sense."""
+        types = typing.get_type_hints(Choices)
+        values = {name: _read(types.get(name), texts) for name, texts in parameters.items()}
+        understood = {name: value for name, value in values.items() if value is not None}
+        ignored = [name for name in values if name not in understood]
+        return dataclasses.replace(self, **understood), ignored
+
+
+def _or_else(size: int | None, otherwise: int) -> int:
+    return otherwise if size is None else size
+
+
+def _write(value: object) -> str:
+    return str(int(value)) if isinstance(value, bool) else str(value)
+
+
+def _read(kind: Any, texts: Sequence[str]) -> Any:
+    text = texts[-1]
+    if kind == tuple[str, ...]:
+        return tuple(texts)
+    if kind is bool:
+        return {"1": True, "0": False}.get(text)
+    if kind is int:
+        return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
+    return text if kind is str or text in typing.get_args(kind) else None

@@ -1,0 +1,158 @@
+"""The commands that look at a model: shapes, run, query, diff and render."""
+
+import sys
+from typing import Literal
+
+import click
+
+from passlens import core
+from passlens.core.compare import compare_models
+from passlens.core.files import read_text, write_whole
+from passlens.core.inputs import describe_inputs, generate_inputs
+from passlens.core.model import dtype_name
+from passlens.core.outputs import describe_value, save_npz
+from passlens.core.text import format_bytes, format_count, or_unbounded, plural
+
+from .printing import json_flag, print_json, print_table, say, warn
+from .source import Source, takes_source
+
+
+@click.command()
+@click.argument("model")
+@json_flag
+@takes_source
+def shapes(model: str, as_json: bool, source: Source) -> None:
+    """Print every tensor's formula and bound, the peak memory and the FLOPs."""
+    from passlens.core.drawing.labels import formula_label, shape_label
+
+    opened = source.open(model)
+    bound = core.infer_bounds(opened, source.bounds_after_passes(opened))
+    if as_json:
+        print_json(bound.to_json())
+    else:
+        rows = [
+            (
+                key,
+                dtype_name(tensor.dtype) if tensor.dtype else "?",
+                formula_label(tensor),
+                shape_label(tensor),
+                f"unbounded from {tensor.lost_at}"
+                if tensor.lost_at
+                else or_unbounded(tensor.bytes, format_bytes),
+            )
+            for key, tensor in bound.tensors.items()
+            if not tensor.is_weight
+        ]
+        print_table([("TENSOR", "TYPE", "FORMULA", "BOUND", "BYTES"), *rows])
+        for constraint in bound.shapes.constraints:
+            say(f"Constraint: {constraint}")
+        say(f"Peak memory: {or_unbounded(bound.peak_bytes, format_bytes)}")
+        say(f"FLOPs: {or_unbounded(bound.flops, format_count)}")
+        if free := [name for name in bound.shapes.input_symbols if bound.symbols[name].max is None]:
+            say(f"Bound {', '.join(free)} with --max-batch, --max-seq or --bound NAME=N.")
+    for problem in bound.problems:
+        warn(str(problem))
+
+
+@click.command()
+@click.argument("model")
+@click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs, keyed by name.")
+@takes_source
+def run(model: str, output: str | None, source: Source) -> None:
+    """Run a model on NumPy, with --inputs or with generated ones."""
+    opened = source.open(model)
+    bounds = source.bounds_after_passes(opened)
+    inputs = source.examples_for(opened)
+    if inputs is None:
+        inputs = generate_inputs(opened, bounds=bounds)
+        say(f"Generated inputs: {describe_inputs(inputs)}")
+    outputs = core.run_model(opened, inputs)
+    if output is not None:
+        with write_whole(output) as stream:
+            save_npz(outputs, stream)
+    print_table([(name, describe_value(value)) for name, value in outputs.items()])
+
+
+@click.command()
+@click.argument("model")
+@click.argument("query")
+@json_flag
+@takes_source
+def query(model: str, query: str, as_json: bool, source: Source) -> None:
+    """Find a pattern, such as 'Relu(Conv(*))'. A QUERY of @FILE is read from that file."""
+    from passlens.core.query import parse_query, unknown_operators
+
+    text = read_text(query[1:]) if query.startswith("@") else query
+    opened = source.open(model)
+    matches = core.query_model(opened, text)
+    for sentence in unknown_operators(opened, parse_query(text)):
+        warn(sentence)
+    if as_json:
+        print_json({"matches": [match.to_json() for match in matches]})
+        return
+    for match in matches:
+        bindings = "".join(f"  %{name}={tensor}" for name, tensor in match.bindings.items())
+        say(", ".join(match.nodes) + bindings)
+    say(f"{len(matches):,} match{'' if len(matches) == 1 else 'es'}")
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@click.option("--no-verify", is_flag=True, help="Do not compare the outputs.")
+@json_flag
+@takes_source
+def diff(a: str, b: str, no_verify: bool, as_json: bool, source: Source) -> None:
+    """Compare two models by structure, and by their outputs. Exits 1 if they differ."""
+    from passlens.core.compare.text_diff import text_diff
+
+    first, second = source.open(a), source.open(b)
+    found = core.diff_models(first, second)
+    check = None
+    if not (no_verify or found.is_empty):
+        check = compare_models(first, second, inputs=source.examples_for(first))
+    if as_json:
+        print_json({**found.to_json(), "check": check and check.to_json()})
+    elif found.is_empty:
+        say("The models have the same structure" + ("." if found.unchecked else " and weights."))
+    else:
+        say(text_diff(first, second, found))
+        for group in found.groups:
+            say(f"{group.count} × {group.title}")
+        counts = len(found.removed), len(found.added), len(found.changed)
+        say("{} removed, {} added, {} changed".format(plural(counts[0], "node"), *counts[1:]))
+        if check is not None:
+            say(f"Outputs: {check.verdict}. {check.reason}")
+    for sentence in found.unchecked:
+        warn(sentence)
+    sys.exit(0 if found.is_empty else 1)
+
+
+@click.command()
+@click.argument("model")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .svg, .png or .dot file.")
+@click.option("--diff", is_flag=True, help="Draw the model before and after --passes.")
+@click.option("--against", metavar="MODEL", help="Draw the diff from this other model.")
+@click.option("--collapse", is_flag=True, help="Draw a big model as blocks.")
+@click.option("--theme", type=click.Choice(["light", "dark"]), default="light")
+@takes_source
+def render(
+    model: str,
+    output: str,
+    diff: bool,
+    against: str | None,
+    collapse: bool,
+    theme: Literal["light", "dark"],
+    source: Source,
+) -> None:
+    """Draw a model, or a diff, as the app does."""
+    if diff and (against or not source.passes):
+        raise core.PasslensError("--diff needs --passes, and does not go with --against.")
+    original = source.load(model)
+    result = source.transformed(original)
+    before = source.load(against) if against else original if diff else None
+    bounds = source.bounds_after_passes(result)
+    core.render(result, output, before=before, bounds=bounds, collapse=collapse, theme=theme)
+
+
+COMMANDS = (shapes, run, query, diff, render)

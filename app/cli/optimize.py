@@ -1,0 +1,139 @@
+"""`passlens optimize` and `passlens passes`."""
+
+import gc
+import sys
+from typing import Any
+
+import click
+
+from passlens import core
+from passlens.core.model import count_operators, weight_bytes
+from passlens.core.passes import Pass, PassRow, PipelineRun, all_passes
+from passlens.core.passes.default import DEFAULT_PASSES
+from passlens.core.passes.options import options_of
+from passlens.core.text import format_bytes, format_change, format_delta, listing, plural
+
+from .printing import json_flag, print_json, print_table, say, warn
+from .source import Source, takes_source
+
+
+@click.command()
+@click.argument("model")
+@click.option("-o", "--output", required=True, metavar="OUT", help="Where to write the result.")
+@click.option("--no-verify", is_flag=True, help="Do not check the outputs.")
+@click.option("--tolerance", type=float, help="As a share of each output's largest magnitude.")
+@json_flag
+@takes_source
+def optimize(
+    model: str, output: str, no_verify: bool, tolerance: float | None, as_json: bool, source: Source
+) -> None:
+    """Run passes (`default` unless --passes is given), check the outputs, and save the result.
+
+    If the outputs differ, it exits 1 and writes nothing.
+    """
+    # A graph is many long-lived objects, which the collector would scan again and again.
+    gc.set_threshold(200_000)
+    pipeline = "default" if source.passes is None else source.passes
+    result = source.optimize(
+        source.load(model), pipeline, verify=not no_verify, tolerance=tolerance
+    )
+    differs = result.check.verdict == "differs"
+    if not differs:
+        core.save_model(result.model, output)
+    summary = _summary(result, result._run, None if differs else output)
+    if as_json:
+        print_json(summary)
+    else:
+        _print_summary(summary)
+    if not result._run.settled:
+        warn("default was still changing the model when it ran out of rounds.")
+    if result.check.verdict == "not checked":
+        warn(f"The outputs were not checked. {result.check.reason}")
+    sys.exit(1 if differs else 0)
+
+
+def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> dict[str, Any]:
+    models = {"before": run.original.model, "after": result.model}
+    return {
+        "pipeline": str(run.pipeline),
+        "output": output,
+        "operators": {when: count_operators(model).total() for when, model in models.items()},
+        "weight_bytes": {when: weight_bytes(model) for when, model in models.items()},
+        "assumes_nonempty": run.assumes_nonempty,
+        "passes": [_row_summary(row) for row in run.rows],
+        "check": result.check.to_json(),
+    }
+
+
+def _row_summary(row: PassRow) -> dict[str, Any]:
+    return {
+        "name": row.pass_.name,
+        "operator_delta": dict(sorted(row.operator_delta.items())),
+        "rewrites": [
+            {"node": r.node, "rule": r.rule, "sentence": r.sentence} for r in row.rewrites
+        ],
+        "remarks": [{"node": r.node, "rule": r.rule, "sentence": r.sentence} for r in row.remarks],
+        "error": row.error,
+    }
+
+
+def _print_summary(summary: dict[str, Any]) -> None:
+    print_table(
+        [
+            (
+                row["name"],
+                format_delta(sum(row["operator_delta"].values())).rjust(6),
+                plural(len(row["rewrites"]), "rewrite")
+                + (f", {len(row['remarks'])} declined" if row["remarks"] else ""),
+            )
+            for row in summary["passes"]
+            if row["rewrites"] or row["remarks"]
+        ]
+    )
+    operators, weights, check = summary["operators"], summary["weight_bytes"], summary["check"]
+    say(f"Operators: {format_change(operators['before'], operators['after'], str)}")
+    say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")
+    if symbols := summary["assumes_nonempty"]:
+        say(f"Needs {listing(symbols)} ≥ 1; if one can be 0, use default{{may-be-empty=NAME}}.")
+    say(f"Check: {check['verdict']}. {check['reason']}")
+    say(f"Wrote {summary['output']}" if summary["output"] else "Nothing was written.")
+
+
+@click.command()
+@json_flag
+def passes(as_json: bool) -> None:
+    """List the passes and their options."""
+    names = [*DEFAULT_PASSES, *sorted(all_passes().keys() - set(DEFAULT_PASSES))]
+    described = [_describe(all_passes()[name]) for name in names]
+    if as_json:
+        print_json({"passes": described})
+        return
+    for entry in described:
+        traits = ["exact" if entry["exact"] else "lossy", *(["in default"] * entry["default"])]
+        say(f"{entry['name']} ({', '.join(traits)})")
+        for line in entry["description"].splitlines():
+            say(f"    {line}".rstrip())
+        for option in entry["options"]:
+            if option["name"] != "skip":
+                say(f"    {{{option['name']}=…}}  {option['help']}")
+        say()
+    say("Every pass also takes {skip=ID,…}: the nodes at which it must not rewrite.")
+
+
+def _describe(pass_type: type[Pass]) -> dict[str, Any]:
+    return {
+        "name": pass_type.name,
+        "description": pass_type.explanation(),
+        "exact": pass_type.exact,
+        "needs_weights": pass_type.needs_weights,
+        "default": pass_type.name in DEFAULT_PASSES,
+        "options": [
+            {
+                "name": option.name,
+                "type": option.kind,
+                "default": option.default,
+                "help": option.help,
+            }
+            for option in options_of(pass_type).values()
+        ],
+    }

@@ -1,0 +1,28 @@
+"""Output for a terminal or a script."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import click
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def say(text: str = "", *, error: bool = False) -> None:
+    # A model's names must not drive the terminal.
+    click.echo(re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text), err=error)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}", error=True)
+
+
+def print_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [min(max(map(len, column)), 56) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())

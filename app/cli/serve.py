@@ -1,0 +1,56 @@
+"""`passlens [MODEL]`: open the app."""
+
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from passlens.core import PasslensError
+from passlens.core.cache import Cache
+from passlens.core.examples import DEFAULT_EXAMPLE
+from passlens.core.files import data_files
+from passlens.core.passes import PassData, Pipeline, Stage
+from passlens.core.passes.registry import NO_DATA
+
+from .source import EXAMPLE, Source, takes_source
+
+
+@click.command("open")
+@click.argument("model", required=False)
+@click.option("--port", type=click.IntRange(1, 65535), help="8501, or the next free one.")
+@click.option("--host", default="localhost", help="Any but a loopback host implies --shared.")
+@click.option("--no-browser", is_flag=True, help="Do not open a browser.")
+@click.option("--shared", is_flag=True, help="Visitors cannot open files on this machine.")
+@takes_source
+def open_app(
+    model: str | None, port: int | None, host: str, no_browser: bool, shared: bool, source: Source
+) -> None:
+    """Open the app on a model, or on an example. This is what plain `passlens` does."""
+    from passlens.core.study import Study
+
+    from .. import launch
+    from ..choices import OWN, Choices
+
+    # Whatever is wrong with the arguments is reported here, before a server starts.
+    name = model or EXAMPLE + DEFAULT_EXAMPLE
+    opened = source.load(name)
+    pipeline = Pipeline.parse("default" if source.passes is None else source.passes)
+    choices = Choices(passes=str(pipeline)).with_bounds(source.bounds_for(opened))
+    if model is not None:
+        is_example = name.startswith(EXAMPLE)
+        label = name.removeprefix(EXAMPLE) if is_example else OWN + Path(name).name
+        choices = replace(choices, model=label)
+    study = Study(Stage(opened), Cache())
+    files = source.examples_for(opened), data_files(source.calibration)
+    data = PassData(*files) if any(files) else NO_DATA
+    launch.settings = launch.Launch(choices, study, data, source.weights_dir, shared)
+
+    def prepare() -> None:
+        with suppress(PasslensError):  # the page will say it
+            study.run(pipeline, replace(data, bounds=choices.bounds()))
+
+    # The passes run while the server and the browser start.
+    threading.Thread(target=prepare, daemon=True).start()
+    launch.serve(host, port, not no_browser)

@@ -1,0 +1,29 @@
+"""Colouring one model's graph by what its nodes cost."""
+
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.core.drawing.paint import cost_paint
+from passlens.core.drawing.view import Side
+
+from .graph_area import Colouring
+from .page import Page
+from .widgets import choosing
+
+_NAMES = {
+    "operator": "Colour by operator",
+    "flops": "Colour by FLOPs",
+    "parameters": "Colour by parameters",
+    "bytes": "Colour by live memory",
+}
+
+
+def colour_menu(page: Page, bar: DeltaGenerator, side: Side) -> Colouring:
+    bar.selectbox(
+        "Colour",
+        list(_NAMES),
+        format_func=_NAMES.__getitem__,
+        label_visibility="collapsed",
+        width=190,
+        **choosing("colour"),
+    )
+    return Colouring(page.choices.colour, cost_paint(side.bound, page.choices.colour))

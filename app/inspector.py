@@ -1,0 +1,74 @@
+"""What the inspector says about the selection."""
+
+from collections.abc import Callable, Sequence
+
+from passlens.components import graph_facts, panel, tensor_facts
+from passlens.components.panel import Block, link, node_link
+from passlens.core.drawing.view import Side, View
+from passlens.core.passes.log import ancestry
+
+from .page import Page
+
+
+def selection_blocks(
+    page: Page, view: View, details: Callable[[str, str], Sequence[Block]]
+) -> list[Block]:
+    """Empty when nothing in this view is selected."""
+    choices = page.choices
+    if not choices.select:
+        return []
+    name = choices.select[-1]
+    clicked = view.sides[min(choices.pane, len(view.sides) - 1)]
+    for side in (clicked, *view.sides):
+        if blocks := _blocks(page, view, side, name):
+            return [blocks[0], *details(choices.kind, name), *blocks[1:]]
+    return []
+
+
+def _blocks(page: Page, view: View, side: Side, name: str) -> list[Block]:
+    choices = page.choices
+    if choices.kind == "tensor":
+        return tensor_facts.tensor_blocks(side, name) if name in side.index.tensors else []
+    if choices.kind == "block":
+        members = [node for node, path in view.blocks.items() if name in path]
+        members = [node for node in members if node in side.index.nodes]
+        return graph_facts.block_blocks(side, name, members) if members else []
+    if name not in side.index.nodes:
+        return []
+    if len(choices.select) > 1:
+        return graph_facts.selection_blocks(choices.select)
+    actions = [link("Make a query", "query", nodes=[name])]
+    near = (
+        link("Show all", "show-all") if choices.around else link("Focus here", "around", node=name)
+    )
+    actions.append(near)
+    if around := view.blocks.get(name):
+        actions.append(link("Collapse its block", "close", block=around[-1]))
+    history = [] if choices.view == "compare" else _history(page, name)
+    return graph_facts.node_blocks(side, name, actions, history)
+
+
+def _history(page: Page, node: str) -> list[Block]:
+    """The rewrites that made, changed or removed the node, and the passes that declined to."""
+    run = page.run
+    made_by, originals = ancestry(node, run.log)
+    involved = {id(rewrite) for rewrite in made_by}
+    lines = []
+    for row in run.rows:
+        show = page.name_of(row.slot)
+        for number, rewrite in enumerate(row.rewrites, start=1):
+            if id(rewrite) in involved or node in rewrite.removed:
+                step = link(row.pass_.name, "rewrite", show=show, number=number)
+                lines.append(panel.text(step, f": {rewrite.sentence}"))
+    blocks = [panel.heading("Rewrites"), *lines[-12:]] if lines else []
+    operators, index = page.study.operators(run), page.study.index(run.original)
+    sources = [name for name in originals if name in index.nodes and operators[name] != "Constant"]
+    if sources and sources != [node]:
+        blocks.append(
+            panel.text("Comes from ", panel.joined([node_link(name) for name in sources]))
+        )
+    declined = [remark for row in run.rows for remark in row.remarks if remark.node == node]
+    if declined:
+        blocks.append(panel.heading("Why not"))
+        blocks += [panel.text(f"{remark.pass_name}: {remark.sentence}") for remark in declined]
+    return blocks

@@ -1,0 +1,40 @@
+"""What the `passlens` command tells the app, which runs in the same process."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from passlens.core.passes import PassData
+from passlens.core.passes.registry import NO_DATA
+from passlens.core.study import Study
+
+from .choices import Choices
+
+
+@dataclass
+class Launch:
+    """With `streamlit run`, these defaults apply."""
+
+    choices: Choices = field(default_factory=Choices)
+    study: Study | None = None  # of the model named on the command line
+    data: PassData = NO_DATA
+    weights_dir: str | None = None
+    shared: bool = False
+
+
+settings = Launch()
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def serve(host: str, port: int | None, open_browser: bool) -> None:
+    from streamlit.web import cli
+
+    flags = [f"--server.address={host}", f"--server.headless={not open_browser}"]
+    flags += [] if port is None else [f"--server.port={port}"]
+    cli.main(["run", str(Path(__file__).with_name("main.py")), *flags], standalone_mode=False)

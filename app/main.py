@@ -1,0 +1,81 @@
+"""The page. Streamlit runs this script from the top after every click."""
+
+import importlib
+from importlib.resources import files
+
+import streamlit as st
+
+from passlens.app import header, sidebar
+from passlens.app.page import Page, work_out
+from passlens.app.pass_options import options_dialog
+from passlens.app.views import VIEWS
+from passlens.app.visitor import current_visitor
+from passlens.app.widgets import choosing
+from passlens.components import messages
+from passlens.core.errors import PasslensError
+
+POLL_SECONDS = 0.4
+
+
+def main() -> None:
+    st.set_page_config("Passlens", layout="wide", initial_sidebar_state=292)
+    style = files("passlens.app").joinpath("page.css").read_text(encoding="utf-8")
+    st.html(f"<style>{style}</style>")
+    visitor = current_visitor()
+    if visitor.choices.view not in VIEWS:
+        unknown = visitor.choices.view
+        visitor.choose(view="diff")
+        visitor.error = f"The link names a view, '{unknown}', that does not exist."
+    with st.container(key="busy"), st.spinner("Running the passes"):
+        bar = st.empty()
+
+        def progress(task: str, share: float) -> None:
+            bar.progress(min(share, 1.0), messages.plain(task), width=280)
+
+        page = work_out(visitor, progress)
+        bar.empty()
+    with st.sidebar:
+        sidebar.show(page)
+    header.show(page)
+    show_view(page)
+    if visitor.editing:
+        options_dialog(page)
+    remember_in_url(page)
+    page.keep_checking()
+    if page.watched:
+        with st.container(key="watcher"):
+            watch(page)
+
+
+def show_view(page: Page) -> None:
+    bar = st.container(horizontal=True, vertical_alignment="center", key="view_bar")
+    bar.segmented_control(
+        "View",
+        list(VIEWS),
+        format_func=VIEWS.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        **choosing("view", scope=""),
+    )
+    bar.space("stretch")
+    # Imported on demand: the tables need pandas, which would delay the first picture.
+    view = importlib.import_module(f"passlens.app.views.{page.choices.view}")
+    try:
+        view.show(page, bar)
+    except PasslensError as error:
+        messages.error(error)
+
+
+def remember_in_url(page: Page) -> None:
+    parameters = page.choices.to_url()
+    if parameters != {name: st.query_params.get_all(name) for name in st.query_params}:
+        st.query_params.from_dict(parameters)
+
+
+@st.fragment(run_every=POLL_SECONDS)
+def watch(page: Page) -> None:
+    if any(has_news() for has_news in page.watched):
+        st.rerun()
+
+
+main()

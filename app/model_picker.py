@@ -1,0 +1,74 @@
+"""Where a model comes from: the examples, an upload or a path."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx_ir as ir
+import streamlit as st
+
+from passlens.core.examples import DEFAULT_EXAMPLE, examples
+from passlens.core.model import load_model, load_uploads, missing_weights
+
+from . import launch
+from .choices import OWN
+from .page import Page
+from .visitor import current_visitor, is_shared
+from .widgets import reporting_errors, showing
+
+Opener = Callable[[str, ir.Model], None]
+
+
+def show(page: Page) -> None:
+    visitor = page.visitor
+    own = [*visitor.own, launch.settings.choices.model]
+    titles = {name: name.removeprefix(OWN) for name in own if name.startswith(OWN)}
+    titles |= {name: example.title for name, example in examples().items()}
+    st.selectbox(
+        "Model",
+        list(titles),
+        format_func=titles.__getitem__,
+        label_visibility="collapsed",
+        **showing("model", page.choices.model or DEFAULT_EXAMPLE, visitor.switch_to),
+    )
+    file_fields("model", "Upload a model", "…or a path on this machine", visitor.open)
+
+
+def file_fields(key: str, upload_label: str, path_label: str, on_open: Opener) -> None:
+    """An upload field, and for a local visitor a path field. A bad file changes nothing."""
+    visitor = current_visitor()
+    upload_key, path_key = f"{key}_upload_{visitor.uploads}", f"{key}_path"
+
+    def uploaded() -> None:
+        files = {file.name: file.getvalue() for file in st.session_state[upload_key]}
+        if not files:
+            return
+        visitor.uploads += 1
+        with reporting_errors():
+            name, model = load_uploads(files)
+            on_open(name, model)
+            if missing_weights(model):
+                visitor.uploads -= 1  # the file stays in the field, so that its weights can join it
+
+    def typed() -> None:
+        # Windows' "Copy as path" adds the quotes.
+        path = st.session_state[path_key].strip().strip('"')
+        if path and not is_shared():
+            with reporting_errors():
+                on_open(Path(path).name, load_model(path, launch.settings.weights_dir))
+                st.session_state[path_key] = ""
+
+    st.file_uploader(
+        upload_label,
+        accept_multiple_files=True,
+        key=upload_key,
+        on_change=uploaded,
+        label_visibility="collapsed",
+    )
+    if not is_shared():
+        st.text_input(
+            f"Path of the {key}",
+            key=path_key,
+            on_change=typed,
+            placeholder=path_label,
+            label_visibility="collapsed",
+        )

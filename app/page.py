@@ -1,0 +1,118 @@
+"""What one run of the script shows: the visitor's choices, worked out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from passlens.components.pass_list import UNUSED
+from passlens.core.compare import Check, Checker
+from passlens.core.drawing.view import Side
+from passlens.core.errors import PasslensError
+from passlens.core.examples import DEFAULT_EXAMPLE
+from passlens.core.passes import Pipeline, PipelineRun, Stage, all_passes
+from passlens.core.passes.pipeline import Slot
+from passlens.core.shapes import Bounds
+from passlens.core.study import Study
+
+from .choices import OWN, Choices
+from .jobs import Job
+from .visitor import Visitor
+
+# By pass, and under None for the whole pipeline. A pass that is absent is still being checked.
+Checks = dict[Slot | None, Check]
+Progress = Callable[[str, float], None]
+
+
+@dataclass
+class Page:
+    visitor: Visitor
+    choices: Choices
+    study: Study
+    run: PipelineRun
+    bounds: Bounds
+    checks: Checks = field(default_factory=dict)
+    # While there is one of these, the page polls them, and is drawn again when one says True.
+    watched: list[Callable[[], bool]] = field(default_factory=list)
+
+    @property
+    def model_name(self) -> str:
+        return (self.choices.model or DEFAULT_EXAMPLE).removeprefix(OWN)
+
+    @property
+    def stage(self) -> Stage:
+        """The one that the views of a single model show."""
+        return self.run.original if self.choices.stage == "original" else self.run.final
+
+    def side(self) -> Side:
+        return self.study.side(self.stage, self.bounds)
+
+    def name_of(self, slot: Slot) -> str:
+        return self.run.pipeline.name_of(slot)
+
+    def shown_slot(self) -> Slot | None:
+        """The pass whose diff is chosen, or None for the whole pipeline."""
+        slots = [slot for slot, _, _ in self.run.pipeline.slots()]
+        slots += [Slot(UNUSED, name) for name in all_passes()]
+        return next((slot for slot in slots if self.name_of(slot) == self.choices.show), None)
+
+    def fault_position(self, check: Check | None) -> dict[str, Any] | None:
+        """The choices that show the first wrong rewrite, if the check found one."""
+        if check is None or (fault := check.fault) is None:
+            return None
+        steps = [step for step in self.run.steps if step.slot == fault.step.slot]
+        earlier = sum(len(step.report.rewrites) for step in steps if step.round < fault.step.round)
+        show = self.name_of(fault.step.slot)
+        return {"view": "diff", "show": show, "rewrite": earlier + fault.index + 1}
+
+    def _checks_key(self) -> object:
+        return str(self.run.pipeline), self.run.final.key, self.visitor.data.key
+
+    def load_checks(self) -> None:
+        if job := self.visitor.jobs.get("checks", self._checks_key()):
+            self.checks = dict(job.result or {})
+            if job.error:
+                failed = Check("not checked", job.error)
+                slots = [None, *(row.slot for row in self.run.rows)]
+                self.checks = dict.fromkeys(slots, failed) | self.checks
+
+    def keep_checking(self) -> None:
+        """Called last, so that the checks never hold up the picture."""
+        run, inputs, cache = self.run, self.visitor.data.inputs, self.study.cache
+
+        def check_all(job: Job[Checks]) -> Checks:
+            checker = Checker(
+                run.original, inputs=inputs, cache=cache, on_node=lambda _: job.tick()
+            )
+            checks: Checks = {None: checker.check_run(run)}
+            job.result = checks
+            for row in run.rows:
+                checks[row.slot] = checker.check_row(row)
+            return checks
+
+        job = self.visitor.jobs.ensure("checks", self._checks_key(), check_all)
+        if len(self.checks) <= len(run.rows):
+            self.watched.append(lambda: len(job.result or {}) > len(self.checks) or not job.running)
+
+
+def work_out(visitor: Visitor, progress: Progress) -> Page:
+    """The page for the visitor's choices; if they fail, the last that worked, with the error."""
+    plain = replace(visitor.choices, passes="default", bound=(), hint="", max_batch=8, max_seq=128)
+    *attempts, last_resort = [visitor.choices, visitor.working or plain, replace(plain, passes="")]
+    for choices in attempts:
+        try:
+            return _page_for(visitor, choices, progress)
+        except PasslensError as error:
+            visitor.error = visitor.error or str(error)
+    return _page_for(visitor, last_resort, progress)
+
+
+def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
+    study = visitor.study()
+    assert study is not None
+    data = replace(visitor.data, bounds=choices.bounds(), progress=progress)
+    run = study.run(Pipeline.parse(choices.passes), data)
+    bounds = study.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
+    visitor.choices = visitor.working = choices
+    page = Page(visitor, choices, study, run, bounds)
+    page.load_checks()
+    return page

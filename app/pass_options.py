@@ -1,0 +1,75 @@
+"""A dialog for a pass's options, built from its dataclass fields."""
+
+from dataclasses import replace
+from typing import Any
+
+import streamlit as st
+
+from passlens.components import messages
+from passlens.core.errors import PasslensError
+from passlens.core.passes import Pass, Pipeline, all_passes
+from passlens.core.passes.options import Option, options_of, quote
+from passlens.core.passes.pipeline import Slot
+
+from .page import Page
+
+
+def options_dialog(page: Page) -> None:
+    visitor, pipeline = page.visitor, page.run.pipeline
+    assert visitor.editing is not None
+    slot = Slot(*visitor.editing)
+    held = pipeline.find(slot)
+    configured = held or all_passes()[slot.name]()
+
+    def close() -> None:
+        visitor.editing = None
+
+    @st.dialog(slot.name, on_dismiss=close)
+    def dialog() -> None:
+        st.caption(messages.plain(configured.summary()))
+        with st.form("options", border=False):
+            entered = {o: _field(o, configured) for o in options_of(type(configured)).values()}
+            if not st.form_submit_button("Apply", type="primary"):
+                return
+        try:
+            new = replace(configured, **{o.field: _read(o, slot, v) for o, v in entered.items()})
+            changed = pipeline.configured(slot, new) if held else pipeline.added(new)
+            # So that a mistake is shown beside its field.
+            page.study.run(changed, replace(visitor.data, bounds=page.bounds))
+        except PasslensError as error:
+            messages.error(error)
+            return
+        visitor.choose(passes=str(changed), rewrite=1)
+        close()
+        st.rerun()
+
+    dialog()
+
+
+def _field(option: Option, configured: Pass) -> Any:
+    value = getattr(configured, option.field)
+    label, explanation = option.name, messages.plain(option.help)
+    if option.kind == "flag":
+        return st.toggle(label, value, help=explanation)
+    if option.kind == "choice":
+        index = option.choices.index(value) if value in option.choices else None
+        return st.selectbox(label, option.choices, index, help=explanation)
+    if option.kind == "text":
+        return st.text_area(label, value or "", placeholder=option.help, help=explanation)
+    if option.kind == "list":
+        lines = "\n".join(value or ())
+        return st.text_area(f"{label} (one a line)", lines, 68, placeholder=option.help)
+    if option.kind == "sizes":
+        return st.text_input(label, option.write(value), placeholder="batch=1", help=explanation)
+    return st.text_input(label, "" if value is None else str(value), help=explanation)
+
+
+def _read(option: Option, slot: Slot, entered: Any) -> Any:
+    if option.kind in ("flag", "choice"):
+        return entered
+    if not entered.strip():
+        return () if option.kind == "list" else option.default
+    if option.kind == "list":
+        return tuple(line.strip() for line in entered.splitlines() if line.strip())
+    written = entered if option.kind == "sizes" else f"{option.name}={quote(entered.strip())}"
+    return getattr(Pipeline.parse(f"{slot.name}{{{written}}}").entries[0], option.field)

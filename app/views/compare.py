@@ -1,0 +1,112 @@
+"""The diff of the open model and any other."""
+
+from functools import partial
+
+import onnx_ir as ir
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components import panel, stepper
+from passlens.components.panel import Block, link
+from passlens.components.pass_facts import check_blocks
+from passlens.core.compare import Check, compare_models
+from passlens.core.compare.model_diff import ModelDiff
+from passlens.core.compare.text_diff import text_diff
+from passlens.core.passes import Stage
+from passlens.core.study import Study
+
+from ..graph_area import GraphArea, show_graph
+from ..jobs import Job
+from ..model_picker import file_fields
+from ..page import Page
+
+_MOST_TEXT = 200_000  # characters
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    visitor = page.visitor
+
+    def open_other(name: str, model: ir.Model) -> None:
+        visitor.other = name, Stage(model)
+        visitor.go_to(change=1)
+
+    fields = partial(file_fields, "other model", "Upload another model", "…or its path", open_other)
+    if visitor.other is None:
+        with st.container(width=520):
+            st.text(
+                "Compare the open model, as it is before any pass, with another file. "
+                "Nodes are matched by structure, so their names need not agree."
+            )
+            fields()
+        return
+    with bar.popover("Other model"):
+        fields()
+    name, other = visitor.other
+    # In the visitor's own cache, even when the open model is a shared example.
+    study = Study(page.run.original, visitor.cache)
+    diff = study.model_diff(study.original, other)
+    sides = study.comparison_sides(study.original, other, (page.model_name, name), page.bounds)
+    regions = [(group, region) for group in diff.groups for region in group.regions]
+    number = min(max(page.choices.change, 1), len(regions))
+    spotlight, sentence = [], "The graphs are the same."
+    if regions:
+        group, region = regions[number - 1]
+        spotlight = [*region.before, *region.after]
+        details = [str(change) for change in diff.changed if change.after in region.after]
+        sentence = "; ".join([group.title, *details[:3]])
+    text = study.remember(
+        ("text diff", other.key),
+        study.original,
+        lambda: text_diff(study.original.model, other.model, diff),
+    )
+    summary = [*_summary(diff), *check_blocks(_check(page, other))]
+    if text:
+        summary += [panel.heading("As text"), panel.code(text[:_MOST_TEXT], diff=True)]
+    area = GraphArea(
+        sides, summary, spotlight, details=partial(_details, diff), reserved=stepper.HEIGHT
+    )
+    show_graph(page, bar, area)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        stepper.stepper(
+            "Change", number, len(regions), sentence, lambda to: visitor.go_to(change=to)
+        )
+        st.download_button(
+            "Text diff",
+            text,
+            "models.diff",
+            icon=":material/download:",
+            on_click="ignore",
+            disabled=not text,
+        )
+
+
+def _check(page: Page, other: Stage) -> Check | None:
+    original, visitor = page.run.original, page.visitor
+    inputs, cache = visitor.data.inputs, visitor.cache
+
+    def work(job: Job[Check]) -> Check:
+        return compare_models(
+            original, other, inputs=inputs, cache=cache, on_node=lambda _: job.tick()
+        )
+
+    job = visitor.jobs.ensure("compare", (original.key, other.key, visitor.data.key), work)
+    if job.running:
+        page.watched.append(lambda: not job.running)
+    return Check("not checked", job.error) if job.error else job.result
+
+
+def _summary(diff: ModelDiff) -> list[Block]:
+    counts = f"{len(diff.removed)} removed, {len(diff.added)} added, {len(diff.changed)} changed"
+    blocks = [panel.title("No difference" if diff.is_empty else "Differences", counts)]
+    blocks += [panel.text(sentence) for sentence in (*diff.opsets, *diff.interface)]
+    blocks += [panel.text(sentence, tone="warn") for sentence in diff.unchecked]
+    rows, number = [], 1
+    for group in diff.groups:
+        rows.append((f"{group.count} ×", link(group.title, "go", change=number)))
+        number += len(group.regions)
+    return blocks + panel.facts(rows[:100])
+
+
+def _details(diff: ModelDiff, kind: str, name: str) -> list[Block]:
+    changes = (c for c in diff.changed if kind == "node" and name in (c.before, c.after))
+    return [panel.text(str(detail), tone="warn") for change in changes for detail in change.details]

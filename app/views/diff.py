@@ -1,0 +1,98 @@
+"""Before and after, side by side: for the whole pipeline, one pass, or one rewrite."""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components import pass_facts, stepper
+from passlens.components.panel import Block
+from passlens.core.passes import PassRow, Rewrite, Stage, Step, all_passes
+from passlens.core.passes.log import descendants
+from passlens.core.passes.pipeline import Slot
+
+from ..graph_area import GraphArea, show_graph
+from ..page import Page
+from ..widgets import choosing, showing
+
+_WHOLE = "Whole pipeline"
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    slot = page.shown_slot()
+    row = next((row for row in page.run.rows if row.slot == slot), None)
+    steps = page.run.steps if slot is None else row.steps if row else ()
+    places = [(step, index) for step in steps for index in range(len(step.report.rewrites))]
+    _pass_menu(page, bar, slot)
+    about = _about(page, slot, row)
+    number = min(max(page.choices.rewrite, 1), len(places))
+    if places:
+        step, index = places[number - 1]
+        area = _rewrite_area(page, slot, step, index, about)
+        sentence = step.report.rewrites[index].sentence
+    else:
+        side = page.study.side(steps[-1].after if steps else page.run.final, page.bounds)
+        area = GraphArea([side], about, reserved=stepper.HEIGHT)
+        sentence = "Nothing was changed." if steps or slot is None else "This pass is switched off."
+    show_graph(page, bar, area)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        stepper.stepper(
+            "Rewrite", number, len(places), sentence, lambda to: page.visitor.go_to(rewrite=to)
+        )
+        st.toggle("Only this rewrite", disabled=not places, **choosing("alone"))
+
+
+def _pass_menu(page: Page, bar: DeltaGenerator, slot: Slot | None) -> None:
+    names = [page.name_of(row.slot) for row in page.run.rows if row.rewrites]
+    current = _WHOLE if slot is None else page.name_of(slot)
+
+    def choose(name: str) -> None:
+        page.visitor.go_to(show="" if name == _WHOLE else name, rewrite=1)
+
+    bar.selectbox(
+        "Diff of",
+        list(dict.fromkeys([_WHOLE, *names, current])),
+        label_visibility="collapsed",
+        width=240,
+        **showing("show", current, choose),
+    )
+
+
+def _rewrite_area(
+    page: Page, slot: Slot | None, step: Step, index: int, about: list[Block]
+) -> GraphArea:
+    rewrite, run = step.report.rewrites[index], page.run
+    log: list[Rewrite] | tuple[Rewrite, ...]
+    if page.choices.alone:
+        before, after = (page.study.replay(step, count) for count in (index, index + 1))
+        log, what = [rewrite], "this rewrite"
+    elif slot is None:
+        before, after, log, what = run.original, run.final, run.log, ""
+    else:
+        before, after, log = step.before, step.after, step.report.rewrites
+        what = slot.name + (f", round {step.round}" if step.round > 1 else "")
+    sides = page.study.diff_sides(before, after, log, page.bounds, what)
+    later = log[log.index(rewrite) + 1 :]
+    made = descendants(rewrite.added + rewrite.altered, later)
+    spotlight = list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
+    operators = page.study.operators(run)
+    blocks = [*pass_facts.rewrite_blocks(rewrite, step, operators), *about]
+    return GraphArea(sides, blocks, spotlight, reserved=stepper.HEIGHT)
+
+
+def _about(page: Page, slot: Slot | None, row: PassRow | None) -> list[Block]:
+    operators, check = page.study.operators(page.run), page.checks.get(slot)
+    fault = page.fault_position(check)
+    if slot is None:
+        effect = _effect(page, [(page.run.original, page.run.final)])
+        return pass_facts.pipeline_blocks(page.run, check, fault, effect, operators)
+    configured = page.run.pipeline.find(slot) or all_passes()[slot.name]()
+    blocks = pass_facts.pass_blocks(slot, configured, page.run.pipeline)
+    if row is not None:
+        effect = _effect(page, [(step.before, step.after) for step in row.changed_steps])
+        blocks += pass_facts.row_blocks(row, page.name_of(slot), check, fault, effect, operators)
+    return blocks
+
+
+def _effect(page: Page, spans: list[tuple[Stage, Stage]]) -> list[Block]:
+    """What happened to memory and FLOPs, in the first round that changed anything."""
+    costs = [[page.study.bound(stage, page.bounds) for stage in span] for span in spans[:1]]
+    return [block for before, after in costs for block in pass_facts.cost_blocks(before, after)]

@@ -1,0 +1,18 @@
+"""One model's graph."""
+
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components.graph_facts import model_blocks
+
+from ..colouring import colour_menu
+from ..graph_area import GraphArea, show_graph, stage_switch
+from ..page import Page
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    stage_switch(page, bar)
+    side = page.side()
+    colouring = colour_menu(page, bar, side)
+    show_graph(
+        page, bar, GraphArea([side], model_blocks(side, page.model_name), colouring=colouring)
+    )

@@ -1,0 +1,122 @@
+"""Finding a pattern in the graph, and turning it into a rule."""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components import panel, stepper
+from passlens.components.panel import Block, node_link, tensor_link
+from passlens.core.drawing.view import Side
+from passlens.core.errors import PasslensError
+from passlens.core.model.scopes import MAIN
+from passlens.core.passes.families.user_rule import RewriteRule
+from passlens.core.query import Match, find_matches, parse_query, print_query, unknown_operators
+
+from ..graph_area import GraphArea, show_graph, stage_switch
+from ..page import Page
+from ..widgets import reporting_errors, showing
+
+_EDITOR_HEIGHT = 84
+_EXAMPLES = """Relu(BatchNormalization(Conv(*), *))
+
+%sum = Add(%a, %b)
+Relu|Clip(%sum, *)
+
+Conv<group=1>(%x, *)"""
+_HELP = [
+    panel.title("Query", "Type a pattern above, and press Ctrl+Enter"),
+    panel.text(
+        "Calls nest, %name is a tensor, * stands for any further inputs, and A|B is either "
+        "operator. The last line is the pattern's result."
+    ),
+    panel.code(_EXAMPLES),
+    panel.text("Or shift-click some nodes and make a query from them."),
+    panel.heading("Write your own rule"),
+    panel.text(
+        "Add => and a replacement, and the query becomes a pass that is checked like any other."
+    ),
+    panel.code("Relu(%x) => Max(%x, 0)"),
+]
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    stage_switch(page, bar)
+    side, visitor = page.side(), page.visitor
+    _editor(page, side)
+    pattern = page.choices.query.partition("=>")[0]
+    matches: list[Match] = []
+    summary, sentence = _HELP, ""
+    if pattern.strip():
+        try:
+            matches, summary = page.study.remember(
+                ("query", pattern), page.stage, lambda: _search(side, pattern)
+            )
+            sentence = "" if matches else "Nothing matches."
+        except PasslensError as error:
+            summary, sentence = (
+                [panel.title("Query"), panel.text(str(error), tone="bad"), *_HELP[1:]],
+                str(error),
+            )
+    number = min(max(page.choices.match, 1), len(matches))
+    current = matches[number - 1] if matches else None
+    area = GraphArea(
+        [side],
+        [*summary, *_match_blocks(current, number)] if current else summary,
+        spotlight=current.nodes if current else (),
+        highlight=list({node: None for match in matches for node in match.nodes}),
+        reserved=stepper.HEIGHT + _EDITOR_HEIGHT + 8,
+    )
+    show_graph(page, bar, area)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        sentence = ", ".join(current.nodes) if current else sentence
+        stepper.stepper("Match", number, len(matches), sentence, lambda to: visitor.go_to(match=to))
+
+
+def _editor(page: Page, side: Side) -> None:
+    visitor = page.visitor
+
+    def search(text: str) -> None:
+        visitor.go_to(query=text, match=1)
+
+    def print_graph() -> None:
+        scopes = side.index.scopes
+        search(print_query(scopes.get(visitor.choices.scope, scopes[MAIN]).graph))
+
+    def add_as_pass() -> None:
+        with reporting_errors():
+            if "=>" not in visitor.choices.query:
+                raise PasslensError("A rule is a query, then =>, then its replacement.")
+            rule = RewriteRule(rule=visitor.choices.query)
+            pipeline = page.run.pipeline.added(rule, first=page.choices.stage == "original")
+            place = next(slot for slot, held, _ in pipeline.slots() if held is rule)
+            visitor.go_to(
+                passes=str(pipeline), view="diff", show=pipeline.name_of(place), rewrite=1
+            )
+
+    with st.container(horizontal=True, wrap=False, key="code_editor"):
+        st.text_area(
+            "Query",
+            placeholder="Relu(Conv(*))",
+            height=_EDITOR_HEIGHT,
+            label_visibility="collapsed",
+            **showing("query", page.choices.query, search),
+        )
+        with st.container(width=200):
+            st.button("Print the graph as a query", on_click=print_graph, width="stretch")
+            st.button("Add the rule as a pass", on_click=add_as_pass, width="stretch")
+
+
+def _search(side: Side, pattern: str) -> tuple[list[Match], list[Block]]:
+    query, model = parse_query(pattern), side.index.model
+    matches = find_matches(model, query)
+    blocks = [panel.title("1 match" if len(matches) == 1 else f"{len(matches):,} matches")]
+    blocks += [panel.text(sentence, tone="warn") for sentence in unknown_operators(model, query)]
+    return matches, blocks if matches else [*blocks, *_HELP[1:]]
+
+
+def _match_blocks(match: Match, number: int) -> list[Block]:
+    bindings = [(f"%{name}", tensor_link(key)) for name, key in list(match.bindings.items())[:40]]
+    return [
+        panel.heading(f"Match {number}"),
+        panel.text(panel.joined([node_link(node) for node in match.nodes], "\n", most=40)),
+        *panel.facts(bindings, "Variables"),
+    ]

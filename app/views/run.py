@@ -1,0 +1,138 @@
+"""Running the model, and looking at any tensor that it made."""
+
+import io
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components import messages, panel, stepper
+from passlens.components.panel import Block, node_link, tensor_link
+from passlens.components.tensor_facts import value_blocks
+from passlens.core.drawing.paint import heat, warning
+from passlens.core.drawing.view import Side
+from passlens.core.inputs import bind_inputs, generate_inputs
+from passlens.core.outputs import describe_value, save_npz
+from passlens.core.text import format_seconds
+from passlens.core.trace import Trace
+
+from ..bound_controls import example_inputs_field
+from ..graph_area import Colouring, GraphArea, show_graph, stage_switch
+from ..jobs import Job
+from ..page import Page
+from ..progress import job_controls
+
+_INTRODUCTION = (
+    "Run the model on Passlens's own NumPy runtime. Then click any edge to see its tensor. "
+    "The inputs are generated, unless you choose files under Inputs."
+)
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    side = page.side()
+    with bar.popover("Inputs"):
+        seed, sizes = _input_choices(page, side)
+    stage_switch(page, bar)
+    data, bounds = page.visitor.data, page.bounds
+    key = page.stage.key, data.key, seed, tuple(sizes.items())
+
+    def work(job: Job[Trace]) -> Trace:
+        model = side.index.model
+        if data.inputs is not None:
+            return Trace(side.index, bind_inputs(model, data.inputs), job.tick)
+        inputs = generate_inputs(
+            model, seed=seed, sizes=sizes, bounds=bounds, on_node=lambda _: job.tick()
+        )
+        return Trace(side.index, inputs, job.tick)
+
+    job = page.visitor.jobs.get("run", key)
+    trace: Trace | None = job.result if job else None
+    area = GraphArea(
+        [side], [panel.title("Run"), panel.text(_INTRODUCTION)], reserved=stepper.HEIGHT
+    )
+    if job is not None and job.error:
+        area = replace(
+            area, summary=[panel.title("The run failed"), panel.text(job.error, tone="bad")]
+        )
+    if trace is not None:
+        details = partial(_details, page, trace)
+        area = replace(area, summary=_summary(trace), colouring=_colouring(trace), details=details)
+    show_graph(page, bar, area)
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        job_controls(page, "run", key, work, "Run")
+        if trace is not None:
+            _downloads(page, trace)
+
+
+def _input_choices(page: Page, side: Side) -> tuple[int, dict[str, int]]:
+    example_inputs_field(page, "Your own inputs")
+    if page.visitor.data.inputs is not None:
+        return 0, {}
+    st.caption("Otherwise they are generated. A size left empty is chosen for you.")
+    sizes = {
+        name: st.number_input(messages.plain(name), 0, 10**6, None, key=f"size {name}")
+        for name in side.bound.shapes.input_symbols[:16]
+    }
+    seed = st.number_input("Seed", 0, 10**6)
+    return seed, {name: size for name, size in sizes.items() if size is not None}
+
+
+def _colouring(trace: Trace) -> Colouring:
+    faults = {trace.first_nan: "first NaN", trace.failure and trace.failure.node_id: "failed"}
+    notes = {node: note for node, note in faults.items() if node}
+    return Colouring(trace.key, warning(notes, heat(trace.seconds, format_seconds)))
+
+
+def _summary(trace: Trace) -> list[Block]:
+    blocks = [panel.title("Run", f"{format_seconds(trace.total_seconds)} on NumPy")]
+    if trace.failure is not None:
+        blocks.append(
+            panel.text(node_link(str(trace.failure.node_id)), f": {trace.failure}", tone="bad")
+        )
+    if trace.first_nan is not None:
+        blocks.append(
+            panel.text("The first NaN is made by ", node_link(trace.first_nan), ".", tone="bad")
+        )
+    if trace.first_infinity is not None:
+        where = node_link(trace.first_infinity)
+        blocks.append(panel.text("The first infinity is made by ", where, ".", tone="warn"))
+    for title, values in (("Outputs", trace.outputs), ("Inputs", trace.inputs)):
+        blocks.append(panel.heading(title))
+        blocks += [panel.text(tensor_link(n), f"\n{describe_value(v)}") for n, v in values.items()]
+    slowest = sorted(trace.seconds, key=lambda node: -trace.seconds[node])[:8]
+    times = [(format_seconds(trace.seconds[node]), node_link(node)) for node in slowest]
+    return blocks + panel.facts(times, "Slowest nodes")
+
+
+def _details(page: Page, trace: Trace, kind: str, name: str) -> list[Block]:
+    if kind == "node":
+        seconds = trace.seconds.get(name)
+        return panel.facts(
+            [("Time", "did not run" if seconds is None else format_seconds(seconds))]
+        )
+    if kind != "tensor" or page.side().bound.tensors[name].is_weight:
+        return []
+    if (value := trace.value(name)) is None:
+        return [panel.text("This run did not make it.", tone="muted")]
+    return [
+        panel.text(describe_value(value)),
+        *value_blocks(value, page.choices.slice),
+        panel.heading("Tensor"),
+    ]
+
+
+def _downloads(page: Page, trace: Trace) -> None:
+    def as_npz(values: dict[str, object]) -> bytes:
+        stream = io.BytesIO()
+        save_npz(values, stream)
+        return stream.getvalue()
+
+    files = {"Inputs": lambda: as_npz(dict(trace.inputs)), "Outputs": lambda: as_npz(trace.outputs)}
+    selected = [name for name in page.choices.select if name in trace.index.tensors]
+    if page.choices.kind == "tensor" and selected:
+        files["Selected tensor"] = lambda: as_npz({name: trace.value(name) for name in selected})
+    st.space("stretch")
+    for label, make in files.items():
+        filename = f"{label.split()[-1].lower()}.npz"
+        st.download_button(label, make, filename, icon=":material/download:", on_click="ignore")

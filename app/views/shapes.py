@@ -1,0 +1,114 @@
+"""Bound shapes: the graph, and under it the table of tensors and the memory charts."""
+
+from functools import partial
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components import memory_charts, panel, shape_table
+from passlens.components.panel import Block, node_link, tensor_link
+from passlens.core.drawing.view import Side
+from passlens.core.shapes import BoundShapes, Problem
+from passlens.core.text import format_bytes, format_count, or_unbounded
+
+from ..bound_controls import bounds_menu
+from ..colouring import colour_menu
+from ..events import find
+from ..graph_area import GraphArea, show_graph, stage_switch
+from ..page import Page
+
+_LOWER_HEIGHT = 290
+_TABS_HEIGHT = 56
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    side = page.side()
+    with bar.popover("Bounds"):
+        bounds_menu(page, side.bound)
+    stage_switch(page, bar)
+    area = GraphArea(
+        [side],
+        _summary(side),
+        colouring=colour_menu(page, bar, side),
+        reserved=_LOWER_HEIGHT + _TABS_HEIGHT,
+        least_height=320,
+    )
+    show_graph(page, bar, area)
+    names = ["Tensors", "Memory while it runs", "Memory against size"]
+    table, timeline, scaling = st.tabs(names, key="shapes_tab", on_change="rerun")
+    if table.open:
+        with table:
+            on_pick = partial(find, page, [side], "tensor")
+            shape_table.show(side.bound, page.model_name, _LOWER_HEIGHT, on_pick)
+    if timeline.open:
+        with timeline:
+            memory_charts.timeline(side.bound, _LOWER_HEIGHT, partial(find, page, [side], "node"))
+    if scaling.open:
+        with scaling:
+            memory_charts.scaling(side.bound, _LOWER_HEIGHT)
+
+
+def _summary(side: Side) -> list[Block]:
+    bound = side.bound
+    bounded = sum(tensor.is_bounded for tensor in bound.tensors.values())
+    totals = [
+        ("Peak memory", or_unbounded(bound.peak_bytes, format_bytes)),
+        ("FLOPs", or_unbounded(bound.flops, format_count)),
+        ("Parameters", f"{bound.parameters:,}"),
+    ]
+    constraints = [
+        panel.text(f"{constraint}, for ", node_link(constraint.node))
+        for constraint in bound.shapes.constraints
+    ]
+    return [
+        panel.title("Bound shapes", f"{bounded:,} of {len(bound.tensors):,} tensors are bounded"),
+        *_problems(bound),
+        *panel.facts(totals),
+        *_symbols(bound),
+        *([panel.heading("The model needs"), *constraints[:30]] if constraints else []),
+        *_peak(side),
+    ]
+
+
+def _problems(bound: BoundShapes) -> list[Block]:
+    def line(problem: Problem, tone: panel.Tone) -> Block:
+        where: list[str | panel.Link] = [node_link(problem.node), ": "] if problem.node else []
+        return panel.text(where, problem.message, tone=tone)
+
+    stale = [line(problem, "") for problem in bound.problems if problem.kind == "stale"]
+    blocks = [line(problem, "bad") for problem in bound.problems if problem.kind != "stale"][:30]
+    title = f"Stale shapes in the file ({len(stale)})"
+    return [*blocks, panel.section(title, stale[:200])] if stale else blocks
+
+
+def _symbols(bound: BoundShapes) -> list[Block]:
+    inputs, open_ended = [], []
+    for name, symbol in bound.shapes.symbols.items():
+        limit = bound.symbols[name]
+        if symbol.is_input:
+            most = "unbounded" if limit.max is None else f"≤ {limit.max}"
+            inputs.append((name, f"{most}, {limit.source}"))
+        elif symbol.is_data_dependent and limit.max is None and limit.lost_at == symbol.node:
+            open_ended.append(panel.text(node_link(str(symbol.node))))
+    blocks = panel.facts(inputs, "Symbols")
+    if open_ended:
+        advice = (
+            "The size of these nodes' results depends on the data. Give each a limit under Bounds."
+        )
+        blocks += [panel.heading("Unbounded"), panel.text(advice, tone="warn"), *open_ended[:30]]
+    return blocks
+
+
+def _peak(side: Side) -> list[Block]:
+    bound = side.bound
+    if bound.peak_node is None:
+        return []
+    live = [
+        (or_unbounded(bound[value].bytes, format_bytes), tensor_link(side.index.key_of[value]))
+        for value in bound.peak_tensors[:12]
+    ]
+    return [
+        panel.heading("Live at the peak"),
+        panel.text("At ", node_link(bound.peak_node)),
+        *panel.facts(live),
+    ]

@@ -1,0 +1,150 @@
+"""The inspector's account of a rewrite, a pass and a pipeline."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from passlens.core.compare import Check
+from passlens.core.compare.changes import group_rewrites
+from passlens.core.passes import Pass, PassRow, Pipeline, PipelineRun, Remark, Rewrite, Step
+from passlens.core.passes.options import write_options
+from passlens.core.passes.pipeline import Default, Slot
+from passlens.core.shapes import BoundShapes
+from passlens.core.text import format_bytes, format_change, format_count, format_error, paragraphs
+
+from . import panel
+from .panel import Block, Link, link, node_link
+from .verdicts import describe
+
+Operators = Mapping[str, str]  # by node id, for every node of every stage
+Position = Mapping[str, Any] | None  # of the first wrong rewrite
+
+
+def _pass_link(text: str, action: str, slot: Slot, **details: Any) -> Link:
+    return link(text, action, entry=slot.entry, name=slot.name, **details)
+
+
+def rewrite_blocks(rewrite: Rewrite, step: Step, operators: Operators) -> list[Block]:
+    def nodes(ids: Sequence[str]) -> list[str | Link]:
+        shown = [node for node in ids if operators.get(node) != "Constant"]
+        return panel.joined([node_link(node) for node in shown], "\n", most=8)
+
+    round_note = f", round {step.round}" if step.round > 1 else ""
+    changes = [
+        ("− Removed", rewrite.removed),
+        ("+ Added", rewrite.added),
+        ("~ Altered", rewrite.altered),
+    ]
+    return [
+        panel.title(rewrite.rule.replace("-", " ").capitalize(), rewrite.pass_name + round_note),
+        panel.text(rewrite.sentence),
+        *([panel.code(rewrite.formula)] if rewrite.formula else []),
+        *panel.facts((name, nodes(ids)) for name, ids in changes),
+        panel.buttons(_pass_link("Switch this rewrite off", "skip", step.slot, node=rewrite.node)),
+    ]
+
+
+def pass_blocks(slot: Slot, configured: Pass, pipeline: Pipeline) -> list[Block]:
+    traits = ["exact" if configured.exact else "lossy"]
+    traits += ["reads weight values"] if configured.needs_weights else []
+    traits += ["changes the inputs or outputs"] if configured.changes_interface else []
+    written = write_options(configured)
+    actions = [_pass_link("Options", "options", slot), *_moves(slot, pipeline)]
+    restore = [
+        (node_link(node), _pass_link("switch on", "skip", slot, node=node))
+        for node in configured.skip
+    ]
+    return [
+        panel.title(slot.name, ", ".join(traits)),
+        panel.text(paragraphs(configured.explanation())),
+        *([panel.code(" ".join(written))] if written else []),
+        panel.buttons(*actions),
+        *panel.facts(restore, "Rewrites switched off"),
+    ]
+
+
+def _moves(slot: Slot, pipeline: Pipeline) -> list[Link]:
+    """The keyboard's way to what dragging a row does."""
+    slots = [other for other, _, _ in pipeline.slots()]
+    if slot not in slots:
+        return []
+    if isinstance(pipeline.entries[slot.entry], Default):
+        slots = [other for other in slots if other.entry == slot.entry]
+    at = slots.index(slot)
+    targets = {"Earlier": slots[:at][-1:], "Later": slots[at + 1 :][:1]}
+    return [
+        _pass_link(text, "move", slot, to=to) for text, found in targets.items() for to in found
+    ]
+
+
+def row_blocks(
+    row: PassRow,
+    name: str,
+    check: Check | None,
+    fault: Position,
+    effect: Sequence[Block],
+    operators: Operators,
+) -> list[Block]:
+    blocks = [panel.text(row.error, tone="bad")] if row.error else []
+    if row.rewrites:
+        blocks += [*check_blocks(check, fault), *effect, *_groups(row.rewrites, name, operators)]
+    return blocks + _remarks(row.remarks, fold=False)
+
+
+def pipeline_blocks(
+    run: PipelineRun,
+    check: Check | None,
+    fault: Position,
+    effect: Sequence[Block],
+    operators: Operators,
+) -> list[Block]:
+    blocks = [panel.title("Whole pipeline", str(run.pipeline))]
+    blocks += [panel.text(row.error, tone="bad") for row in run.rows if row.error]
+    if log := run.log:
+        blocks += [*check_blocks(check, fault), *effect, *_groups(log, "", operators)]
+    return blocks + _remarks([remark for row in run.rows for remark in row.remarks], fold=True)
+
+
+def check_blocks(check: Check | None, fault: Position = None) -> list[Block]:
+    verdict = describe(check)
+    blocks = [
+        panel.heading("Output check"),
+        panel.text(f"{verdict.sign} {verdict.words.capitalize()}", tone=verdict.tone),
+        panel.text(verdict.reason, tone="muted"),
+    ]
+    if fault:
+        where = {"show": fault["show"], "number": fault["rewrite"]}
+        blocks.append(panel.buttons(link("Show the first wrong rewrite", "rewrite", **where)))
+    errors = [
+        (output.name, f"{format_error(output.absolute)}, relative {format_error(output.relative)}")
+        for output in (check.outputs if check else ())
+    ]
+    return blocks + panel.facts(errors, "Largest error")
+
+
+def cost_blocks(before: BoundShapes, after: BoundShapes) -> list[Block]:
+    rows = [
+        ("Peak memory", format_change(before.peak_bytes, after.peak_bytes, format_bytes)),
+        ("FLOPs", format_change(before.flops, after.flops, format_count)),
+    ]
+    return panel.facts(rows, "At the bounds")
+
+
+def _groups(log: Sequence[Rewrite], show: str, operators: Operators) -> list[Block]:
+    rows = [
+        (f"{count} ×", link(title, "rewrite", show=show, number=first + 1))
+        for title, count, first in group_rewrites(log, operators)
+    ]
+    return panel.facts(rows, "Rewrites")
+
+
+def _remarks(remarks: Sequence[Remark], fold: bool) -> list[Block]:
+    lines = [panel.text(*_linked(remark.sentence, remark.node)) for remark in remarks]
+    title = f"Why not ({len(lines)})"
+    if not lines:
+        return []
+    return [panel.section(title, lines)] if fold else [panel.heading(title), *lines]
+
+
+def _linked(sentence: str, node: str) -> list[str | Link]:
+    before, found, after = sentence.partition(f" {node}")
+    return [f"{before} ", node_link(node), after] if found else [node_link(node), ": ", sentence]

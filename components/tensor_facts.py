@@ -1,0 +1,113 @@
+"""The inspector's account of a tensor: its bound shape, and its values where they are known."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from passlens.core.drawing.labels import formula_label, shape_label
+from passlens.core.drawing.view import Side
+from passlens.core.model import MissingTensor, constant_tensor, dtype_name
+from passlens.core.model.tensors import describe_tensor
+from passlens.core.outputs import describe_value
+from passlens.core.tensor_summary import heat_map, is_numeric, slice_count, summarise
+from passlens.core.text import format_bytes, format_number, or_unbounded
+
+from . import panel
+from .panel import Block, Inline, Link, link, node_link, tensor_link
+
+_LISTED_UP_TO = 32  # elements
+
+
+def tensor_line(side: Side, value: ir.Value) -> list[str | Link]:
+    """A link to the tensor, with its type and shape below."""
+    tensor, stored = side.bound[value], constant_tensor(value)
+    kind = dtype_name(tensor.dtype) if tensor.dtype else ""
+    shape = shape_label(tensor) if stored is None else describe_tensor(stored, 60)
+    return [tensor_link(side.index.key_of[value], str(value.name)), f"\n{kind} {shape}"]
+
+
+def tensor_blocks(side: Side, key: str) -> list[Block]:
+    value = side.index.tensors[key]
+    tensor, maker = side.bound[value], value.producer()
+    readers = [node_link(str(node.name)) for node in value.consumers()]
+    elements = None if tensor.is_weight else side.bound.shapes[value].elements
+    rows: list[tuple[Inline, Inline]] = [
+        ("Type", dtype_name(tensor.dtype) if tensor.dtype else "unknown"),
+        ("Shape", formula_label(tensor)),
+        ("Bound", "" if tensor.is_weight else shape_label(tensor)),
+        ("Bytes", or_unbounded(tensor.bytes, format_bytes)),
+        ("Bound lost at", node_link(tensor.lost_at) if tensor.lost_at else ""),
+        ("Holds", ", ".join("?" if e is None else str(e) for e in elements or ())),
+        ("Quantized", str(tensor.quantization or "")),
+        ("Made by", node_link(str(maker.name)) if maker else ""),
+        ("Read by", panel.joined(readers, "\n")),
+    ]
+    role = "weight" if tensor.is_weight else "input" if value.is_graph_input() else "tensor"
+    blocks = [panel.title(str(value.name), role), *panel.facts(rows)]
+    blocks += panel.facts(_dimension_rows(side, value), "Where each size comes from")
+    stored = value.const_value or constant_tensor(value)
+    if stored is not None and not isinstance(stored, MissingTensor):
+        blocks += value_blocks(stored.numpy())
+    return blocks
+
+
+def _dimension_rows(side: Side, value: ir.Value) -> list[tuple[Inline, Inline]]:
+    tensor = side.bound[value]
+    rows: list[tuple[Inline, Inline]] = []
+    for axis, dim in enumerate(() if tensor.is_weight else tensor.dims or ()):
+        first = side.bound.shapes.trail(value, axis)[-1]
+        maker = first.producer()
+        source = node_link(str(maker.name)) if maker else tensor_link(side.index.key_of[first])
+        formula = f"{'' if dim.exact else '≤ '}{dim.expr}"
+        limit = "unbounded" if dim.max is None else f"at most {dim.max}"
+        limit += " (assumed)" if dim.assumed else ""
+        traced = link(formula, "dimension", axis=axis)
+        is_fixed = dim.expr == str(dim.max) and dim.exact
+        notes = "" if is_fixed else f", {limit}\n{dim.kind}"
+        rows.append((f"axis {axis}", [traced, notes, ", from ", source]))
+    return rows
+
+
+def value_blocks(
+    value: Any, slice_number: int | None = None, marks: Sequence[float] = ()
+) -> list[Block]:
+    """Statistics and pictures. `marks` are values to point out on the histogram.
+
+    With a `slice_number`, buttons send "slice" events to leaf through the heat maps.
+    """
+    blocks = [panel.heading("Values")]
+    if not isinstance(value, np.ndarray):
+        items = [panel.text(describe_value(item)) for item in list(value or ())[:_LISTED_UP_TO]]
+        return [*blocks, panel.text(describe_value(value)), *items]
+    if value.size <= _LISTED_UP_TO or not is_numeric(value):
+        shown = [_element_text(item) for item in value.flat[:_LISTED_UP_TO]]
+        blocks.append(panel.code(", ".join(shown + ["…"] * (value.size > len(shown))) or "empty"))
+    if not is_numeric(value) or value.size < 2:
+        return blocks
+    summary = summarise(value)
+    if summary.finite:
+        low, high = format_number(summary.low), format_number(summary.high)
+        spread = f"{format_number(summary.mean)} ± {format_number(summary.deviation)}"
+        width = summary.high - summary.low or 1
+        shares = [min(max((mark - summary.low) / width, 0), 1) for mark in marks]
+        blocks += panel.facts([("Range", f"{low} to {high}"), ("Mean", spread)])
+        blocks.append(panel.histogram(summary.histogram, low, high, shares))
+    counts = {"Zeros": summary.zeros, "NaN": summary.nans, "Infinite": summary.infinities}
+    blocks += panel.facts((name, f"{count:,} of {value.size:,}") for name, count in counts.items())
+    place, cells = heat_map(value, slice_number or 0)
+    blocks.append(panel.heat_map(cells, f"Slice {place}"))
+    if slice_number is not None and slice_count(value) > 1:
+        steps = {"Previous slice": slice_number - 1, "Next slice": slice_number + 1}
+        count = slice_count(value)
+        blocks.append(
+            panel.buttons(*(link(t, "slice", number=n % count) for t, n in steps.items()))
+        )
+    return blocks
+
+
+def _element_text(item: Any) -> str:
+    if isinstance(item, bytes):
+        return item.decode(errors="replace")
+    return item if isinstance(item, str) else format_number(item)

@@ -1,0 +1,49 @@
+// Renders the blocks of components/panel.py.
+
+const unfolded = new Set(); // the titles of the sections that the reader has opened
+
+export default function mount(component) {
+  const { data, parentElement } = component;
+  const send = sender(component);
+  const inline = (part) => {
+    if (typeof part === "string") return part;
+    if (Array.isArray(part)) return part.map(inline);
+    return element("button", { class: "link", onclick: () => send(part.event) }, part.text);
+  };
+  const makers = {
+    title: ({ text, note }) =>
+      element("header", {}, element("h3", {}, text), element("div", { class: "muted" }, note)),
+    heading: ({ text }) => element("h4", { class: "muted" }, text),
+    text: ({ parts, tone }) => element("p", { class: tone }, inline(parts)),
+    code: ({ text }) => element("pre", {}, text),
+    diff: ({ text }) => {
+      const line = (text) => element("div", { class: { "+": "good", "-": "bad" }[text[0]] ?? "muted" }, text);
+      return element("pre", { class: "diff" }, text.split("\n").map(line));
+    },
+    facts: ({ rows }) =>
+      element(
+        "dl",
+        {},
+        rows.flatMap(([name, value]) => [
+          element("dt", { class: "muted" }, inline(name)),
+          element("dd", {}, inline(value)),
+        ]),
+      ),
+    buttons: ({ links }) =>
+      element(
+        "div",
+        { class: "buttons" },
+        links.map(({ text, event }) => element("button", { onclick: () => send(event) }, text)),
+      ),
+    section: ({ title, blocks }) => {
+      const ontoggle = ({ target }) => unfolded[target.open ? "add" : "delete"](title);
+      const summary = element("summary", {}, title);
+      return element("details", { open: unfolded.has(title), ontoggle }, summary, blocks.map(make));
+    },
+    histogram,
+    heatMap,
+  };
+  const make = (block) => makers[block.type](block);
+  const properties = { class: "panel", role: "region", "aria-label": data.label, style: `height:${data.height}` };
+  show(parentElement, JSON.stringify(data.blocks[0] ?? ""), element("div", properties, data.blocks.map(make)));
+}

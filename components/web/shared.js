@@ -1,0 +1,31 @@
+// The start of every component's script. `web_component.py` joins a component's files into one module, so
+// they share their top-level names.
+
+/** An element. Children that are strings become text nodes, so a model's text never becomes HTML. */
+function element(tag, properties = {}, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    if (name.startsWith("on")) made[name] = value;
+    else if (value !== false && value != null) made.setAttribute(name, value === true ? "" : value);
+  }
+  made.append(...children.flat().filter((child) => child || child === 0));
+  return made;
+}
+
+/** Sends an event to Python. The time makes two equal events differ. */
+function sender(component) {
+  return (event) => component.setTriggerValue("event", { ...event, at: performance.now() });
+}
+
+/** Replaces a component's content, and keeps its scroll position while `subject` is the same. */
+function show(parent, subject, content) {
+  const old = parent.querySelector(".content");
+  const focused = parent.activeElement?.dataset.focus;
+  const scrolled = old?.dataset.subject === subject ? old.scrollTop : 0;
+  content.classList.add("content");
+  content.dataset.subject = subject;
+  if (old) old.replaceWith(content);
+  else parent.append(content);
+  content.scrollTop = scrolled;
+  if (focused) content.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus();
+}

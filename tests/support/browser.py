@@ -1,0 +1,142 @@
+"""Starting the app, and driving it in Chromium as a visitor does."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlencode, urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+READY = '[data-passlens-graph="ready"]'
+PASSLENS = str(Path(sys.executable).with_name("passlens"))
+PATIENCE = 60_000  # milliseconds
+
+expect.set_options(timeout=PATIENCE)
+
+
+def launch_chromium(playwright):
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
+    return playwright.chromium.launch(executable_path=path)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(*arguments, command=(PASSLENS, "--no-browser", "--port"), **popen):
+    """Yields the app's address and its process. The command's last word takes the port."""
+    port = free_port()
+    program, *flags = command
+    words = [program, *map(str, arguments), *flags, str(port)]
+    server = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, **popen)
+    try:
+        address = f"http://localhost:{port}"
+        wait_for_server(f"{address}/_stcore/health", server)
+        yield address, server
+    finally:
+        server.kill()
+        server.wait()
+
+
+def wait_for_server(url, process):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    deadline = time.monotonic() + PATIENCE / 1000
+    while True:
+        try:
+            return direct.open(url, timeout=5).close()
+        except OSError:
+            assert process.poll() is None, "the server has exited"
+            assert time.monotonic() < deadline, "the server did not start"
+            time.sleep(0.02)
+
+
+class Screen:
+    """One visitor's tab."""
+
+    def __init__(self, browser, address, dark=False, headers=None, **choices):
+        self.context = browser.new_context(
+            viewport={"width": 1440, "height": 900},
+            color_scheme="dark" if dark else "light",
+            extra_http_headers=headers,
+        )
+        self.page = page = self.context.new_page()
+        page.set_default_timeout(PATIENCE)
+        self.script_errors, self.hosts = [], set()
+        page.on("pageerror", lambda error: self.script_errors.append(str(error)))
+        page.on("request", lambda request: self.hosts.add(urlsplit(request.url).hostname))
+        page.goto(f"{address}/?{urlencode(choices, doseq=True)}")
+        self.header = page.locator(".st-key-header")
+        self.inspector = page.get_by_role("region", name="Inspector")
+        self.sentence = page.locator(".sentence")
+        self.alerts = page.get_by_test_id("stAlert")
+        page.wait_for_selector(f'{READY}, [data-testid="stAlert"], [data-testid="stException"]')
+        self.settle()
+
+    def settle(self):
+        """Until the script has finished and the checks are in."""
+        idle = """() => document.querySelector('[data-test-script-state="notRunning"]')
+            && !document.querySelector(".st-key-watcher")"""
+        for _ in range(2):
+            self.page.wait_for_timeout(150)
+            self.page.wait_for_function(idle)
+
+    def close(self):
+        faults = self.page.get_by_test_id("stException").all_inner_texts()
+        self.context.close()
+        assert (faults, self.script_errors) == ([], [])
+
+    def cards(self, pane=0, **data):
+        """The cards in view, by `name`, `kind` or `change`."""
+        tests = "".join(f'[data-{key}="{value}"]' for key, value in data.items())
+        return self.page.locator(".pane").nth(pane).locator(f".node-list li{tests}")
+
+    def click(self, name, pane=0, clicks=1, on_edge=False):
+        """A real click on the canvas: on a card, or on the shape label under it."""
+        box = self.cards(pane, name=name).first.bounding_box()
+        y = box["y"] + (box["height"] + 11 if on_edge else 9)
+        self.page.mouse.click(box["x"] + box["width"] / 2, y, click_count=clicks)
+        self.settle()
+
+    def press(self, label, inside=None):
+        (inside or self.page).get_by_role("button", name=label).first.click()
+        self.settle()
+
+    def view(self, name):
+        self.page.locator(".st-key-view").get_by_text(name, exact=True).click()
+        self.settle()
+
+    def toggle(self, pass_name):
+        self.page.get_by_role("checkbox", name=pass_name, exact=True).click()
+        self.settle()
+
+    def type(self, label, text, key="Enter"):
+        field = self.page.get_by_label(label, exact=True)
+        field.fill(str(text))
+        field.press(key)
+        self.settle()
+
+    def find(self, text):
+        self.type("Search the graph", text)
+
+    def upload(self, *paths, label="Upload a model"):
+        field = self.page.locator(f'[aria-label="{label}"] input[type=file]')
+        field.set_input_files(list(paths))
+        self.page.wait_for_timeout(300)
+        self.settle()
+
+    def download(self, label):
+        with self.page.expect_download() as started:
+            self.page.get_by_role("button", name=label).first.click()
+        return Path(started.value.path()).read_bytes()
