@@ -87,6 +87,10 @@ def _div_by_int(dividend: Expr, divisor: int) -> Expr:
     for atom, others in _lone_atoms(rest, Form.DIV):
         if inner := atom.operands[1].as_int():
             return whole + _div_by_int(atom.operands[0] + others * inner, inner * divisor)
+    for form in (Form.MIN, Form.MAX):
+        for atom, others in _lone_atoms(rest, form):
+            parts = tuple((part + others) // divisor for part in atom.operands)
+            return whole + _extreme(form, parts)
     if rest.is_nonnegative() and (divisor - 1 - rest).is_nonnegative():
         return whole
     return whole + operation(Form.DIV, rest, as_expr(divisor))

@@ -241,7 +241,7 @@ class BoundShapes:
             return None
         node = value.producer()
         return hint.conflict(
-            f"up to {[dim.max for dim in dims]}", node and node.name, "they differ"
+            f"up to {[dim.max for dim in dims]}", node.name if node else None, "they differ"
         )
 
     def _breach(self, constraint: Constraint) -> Problem | None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import onnx_ir as ir
 
 from .algebra import loosen, maximum
-from .expr import Atom, Expr
+from .expr import ONE, Atom, Expr
 from .findings import Findings
 from .info import Contents, TensorInfo
 from .op import Op, ShapeError
@@ -82,7 +82,7 @@ class Loop:
 
     def keeps_true(self) -> bool:
         """Whether the first carried value, the condition, never turns false."""
-        return self._kept[0].numbers == (1,)
+        return self._kept[0].numbers == (ONE,)
 
     def _visit(self, sizes: dict[Slot, Expr], findings: Findings | None) -> Scope:
         op = self._op
@@ -155,41 +155,39 @@ class Loop:
         op, repeats = self._op, self._repeats
         during, after = {}, {}
         for slot, free in self._free.items():
+            del op.scope.findings.symbols[free.as_symbol() or ""]
             start = _slots(slot[0], self._kept[slot[0]])[slot]
             result = _slots(slot[0], self._results[slot[0]])[slot]
-            growth, ceiling = self.bound(result - free), self.bound(result)
-            if not self.varies(result - free):
-                after[slot] = start + repeats * (result - free)
-            if growth is not None:
-                last = start + maximum(repeats - 1, 0) * maximum(growth, 0)
-                limits = last, start + repeats * maximum(growth, 0)
+            limit = self._limit(start, free, result, maximum(repeats - 1, 0))
+            during[slot] = op.at_most(_role(slot), limit)
+            if self.varies(result - free):
+                limit = self._limit(start, free, result, repeats)
+                after[slot] = op.at_most(f"{_role(slot)}_final", limit)
             else:
-                limits = (ceiling and maximum(start, ceiling),) * 2
-            during[slot] = op.at_most(_role(slot), limits[0])
-            if slot not in after:
-                after[slot] = limits[1] and op.at_most(f"{_role(slot)}_final", limits[1])
-                after[slot] = after[slot] or op.fresh(f"{_role(slot)}_final")
+                after[slot] = start + repeats * (result - free)
         op.bodies, op.repeats = (self._visit(during, None),), repeats
         finals = [_with_sizes(index, info, after) for index, info in enumerate(self._kept)]
         return finals, self._results[len(self._kept) :]
 
+    def _limit(self, start: Expr, free: Expr, result: Expr, steps: Expr) -> Expr | None:
+        """A bound on a size after up to `steps` iterations, each turning `free` into `result`."""
+        if free.at_least(result):
+            return start
+        if (ceiling := self.bound(result)) is not None:
+            return maximum(start, ceiling)
+        growth = self.bound(result - free)
+        return growth and start + steps * maximum(growth, 0)
+
     def stack(self, index: int, info: TensorInfo, axis: int) -> TensorInfo:
         """The outputs of all iterations, along a new axis."""
-        if info.sizes is None:
+        op = self._op
+        # With no iteration, the other axes are whatever a runtime can guess. Bounds can ignore
+        # that, since the tensor is empty. Passes cannot.
+        if info.sizes is None or not (op.scope.run.assume or op.is_filled([self._repeats])):
             return TensorInfo(info.dtype)
-        op, nonempty = self._op, self._op.assumable(self._repeats)
-        # With no iteration, a runtime cannot know the sizes that a body would have given.
-        runs = op.knows(self._repeats - 1)
-        if (
-            not runs
-            and any(size.symbols for size in info.sizes)
-            and self._repeats.at_least(1, nonempty)
-        ):
-            op.assume_nonempty(nonempty)
-            runs = True
         sizes = [
-            op.at_most(f"scan{index}_{position}", self.bound(size))
-            if self.varies(size) or (size.symbols and not runs)
+            op.at_most(f"scan{index}_axis{position}", self.bound(size))
+            if self.varies(size)
             else size
             for position, size in enumerate(info.sizes)
         ]
@@ -198,4 +196,5 @@ class Loop:
 
 
 def _role(slot: Slot) -> str:
-    return f"carried{slot[0]}_{'length' if slot[1] == _LENGTH else slot[1]}"
+    index, axis = slot
+    return f"carried{index}_length" if axis == _LENGTH else f"carried{index}_axis{axis}"

@@ -22,7 +22,14 @@ def tidy_constraints(demands: Iterable[Constraint]) -> list[Constraint]:
                 sides = (constraint.left, constraint.right)
                 pair = frozenset(sides) if constraint.kind == "equal" else sides
                 kept.setdefault(
-                    (constraint.kind, pair, constraint.or_one, constraint.branch), constraint
+                    (
+                        constraint.kind,
+                        pair,
+                        constraint.or_one,
+                        constraint.branch,
+                        constraint.advised,
+                    ),
+                    constraint,
                 )
                 continue
             key = (constraint.kind, constraint.left, constraint.branch, constraint.advised)

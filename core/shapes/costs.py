@@ -121,7 +121,7 @@ def count_flops(scope: Scope, maxima: Maxima, by_node: dict[str, int | None]) ->
 
 
 def _flops_of(op: Op, maxima: Maxima, by_node: dict[str, int | None]) -> int | None:
-    if op.bodies:
+    if op.bodies and not (op.type in _FLOPS and (op.node.domain, op.type) in RULES):
         runs = [count_flops(body, maxima, by_node) for body in op.bodies if not body.never_runs]
         times = 1 if op.repeats is None else maxima.of(op.repeats)
         return None if times is None or None in runs else times * max(n or 0 for n in runs)

@@ -27,12 +27,8 @@ def infer_without_rule(op: Op) -> list[TensorInfo]:
             results = _ask_onnx(op, schema)
         except NotKnownError:
             results = types_only(op)
-    if not op.scope.run.assume or op.scope.calls:
-        return results
-    return [
-        _as_declared(op, position, info) if info.sizes is None else info
-        for position, info in enumerate(results)
-    ]
+    op.scope.findings.without_rule.add(op.scope.blame(op.node))
+    return results
 
 
 @lru_cache(1024)
@@ -121,13 +117,17 @@ def _sizes(
         (const(dim) if dim >= 0 else None) if isinstance(dim, int) else meanings.get(str(dim.value))
         for dim in shape
     ]
-    return tuple(size or op.fresh(f"{position}_{axis}") for axis, size in enumerate(known))
+    return tuple(size or op.fresh(f"out{position}_axis{axis}") for axis, size in enumerate(known))
 
 
-def _as_declared(op: Op, position: int, info: TensorInfo) -> TensorInfo:
-    value = op.node.outputs[position]
-    if not isinstance(value.type, ir.TensorType):
+def as_declared(op: Op, position: int, info: TensorInfo) -> TensorInfo:
+    """For an output of unknown rank: what the file declares, if an unknown operator is why."""
+    value, scope = op.node.outputs[position], op.scope
+    lost_at = op.caveats.lost_at or scope.blame(op.node)
+    if not scope.run.assume or scope.calls or lost_at not in scope.findings.without_rule:
+        return info
+    if not isinstance(value.type, ir.TensorType) or (value.shape is None and info.dtype):
         return info
     op.caveats = op.caveats.merge(Caveats(assumed=True))
-    sizes = _sizes(op, position, value.shape, op.scope.run.inputs)
+    sizes = _sizes(op, position, value.shape, scope.run.inputs)
     return TensorInfo(info.dtype or value.type.dtype or None, sizes)

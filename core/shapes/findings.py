@@ -43,7 +43,7 @@ class Constraint:
     node: str = field(compare=False)
     or_one: bool = False  # from broadcasting, which also accepts a 1 on either side
     branch: str | None = None  # `NODE_ID/ATTRIBUTE`, if demanded only when that subgraph runs
-    advised: bool = False  # not demanded, but the simple way to meet an equality that is
+    advised: bool = False  # the safe way to suit the node, which may accept other sizes too
 
     @property
     def symbols(self) -> frozenset[str]:
@@ -123,4 +123,5 @@ class Findings:
     problems: dict[Problem, None] = field(default_factory=dict)
     ranks: dict[str, int] = field(default_factory=dict)  # of inputs that declare none
     bags: dict[str, Bags] = field(default_factory=dict)  # by the symbol that counts the indices
+    without_rule: set[str] = field(default_factory=set)  # the ids of such nodes
     concatenated: set[str] = field(default_factory=set)  # input symbols on a Concat's axis

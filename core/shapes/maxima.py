@@ -170,6 +170,8 @@ class Maxima:
         batch, seq, basis = self._bounds.max_batch, self._bounds.max_seq, Basis.B | Basis.S
         if bags.number is not None and (counter := bags.number.as_symbol()) in self._own:
             batch, basis = self._own[counter or ""], Basis.OWN | Basis.S
+        elif batch is None and bags.number is not None:
+            batch = bags.number.as_int()
         most = None if batch is None or seq is None else batch * seq
         return SymbolBound(most, basis, f"batch × sequence, as the indices of {bags.node}", True)
 

@@ -117,13 +117,13 @@ class Op:
         return TensorInfo(dtype or self[0].dtype, tuple(map(as_expr, sizes)))
 
     def fresh(self, role: str | int, limit: Expr | None = None) -> Expr:
-        """A size that depends on values. `role` tells this node's symbols apart."""
-        return self.scope.new_symbol(self.node, str(role), Form.DATA, limit)
+        """A size that depends on values. `role`, a word or an axis, ends the symbol's name."""
+        return self.scope.new_symbol(self.node, _role_name(role), Form.DATA, limit)
 
     def at_most(self, role: str | int, limit: Expr | None) -> Expr:
         """A size of which only an upper bound is known, and which is shown as that bound."""
         form = Form.DATA if limit is None else Form.HIDDEN
-        return self.scope.new_symbol(self.node, str(role), form, limit)
+        return self.scope.new_symbol(self.node, _role_name(role), form, limit)
 
     # Proving and demanding
 
@@ -148,16 +148,25 @@ class Op:
         """Those of its symbols that may be taken to be at least 1."""
         return expr.symbols & self.scope.run.assumable
 
+    def is_filled(self, sizes: Iterable[Expr]) -> bool:
+        """Whether no size is 0, taking symbols to be non-empty where that is allowed and needed."""
+        doubtful = [size for size in sizes if not self.knows(size - 1)]
+        if not all(size.at_least(1, self.assumable(size)) for size in doubtful):
+            return False
+        self.assume_nonempty(frozenset().union(*map(self.assumable, doubtful)))
+        return True
+
     def assume_nonempty(self, symbols: frozenset[str]) -> None:
         if not symbols <= self.caveats.nonempty:
             self.caveats = self.caveats.merge(Caveats(symbols))
 
-    def demand(self, kind: Relation, left: Expr, right: Expr, or_one: bool = False) -> None:
+    def demand(
+        self, kind: Relation, left: Expr, right: Expr, or_one: bool = False, advised: bool = False
+    ) -> None:
         if left.symbols or right.symbols:
             node, branch = self.scope.blame(self.node), self.scope.branch
-            self.scope.findings.constraints[Constraint(kind, left, right, node, or_one, branch)] = (
-                None
-            )
+            constraint = Constraint(kind, left, right, node, or_one, branch, advised)
+            self.scope.findings.constraints[constraint] = None
 
     def equal(self, left: Expr, right: Expr | int, what: str = "sizes") -> Expr:
         """Demand that two sizes agree, and return the simpler formula."""
@@ -186,3 +195,7 @@ class Op:
             raise ShapeError(f"{size} is not a multiple of {divisor}")
         self.demand("multiple_of", size, divisor)
         return size // divisor
+
+
+def _role_name(role: str | int) -> str:
+    return role if isinstance(role, str) else f"axis{role}"

@@ -40,7 +40,11 @@ def quantization_of(value: ir.Value) -> Quantization | None:
         scale_input, zero_input = [*node.inputs[index : index + 2], None, None][:2]
         scale = constant_array(scale_input)
         zero_point = np.zeros((), int) if zero_input is None else constant_array(zero_input)
-        if scale is not None and zero_point is not None and scale.size and zero_point.size:
-            if scale.dtype != object and zero_point.dtype != object:
-                return Quantization(scale.astype(np.float64), zero_point.astype(np.float64))
+        if scale is not None and zero_point is not None and all(map(_usable, (scale, zero_point))):
+            return Quantization(scale.astype(np.float64), zero_point.astype(np.float64))
     return None
+
+
+def _usable(values: NDArray[Any]) -> bool:
+    is_numeric = values.size > 0 and values.dtype.kind not in "OSUc"
+    return is_numeric and bool(np.isfinite(values.astype(np.float64)).all())

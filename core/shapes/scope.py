@@ -100,6 +100,7 @@ class Scope:
         while name in self.run.inputs or self.run.owners.setdefault(name, owner) != owner:
             copies += 1
             name = f"{stem}_{copies}"
+        self.findings.symbols.pop(name, None)  # it must come after the symbols in its limit
         self.findings.symbols[name] = Symbol(name, form, node=self.blame(node), limit=limit)
         is_short = limit is not None and is_manageable(limit)
         expr = symbol(name, form, limit if is_short else None)
@@ -135,6 +136,8 @@ class Scope:
             info = _tamed(op, position, results[position]) if position < len(results) else UNKNOWN
             if self.run.hints and value.name in self.run.hints and value.graph is self.graph:
                 info = apply_hint(op, value, info)
+            if info.sizes is None and info.contents is None:
+                info = fallback.as_declared(op, position, info)
             facts[value] = info
             op.outputs.append(info)
             caveats = op.caveats
@@ -150,12 +153,16 @@ class Scope:
     def _apply_rule(self, op: Op) -> list[TensorInfo]:
         node = op.node
         try:
-            if (rule := RULES.get((node.domain, node.op_type))) is not None:
+            rule = RULES.get((node.domain, node.op_type))
+            function = (
+                self.run.functions.get(node.op_identifier()) if node.domain or not rule else None
+            )
+            # A function that has a rule as well is visited for the sake of its body's facts.
+            results = None if function is None else self._call(op, function)
+            if rule is not None:
                 result = rule(op)
                 return result if isinstance(result, list) else [result]
-            if (function := self.run.functions.get(node.op_identifier())) is not None:
-                return self._call(op, function)
-            return fallback.infer_without_rule(op)
+            return fallback.infer_without_rule(op) if results is None else results
         except (NotKnownError, OverflowError):
             pass
         except ShapeError as error:

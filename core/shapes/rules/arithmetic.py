@@ -281,7 +281,7 @@ def where(op: Op) -> TensorInfo:
 def cast(op: Op) -> TensorInfo:
     info = op[0]
     to = op[1].dtype if op.type == "CastLike" else op.required("to")
-    dtype = None if to is None else _T[to.upper()] if isinstance(to, str) else _T(to)
+    dtype = None if to is None else _T.__members__[to.upper()] if isinstance(to, str) else _T(to)
     if dtype is not None and dtype == info.dtype:
         return info
     result = info.without_values()._replace(dtype=dtype)

@@ -52,12 +52,14 @@ def loop(op: Op) -> list[TensorInfo]:
         return [TensorInfo(ir.DataType.INT64, op[0].sizes or (), (number,))]
 
     # Try the loop that always runs to its count, which gives exact sizes.
-    run = None
-    if count is not None and most is not None and (not op.has(1) or op.scalar(1) == 1):
+    run, starts_true = None, not op.has(1) or op.scalar(1) == 1
+    if count is not None and most is not None and starts_true:
         run = Loop(op, body, most, starts, before=iteration(most))
         run = run if run.keeps_true() else None
     if run is None:
         repeats = op.fresh("trips", most)
+        if starts_true and (not op.has(0) or (count and op.knows(count - 1))):
+            op.learn(repeats - 1)
         starts[0] = condition.without_values()
         run = Loop(op, body, repeats, starts, before=iteration(repeats))
     finals, stacked = run.finish()

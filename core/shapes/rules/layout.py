@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..algebra import maximum
-from ..expr import Expr, const, total
+from ..expr import ZERO, Expr, const, total
 from ..info import MOST_ELEMENTS, Span, TensorInfo, element_grid, span_of
 from ..op import NotKnownError, Op, ShapeError
 from ..registry import rule
@@ -52,7 +52,9 @@ def concat(op: Op) -> TensorInfo:
     rank = max((part.rank for part in parts if part.rank is not None), default=None)
     if rank is None:
         raise NotKnownError
-    shapes = [op.sizes(i, rank) for i, part in enumerate(parts) if rank == 1 or part.sizes != (0,)]
+    shapes = [
+        op.sizes(i, rank) for i, part in enumerate(parts) if rank == 1 or part.sizes != (ZERO,)
+    ]
     axis = op.axis(op.attr("axis", 1), rank)
     sizes = list(shapes[0])
     for index in range(rank):
@@ -141,7 +143,7 @@ def pad(op: Op) -> TensorInfo:
             continue
         if op.attr("mode") == "reflect" and (widest := maximum(before, after)).at_least(1):
             # The specification lets a reflection wrap round, but onnxruntime does not.
-            op.demand("at_least", sizes[axis], widest + 1)
+            op.demand("at_least", sizes[axis], widest + 1, advised=True)
         sizes[axis] += before + after
         op.need(sizes[axis], 0, f"the pads leave axis {axis} with size {sizes[axis]}")
     return op.tensor(sizes)

@@ -36,12 +36,12 @@ def qlinear_matmul(op: Op) -> TensorInfo:
 
 @rule("Gemm")
 def gemm(op: Op) -> TensorInfo:
-    rank = 2 if op.opset < 29 else None  # from then on, it takes batches
-    left, right = op.sizes(0, rank), op.sizes(1, rank)
+    # From opset 29 on, the first operand may have any rank.
+    left, right = op.sizes(0, 2 if op.opset < 29 else None), op.sizes(1, 2)
     if op.attr("transA", 0):
-        left = (*left[:-2], left[-1], left[-2])
+        left = left[:-2] + left[-2:][::-1]
     if op.attr("transB", 0):
-        right = (*right[:-2], right[-1], right[-2])
+        right = right[::-1]
     sizes = _matrix_product(op, left, right)
     stretch_to(op, op[2].sizes or (), sizes)
     return op.tensor(sizes, op[0].dtype or op[1].dtype)

@@ -30,14 +30,29 @@ def reshape(op: Op) -> TensorInfo:
     count, known = product(left), product(others)
     if not open_axes:
         _demand_count(op, count, known, sizes)
-    elif len(open_axes) == 1 and (target[open_axes[0]] == -1 or _is_filled(op, source)):
+    elif len(open_axes) == 1 and _takes_the_rest(op, target[open_axes[0]], left + others, sizes):
         sizes[open_axes[0]] = op.divide(count, known)
     else:
         # An empty tensor can take any size on an axis, so nothing bounds those.
-        limit = count // known if known != 0 and _is_filled(op, source) else None
+        limit = count // known if known != 0 and op.is_filled(source) else None
         for axis in open_axes:
             sizes[axis] = op.fresh(axis, limit)
     return _reshaped(op[0], (size for size in sizes if size is not None))
+
+
+def _takes_the_rest(
+    op: Op, asked: Expr | None, uncancelled: list[Expr], sizes: list[Expr | None]
+) -> bool:
+    """Whether the one open axis is the element count over the product of the other axes."""
+    if asked != -1:
+        return op.is_filled(op.sizes(0))
+    if not op.attr("allowzero", 0):
+        return True
+    # The specification forbids -1 beside a 0. onnxruntime then leaves the zeros out of both
+    # products. Bounds can ignore that, since the tensor is empty. Passes cannot.
+    if all(op.knows(size - 1) for size in uncancelled):
+        return True
+    return op.is_filled(filter(None, sizes)) or op.is_filled(uncancelled) or op.scope.run.assume
 
 
 def _cancel(first: Sizes, second: list[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -57,9 +72,10 @@ def _demand_count(op: Op, count: Expr, wanted: Expr, sizes: list[Expr | None]) -
     if not any(size and size.symbols for size in (*op.sizes(0), *sizes)):
         raise ShapeError(f"{count} elements do not fill the shape {sizes}")
     # Equal factors have been cancelled, so an empty tensor could still get through.
-    if _proves_positive(op, product(op.sizes(0))) and (count - wanted).as_int():
-        raise ShapeError(f"{product(op.sizes(0))} elements do not fill the shape {sizes}")
-    op.demand("equal", count, wanted)
+    whole = product(op.sizes(0))
+    if _proves_positive(op, whole) and (count.at_least(wanted + 1) or wanted.at_least(count + 1)):
+        raise ShapeError(f"{whole} elements do not fill the shape {sizes}")
+    op.demand("equal", count, wanted, advised=count != whole)
 
 
 def _target_size(op: Op, target: tuple[Expr | None, ...], axis: int) -> Expr | None:
@@ -113,15 +129,6 @@ def _proves_positive(op: Op, size: Expr, nonempty: Iterable[str] | None = None) 
     return op.knows(size - 1) or size.at_least(1, nonempty)
 
 
-def _is_filled(op: Op, sizes: Iterable[Expr]) -> bool:
-    """Whether no size is 0, taking symbols to be non-empty where that is allowed and needed."""
-    doubtful = [size for size in sizes if not op.knows(size - 1)]
-    if not all(size.at_least(1, op.assumable(size)) for size in doubtful):
-        return False
-    op.assume_nonempty(frozenset().union(*map(op.assumable, doubtful)))
-    return True
-
-
 def _zero_fails(op: Op, target: tuple[Expr | None, ...], axis: int) -> bool:
     """Whether a 0 here, read as "copy", would ask an empty tensor to fill a non-empty shape."""
     source, size = op.sizes(0), target[axis]
@@ -130,7 +137,7 @@ def _zero_fails(op: Op, target: tuple[Expr | None, ...], axis: int) -> bool:
         return False
     # If the copied size is a factor of this one, it is either 0 too, or fills its axis.
     copied = [] if size.exact_div(source[axis]) is not None else [source[axis]]
-    return _is_filled(op, [*copied, *others])
+    return op.is_filled([*copied, *others])
 
 
 @rule("Flatten")

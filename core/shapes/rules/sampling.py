@@ -4,6 +4,7 @@ import math
 from fractions import Fraction
 
 import numpy as np
+import onnx_ir as ir
 
 from ..algebra import maximum
 from ..expr import Expr, const
@@ -15,10 +16,10 @@ from .generators import operand_size, operand_sizes
 
 @rule("Resize Upsample")
 def resize(op: Op) -> TensorInfo:
-    has_sizes = op.has(3) and op[3].sizes != (0,)
+    has_sizes = op.has(3) and op[3].static_shape != (0,)
     scales = op[1 if op.type == "Upsample" or op.opset < 11 else 2]
     if (listed := op.attr("scales")) is not None:
-        scales = info_of_floats(scales.dtype, (const(len(listed)),), list(listed))
+        scales = info_of_floats(ir.DataType.FLOAT, (const(len(listed)),), list(listed))
     given = op.attr("axes")
     counts = (op[3] if has_sizes else scales).static_shape
     sizes = list(op.sizes(0, counts[0] if counts and not given else None))
@@ -37,7 +38,7 @@ def resize(op: Op) -> TensorInfo:
 
 
 def _scaled(op: Op, axis: int, size: Expr, numerator: Expr | None, denominator: int) -> Expr:
-    top = numerator and numerator.as_int()
+    top = None if numerator is None else numerator.as_int()
     if top is None:
         return op.fresh(axis)
     if top <= 0:
@@ -51,7 +52,7 @@ def _scaled(op: Op, axis: int, size: Expr, numerator: Expr | None, denominator: 
         # Runtimes multiply in single or in double precision, and 10*0.7 tells them apart.
         results = {math.floor(number * scale), int(np.float32(number) * np.float32(float(scale)))}
         return const(results.pop()) if len(results) == 1 else op.at_most(axis, const(max(results)))
-    near = scale.limit_denominator(1000)
+    near = scale.limit_denominator(100)
     if abs(near - scale) > scale / 2**23:
         near = Fraction(math.ceil(scale * 1000 * (1 + Fraction(1, 2**22))), 1000)
     return op.at_most(axis, size * near.numerator // near.denominator)

@@ -37,7 +37,9 @@ def any_item(op: Op, contents: Contents, role: str = "item") -> TensorInfo:
 
 
 def _position(op: Op, index: int, default: int) -> int | None:
-    return ((given := op.scalar(index)) and given.as_int()) if op.has(index) else default
+    if not op.has(index):
+        return default
+    return None if (given := op.scalar(index)) is None else given.as_int()
 
 
 @rule("SequenceEmpty")

@@ -29,14 +29,14 @@ def slice_of(op: Op) -> TensorInfo:
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         if step == 0:
             raise ShapeError("a step is 0")
-        stride = step and step.as_int()
+        stride = None if step is None else step.as_int()
         # Stepping back to the largest integer is empty by the specification, and is the whole
         # axis in onnxruntime.
         if not (start and end and stride) or (stride < 0 and end in _ENDLESS):
             sizes[axis] = op.fresh(axis, _longest_slice(op, sizes[axis], start, stride))
             continue
         if constants := as_ints([start, end, sizes[axis]]):
-            cuts[axis] = _positions(*constants, stride)
+            cuts[axis] = _positions(stride, *constants)
         sizes[axis] = (
             const(len(cuts[axis])) if constants else _length(op, sizes[axis], start, end, stride)
         )
@@ -58,7 +58,7 @@ def _slice_operands(op: Op) -> tuple[Elements, Elements, list[int], Elements]:
     return starts, ends, list(range(len(starts)) if axes is None else axes), steps
 
 
-def _positions(start: int, end: int, size: int, step: int) -> range:
+def _positions(step: int, start: int, end: int, size: int) -> range:
     start, end = start + size * (start < 0), end + size * (end < 0)
     if step > 0:
         return range(max(start, 0), min(end, size), step)
@@ -82,12 +82,10 @@ def _length(op: Op, size: Expr, start: Expr, end: Expr, step: int) -> Expr:
     def length(knows: Callable[[Expr], bool]) -> Expr:
         first, last = _from_front(start, size, knows), _from_front(end, size, knows)
         if step > 0:
-            highs = [size] if _is_endless(end, size) else [size, last]
-            lows = [ZERO] if _is_endless(-start, size) else [ZERO, first]
+            highs, lows = [size, last], [ZERO, first]
         else:
-            highs = [size - 1] if _is_endless(start, size) else [size - 1, maximum(first, 0)]
-            lows = [-ONE] if _is_endless(-end, size) else [-ONE, last]
-        gaps = [high - low for high in highs for low in lows]
+            highs, lows = [size - 1, maximum(first, 0)], [-ONE, last]
+        gaps = list(dict.fromkeys(high - low for high in highs for low in lows))
         gap = next((g for g in gaps if all(knows(other - g) for other in gaps)), None)
         gap = gap or minimum(*gaps)
         return ceil_div(gap if all(map(knows, gaps)) else maximum(gap, 0), abs(step))
@@ -112,6 +110,10 @@ def _is_endless(index: Expr, size: Expr) -> bool:
 
 def _from_front(index: Expr, size: Expr, knows: Callable[[Expr], bool]) -> Expr:
     """A negative index counts from the back."""
+    if _is_endless(index, size):
+        return size
+    if _is_endless(-index, size):
+        return -ONE
     if knows(index):
         return index
     return index + size * (1 if knows(-index - 1) else minimum(maximum(-index, 0), 1))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import onnx_ir as ir
 
 from ..algebra import ceil_div, maximum, minimum
-from ..expr import Expr, const, product
+from ..expr import ZERO, Expr, const, product
 from ..info import Sizes, TensorInfo
 from ..op import Op, ShapeError
 from ..registry import rule
@@ -35,25 +35,39 @@ def _is_same_padded(op: Op) -> bool:
 def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool) -> list[Expr]:
     counts = []
     for size, (extent, stride, before, after) in zip(spatial, _geometry(op, kernel), strict=True):
-        if _is_same_padded(op):
-            counts.append(ceil_div(size, stride))
-            continue
         room = size + before + after - extent
-        count = room // stride + 1
-        if op.attr("ceil_mode", 0):
-            # A window that would start in the padding after the input is dropped.
-            count = ceil_div(room, stride) + 1
-            count = minimum(count, maximum(ceil_div(size + before, stride), count - 1))
         too_small = f"a window of {extent} does not fit in {size + before + after}"
-        if not is_pool:
-            op.need(room, 0, too_small)
-            op.learn(count - 1)
-        else:
+        if _is_same_padded(op):
+            count = ceil_div(size, stride)
+        elif is_pool:
+            count = _pool_count(op, size + before, room, stride)
             op.need(count, 0, too_small)
-            if not count.at_least(1):
-                op.demand("at_least", count, const(1))
+            for slack in (room, size - 1):
+                if not slack.is_nonnegative():
+                    op.demand("at_least", slack, ZERO, advised=True)
+        else:
+            count = room // stride + 1
+            op.need(room, 0, too_small)
+            # Runtimes differ on an empty image, but all refuse one that is merely too small.
+            if not count.at_least(1, count.symbols):
+                op.learn(count - 1)
         counts.append(count)
     return counts
+
+
+def _pool_count(op: Op, reach: Expr, room: Expr, stride: int) -> Expr:
+    """`reach` is where the input ends, and `room` how far the window can slide."""
+    if op.attr("ceil_mode", 0):
+        # A window that would start in the padding after the input is dropped.
+        count = ceil_div(room, stride) + 1
+        return minimum(count, maximum(ceil_div(reach, stride), count - 1))
+    count = room // stride + 1
+    if stride == 1 or op.knows(room) or room.is_nonnegative(room.symbols):
+        return count
+    # onnxruntime rounds towards zero, so an input a little smaller than the window fills one.
+    if (room + stride).at_least(1, room.symbols):
+        return maximum(count, 1)
+    return maximum(count, minimum(room + stride, 1), 0)
 
 
 def _data_and_weight(op: Op, weight_index: int) -> tuple[Sizes, Sizes]:
