@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import SupportsInt, cast
 
 import onnx
 import onnx_ir as ir
@@ -103,7 +104,7 @@ class Fusion:
 
 def _references(schema: onnx.defs.OpSchema, prefix: str) -> list[ir.Attr]:
     return [
-        ir.RefAttr(name, prefix + name, ir.AttributeType(formal.type.value))
+        ir.RefAttr(name, prefix + name, ir.AttributeType(int(cast(SupportsInt, formal.type))))
         for name, formal in sorted(schema.attributes.items())
     ]
 

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from ...model import constant_array
 from ...shapes.algebra import broadcast_of
-from ...shapes.info import Sizes
+from ...shapes.info import Sizes, as_ints
 from ..edit import Edit
 from ..log import Decline
 from ..matching import attribute, producer
@@ -24,7 +24,7 @@ from .fusing import (
     scalar,
     sole_reader,
 )
-from .sizes import SizeAwarePass, needed_nonempty
+from .sizes import SizeAwarePass, int64s, needed_nonempty
 
 # Between [batch, length, heads, size] and [batch, heads, length, size].
 _SWAP_HEADS = (0, 2, 1, 3)
@@ -58,10 +58,11 @@ class _Attention:
 
 
 class _Packed(NamedTuple):
-    """Query, key and value with their heads side by side, and the result in the same form."""
+    """Query, key and value with their heads side by side, and the heads' joined result."""
 
     inputs: list[ir.Value | None]
     result: ir.Value
+    split: tuple[int, ...] | None  # the Reshape target, where `result` has an axis for the heads
 
 
 def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
@@ -99,7 +100,10 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
         if found.mask is not None:
             inputs.append(_full_mask(found, scores, edit, rewriter))
         attributes = {"scale": found.scale, "q_num_heads": heads, "kv_num_heads": heads}
-        edit.replace(result, edit.node("Attention", inputs, attributes).outputs[0])
+        fused = edit.node("Attention", inputs, attributes).outputs[0]
+        if packed and packed.split:
+            fused = edit.op("Reshape", fused, int64s(edit, packed.split, "heads"))
+        edit.replace(result, fused)
 
 
 def _match(node: ir.Node, rewriter: Rewriter) -> _Attention | None:
@@ -174,10 +178,13 @@ def _packed_heads(found: _Attention, node: ir.Node, rewriter: Rewriter) -> _Pack
             return None
         inputs.append(split.inputs[0])
     swap = sole_reader(node.outputs[0])
-    join = sole_reader(swap.outputs[0]) if swap and _perm(swap) == _SWAP_HEADS else None
-    if join is None or join.op_type != "Reshape" or not packs(join.outputs[0], join.inputs[0]):
+    if swap is None or _perm(swap) != _SWAP_HEADS:
         return None
-    return _Packed(inputs, join.outputs[0])
+    join = sole_reader(swap.outputs[0])
+    if join and join.op_type == "Reshape" and packs(join.outputs[0], swap.outputs[0]):
+        return _Packed(inputs, join.outputs[0], None)
+    heads = as_ints((rewriter.shapes[swap.outputs[0]].sizes or ())[2:])
+    return _Packed(inputs, swap.outputs[0], (0, 0, *heads)) if heads else None
 
 
 def _full_mask(found: _Attention, scores: Sizes, edit: Edit, rewriter: Rewriter) -> ir.Value:

@@ -93,7 +93,7 @@ def require_rank_kept(nodes: Sequence[ir.Node], x: ir.Value, rewriter: Rewriter)
 def require_opset(op_type: str, needed: int, node: ir.Node, rewriter: Rewriter) -> None:
     if (opset := rewriter.opset(node)) < needed:
         raise Decline(
-            f"it is part of a {op_type}, which needs opset {needed}, and the model has {opset}. "
+            f"it would fuse into {op_type}, which needs opset {needed}, and the model has {opset}. "
             f"Run upgrade-opset{{to={needed}}} first"
         )
 

@@ -112,6 +112,12 @@ def as_layer(node: ir.Node, rewriter: Rewriter) -> Layer:
         raise Decline(f"the weight of {node.name} has the odd shape {format_shape(shape)}")
     if node.op_type == "Gemm" and rewriter.opset(node) < 7:
         raise Decline("before opset 7, Gemm does not broadcast its bias")
+    if (
+        node.op_type == "Gemm"
+        and rewriter.opset(node) >= 29
+        and rewriter.shapes[node.inputs[0]].rank != 2
+    ):
+        raise Decline(f"the input of {node.name} may not be a matrix")
     return Layer(node, shape, weight.dtype)
 
 

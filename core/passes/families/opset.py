@@ -7,7 +7,6 @@ import onnx_ir as ir
 
 from ...errors import PipelineError
 from ...model.graphs import nested_nodes, top_graphs
-from ...text import plural
 from ..options import option
 from ..registry import Pass, register
 from ..rewriter import Rewriter
@@ -16,6 +15,11 @@ from .opset_adapters import ADAPTERS, NEWEST, OLDEST, Upgrade
 
 # The first opset with every operator that our fusions make.
 _USUAL = 23
+# onnxruntime 1.32 has no kernel for the version that these got in opset 22.
+_STOP_AT_21 = (
+    *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial"),
+    *("Bernoulli", "GlobalLpPool", "MaxRoiPool", "RoiAlign"),
+)
 
 
 @register
@@ -32,7 +36,7 @@ class UpgradeOpset(Pass):
     name = "upgrade-opset"
     before_default = True
 
-    to: int | None = option(None, f"The new opset. Without it, {_USUAL} unless the model is newer.")
+    to: int | None = option(None, f"The new opset. Without it, {_USUAL} where runtimes allow it.")
 
     def run(self, rewriter: Rewriter) -> None:
         current = rewriter.model.opset_imports.get("", 0)
@@ -40,7 +44,15 @@ class UpgradeOpset(Pass):
             raise PipelineError(
                 f"upgrade-opset cannot go down: the model has opset {current}, not {self.to}."
             )
-        raise_opset(rewriter, _USUAL if self.to is None else self.to)
+        to = _USUAL if self.to is None else self.to
+        if current <= 21 < to and (lagging := rewriter.nodes(*_STOP_AT_21)):
+            lack = f"onnxruntime 1.32 cannot run {lagging[0].op_type} past opset 21"
+            if self.to is None:
+                to = 21
+                rewriter.remark(lagging[0], f"Stopped short of opset {_USUAL}: {lack}.")
+            else:
+                rewriter.remark(lagging[0], f"The result is valid, but {lack}.")
+        raise_opset(rewriter, to)
 
 
 def raise_opset(rewriter: Rewriter, to: int) -> None:
@@ -63,8 +75,8 @@ def raise_opset(rewriter: Rewriter, to: int) -> None:
         versions = {node: rewriter.opset(node) for node in nodes}
         changing = [node for node in nodes if _is_adapted(node, versions[node], to)]
         sentence = (
-            f"Raised the opset from {current} to {to}, checking {plural(len(changing), 'node')} "
-            "whose operators have changed in form and respelling them to mean the same."
+            f"Raised the opset from {current} to {to}. Where an operator's form has changed "
+            "since, its nodes are respelled to mean the same."
         )
         with rewriter.rewrite(anchor, sentence) as edit:
             for graph in top_graphs(model):

@@ -199,6 +199,12 @@ def _axes_to_input(up: Upgrade) -> None:
         up.set_input(1, up.constant(axes))
 
 
+@adapter(13, "MeanVarianceNormalization")
+def _spell_out_axes(up: Upgrade) -> None:
+    """From here on, ONNX's checker loses the default when it expands the operator."""
+    up.set("axes", up.get("axes", [0, 2, 3]))
+
+
 @adapter(13, "Split")
 def _split_to_input(up: Upgrade) -> None:
     if sizes := up.take("split"):

@@ -48,15 +48,16 @@ def test_a_row_that_is_wholly_masked(body, hidden):
     check(result, mask)
 
 
-def test_splitting_and_joining_the_heads_is_absorbed():
-    text = """g (float[b,s,12] x, float[b,t,12] m) => (float[b,s,12] y) {
+@pytest.mark.parametrize(("whole", "left"), [([0, 0, 12], []), ([1, -1, 12], ["Reshape"] * 2)])
+def test_splitting_and_joining_the_heads_is_absorbed(whole, left):
+    text = """g (float[b,s,12] x, float[b,t,12] m) => (float[?,?,12] y) {
         q4 = Reshape(x, heads) q = Transpose<perm=[0,2,1,3]>(q4)
         k4 = Reshape(m, heads) kt = Transpose<perm=[0,2,3,1]>(k4) v = Transpose<perm=[0,2,1,3]>(k4)
         p = MatMul(q, kt) w = Softmax(p) o = MatMul(w, v)
         o4 = Transpose<perm=[0,2,1,3]>(o) y = Reshape(o4, whole) }"""
-    shapes = {"heads": np.array([0, 0, 3, 4]), "whole": np.array([0, 0, 12])}
+    shapes = {"heads": np.array([0, 0, 3, 4]), "whole": np.array(whole)}
     result = rewrite("fuse-attention", text, 23, **shapes)
-    assert result.ops == ["Attention"]
+    assert result.ops == ["Attention", *left]
     result.assert_same_outputs(x=signed(2, 4, 12), m=signed(2, 5, 12))
 
 

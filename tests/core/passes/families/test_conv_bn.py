@@ -1,7 +1,8 @@
 import numpy as np
+import onnx
 import pytest
 
-from passlens.core.model import constant_array, count_operators, weight_bytes
+from passlens.core.model import constant_array, count_operators, load_model, weight_bytes
 from passlens.core.passes import Pipeline, Stage, run_pipeline
 from support import real_model, signed
 from support.rewriting import rewrite
@@ -100,6 +101,12 @@ def test_a_constant_divided_by_the_conv_is_not_linear():
     assert after_conv("y = Div(k, c)", k=np.float32(2)).ops == ["Conv", "Div"]
 
 
+def test_a_gemm_with_batch_axes_has_its_channels_elsewhere():
+    text = f"g (float[2,3,3] x) => (float[2,3,3] y) {{ c = Gemm(x, w) y = {NORM} }}"
+    result = rewrite("fuse-conv-bn", text, 29, 14, w=signed(3, 3), **statistics(3))
+    assert "may not be a matrix" in result.remarks
+
+
 def test_float16_stays_float16():
     result = after_conv(f"y = {NORM}", dtype=np.float16)
     assert constant_array(result.model.graph[0].inputs[1]).dtype == np.float16
@@ -111,6 +118,21 @@ def test_a_weight_that_can_be_overridden_stays():
         c = Conv(x, w) y = {NORM} }}"""
     result = rewrite("fuse-conv-bn", text, w=signed(3, 4, 1, 1), **statistics(3))
     assert "can override" in result.remarks
+
+
+def test_missing_weights_are_a_remark(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(
+        after_conv(f"y = {NORM}").before,
+        path,
+        save_as_external_data=True,
+        location="gone",
+        size_threshold=0,
+    )
+    (tmp_path / "gone").unlink()
+    [row] = run_pipeline(Stage(load_model(path)), Pipeline.parse("fuse-conv-bn")).rows
+    assert (row.error, row.rewrites) == (None, [])
+    assert "missing" in row.remarks[0].sentence
 
 
 @pytest.mark.parametrize(("channels", "left"), [(3, 0), (2048, 2)])

@@ -49,6 +49,7 @@ CASES = [
     (11, "y = LogSoftmax<axis=-2>(x)"),
     (11, "y = Hardmax<axis=3>(x)"),
     (11, "y = RoiAlign<output_height=2, output_width=2>(x, boxes, images)"),
+    (9, "y = MeanVarianceNormalization(x)"),
     (17, "y = DFT(grid)"),
     (17, 'y = GridSample<mode="bicubic">(x, grid)'),
 ]
@@ -131,6 +132,12 @@ def test_what_cannot_be_done_is_an_error(to, opset, body, message):
 
 def test_a_newer_model_is_left_alone_unless_an_opset_is_named():
     assert fused("upgrade-opset", "y = Relu(x)", X, opset=24).run.log == []
+
+
+def test_unless_an_opset_is_named_the_result_runs_in_onnxruntime():
+    result = fused("upgrade-opset", "y = RandomNormalLike<seed=1.0>(x)", X)
+    assert result.after.opset_import[0].version == 21
+    assert "cannot run RandomNormalLike" in result.remarks
 
 
 @pytest.mark.parametrize("path", LIGHT_MODELS[:3], ids=lambda path: path.stem)
