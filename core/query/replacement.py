@@ -136,7 +136,8 @@ def _attribute(name: str, value: Any, schema: onnx.defs.OpSchema | None) -> ir.A
     if schema is None:
         kinds = [kind for pair in _LIST_OF.items() for kind in pair]
     elif name in schema.attributes:
-        kinds = [_A[schema.attributes[name].type.name]]
+        declared: Any = schema.attributes[name].type  # an enum that onnx's stubs leave blank
+        kinds = [_A(int(declared))]
     else:
         known = listing(sorted(schema.attributes), most=12) or "none"
         raise UnfitError(f"{schema.name} has no attribute '{name}' in this opset (it has {known})")
