@@ -1,6 +1,7 @@
 """Convolution of any rank, as matrix products."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from .windows import Sizes, Windows, place_transposed_windows, place_windows
 
 # The windows are copied into a matrix (im2col) a band at a time, so that it stays in the cache.
 _BAND_BYTES = 4 << 20
+# With up to this many filters in a group, as in depthwise convolution, copying outweighs products.
+_FEW_FILTERS = 32
 
 
 @kernel("Conv", copies=0, widen=True)
@@ -33,10 +36,32 @@ def conv(
         raise ValueError(f"kernel_shape {list(kernel_shape)} is not the weight's")
     if x.shape[1] != w.shape[1] * group or len(w) % group:
         raise ValueError(f"the weight does not fit {x.shape[1]} channels with group {group}")
-    result = _multiply_windows(windows.padded(x, 0), w, windows, group)
+    if len(w) // group <= _FEW_FILTERS and _rows_can_join(windows):
+        result = _multiply_joined_rows(x, w, windows, group)
+    else:
+        result = _multiply_windows(windows.padded(x, 0), w, windows, group)
     if bias is not None:
         result += along(1, x.ndim, bias)
     return result
+
+
+def _rows_can_join(windows: Windows) -> bool:
+    width, wanted = math.prod(windows.extent()[1:]), math.prod(windows.counts[1:])
+    return max(windows.strides) == 1 and wanted < width <= 2 * wanted
+
+
+def _multiply_joined_rows(x: Array, w: Array, windows: Windows, group: int) -> Array:
+    """Let windows run over the end of each row into the next, and drop their results.
+
+    Each kernel offset then reads one long run of memory, which copies about twice as fast as many
+    short rows.
+    """
+    rows, *others = windows.counts
+    padded = replace(windows, counts=[rows + 1, *others]).padded(x, 0)  # a spare row to run into
+    joined = replace(windows, counts=[rows, *padded.shape[3:]])
+    result = _multiply_windows(padded, w, joined, group)
+    reserve(result.shape, result.dtype, copies=2)
+    return result[region([0] * len(others), others)].copy()
 
 
 def _multiply_windows(padded: Array, w: Array, windows: Windows, group: int) -> Array:
@@ -44,9 +69,8 @@ def _multiply_windows(padded: Array, w: Array, windows: Windows, group: int) -> 
     filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:]))
     result = allocate([batch, *filters.shape[:2], rows * row_size], w.dtype)
     depth = filters.shape[2]
-    # Move the axis of window rows to the front, to cut bands along it.
     view = windows.view(padded)
-    leading = (slice(None),) * (padded.ndim - 1)
+    leading = (slice(None),) * (padded.ndim - 1)  # the channel and the kernel's axes
     row_bytes = max(group * depth * row_size * w.itemsize, 1)
     band_rows = max(rows if view.flags.c_contiguous else _BAND_BYTES // row_bytes, 1)
     band_items = max(band_rows // max(rows, 1), 1)

@@ -53,9 +53,8 @@ def _kept_shape(x: Array, axes: Axes) -> list[int]:
 @_reduction("ReduceSum")
 def reduce_sum(x: Array, axes: Axes) -> Array:
     if (rows := _as_short_rows(x, axes)) is not None:
-        return np.asarray(
-            np.vecdot(rows, np.ones(rows.shape[1], x.dtype)).reshape(_kept_shape(x, axes))
-        )
+        sums: Array = np.vecdot(rows, np.ones(rows.shape[1], x.dtype))
+        return sums.reshape(_kept_shape(x, axes))
     return np.add.reduce(x, axes, keepdims=True)
 
 
