@@ -12,7 +12,7 @@ from ..inputs import InputSet, bind_inputs
 from ..inputs.generate import digest
 from ..passes import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..runtime import Hook
-from .coverage import unseen_nodes, unseen_rewrites
+from .coverage import hidden_change, unseen_nodes, unseen_rewrites
 from .interfaces import empty_symbols, input_types, interface_change, showing_borders
 from .outputs import worst_of_each
 from .pair import Comparer, Comparison
@@ -97,12 +97,18 @@ class Checker:
                 return Check("not checked", str(reason))
             unchecked = None
             if comparison.failure is None and not span[0].pass_.changes_interface:
-                unseen = unseen_nodes(span[0].before.model, comparison.traces)
-                rewrites = (rewrite for step in span for rewrite in step.report.rewrites)
-                unchecked = unseen_rewrites(rewrites, unseen)
+                unchecked = self._unchecked(span, comparison)
             return comparison.conclusion(_is_exact(span), unchecked)
 
         return self._runs.remember(self._key("check", span), judge)
+
+    def _unchecked(self, span: Span, comparison: Comparison) -> str | None:
+        """What the equal outputs say nothing about."""
+        rewrites = [rewrite for step in span for rewrite in step.report.rewrites]
+        for old, new in zip(comparison.traces, comparison.later_traces, strict=True):
+            if hidden := hidden_change(old, new, rewrites, self._comparer.tolerance):
+                return hidden
+        return unseen_rewrites(rewrites, unseen_nodes(span[0].before.model, comparison.traces))
 
     def _compare(self, span: Span, after: Stage) -> Comparison:
         """The stage before the span against `after`, which is its last stage or an earlier one."""

@@ -10,6 +10,7 @@ from ..model import all_nodes, subgraphs_of
 from ..model.graphs import nested_nodes
 from ..passes import Rewrite
 from ..text import listing
+from .outputs import compare_outputs
 
 
 def unseen_nodes(model: ir.Model, traces: Sequence[Trace]) -> dict[str, str]:
@@ -53,6 +54,25 @@ def unseen_rewrites(rewrites: Iterable[Rewrite], unseen: dict[str, str]) -> str 
     (first, cause), others = found[0], [f"'{rewrite.node}'" for rewrite, _ in found[1:]]
     sentence = f"The rewrite of '{first.node}' by {first.pass_name} was not checked: {cause}."
     return f"{sentence} Nor were those of {listing(others, 3)}." if others else sentence
+
+
+def hidden_change(
+    before: Trace, after: Trace, rewrites: Iterable[Rewrite], tolerance: float | None
+) -> str | None:
+    """A sentence on a step such as ArgMax whose operand has moved, although its result has not.
+
+    Other inputs would probably move the result too, so equal outputs are no proof.
+    """
+    altered = {name for rewrite in rewrites for name in rewrite.altered}
+    for name, old in before.steps.items():
+        if (new := after.steps.get(name)) is None:
+            continue
+        for entry in compare_outputs(old.operands, new.operands, tolerance):
+            if not entry.matches and name not in altered:
+                return f"The outputs match, but '{name}' hides a change: its operand {entry}."
+        if old.checksums != new.checksums:
+            break  # rounding has flipped it, which moves all that follows
+    return None
 
 
 def _sources(

@@ -83,11 +83,11 @@ class Comparer:
         later_case = _case_for(after, case, expected)
         actual = self.runs.result(after, later_case)
         if isinstance(actual, Trace):
-            comparison.later_traces.append(actual)
-            after = with_same_draws(after, actual, expected)
+            first_try, after = actual, with_same_draws(after, actual, expected)
             actual = self.runs.result(after, later_case)
         if isinstance(actual, str):
             return f"the changed model fails. {actual}"
+        comparison.later_traces.append(replace(actual, ran=first_try.ran))  # under its own ids
         wanted = {
             name: expected.outputs[name] for name in actual.outputs if name in expected.outputs
         }

@@ -5,11 +5,13 @@ magnify it. So when the outputs differ, the later model runs again with each ten
 rounding of its earlier twin replaced by that twin. Every rewritten region then gets exactly the
 inputs that it had before. The difference is put down to rounding only if
 
-1. the outputs of that run match, and all that was replaced adds up to less than the tolerance;
+1. the outputs of that run match, no region is off by more than the tolerance, and all that was
+   replaced adds up to less than the tolerance;
 2. and either replacing just the inputs of the steps is enough, or the earlier model moves as far
    when only the last bits of its own tensors are disturbed.
 """
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +20,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..inputs import InputSet
-from ..inputs.trace import is_float
+from ..inputs.trace import is_float, is_step
 from ..limits import current_limits
 from ..model import all_nodes
 from ..passes import Stage
@@ -27,15 +29,16 @@ from ..runtime.values import Array
 from .outputs import Difference, compare_outputs, default_tolerance, rounding_step
 from .runs import Runs
 
-# Beside these, any node that turns floats into integers or truth values is a step.
-_STEPS = {"Ceil", "Floor", "Hardmax", "Mod", "QuantizeLinear", "Round", "Shrink", "Sign"}
-_STEPS |= {"ThresholdedRelu"}
+_ELEMENTWISE_SUMS = {"Add", "Sub", "Sum"}
+_SUMS_OF_PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "ReduceMean", "ReduceSum"}
 # Their results are rounded, unlike those of operators that move or pick values.
-_ROUNDING_OPERATORS = {"Add", "Sub", "Mul", "Div", "Pow", "Sum", "Conv", "ConvTranspose", "Gemm"}
-_ROUNDING_OPERATORS |= {"MatMul", "Einsum", "BatchNormalization", "ReduceMean", "ReduceSum"}
+_ROUNDING_OPERATORS = {"Mul", "Div", "Pow", "BatchNormalization"}
+_ROUNDING_OPERATORS |= _ELEMENTWISE_SUMS | _SUMS_OF_PRODUCTS
 _MOST_NAMESAKES = 4  # subgraphs and functions may reuse a name
 _ROUNDING_STEPS = 4  # how far, in last bits, a region's result may move without being drift
 _REGION_SHARE = 0.1  # of the tolerance: the most that one region may be off
+# A tensor further than this from its twin is taken for another one, as when a factor has moved.
+_UNRELATED = 0.1
 _SENSITIVITY_MARGIN = 4
 _DISTURBANCES = 3  # one may happen to cancel out
 
@@ -63,14 +66,14 @@ def excuse_as_rounding(
             expected.outputs, {} if isinstance(result, str) else result.outputs, tolerance
         )
 
-    everywhere = _Replacer(record, twins, tolerance, is_one_region=True)
+    everywhere = _RegionReplacer(record, twins, tolerance)
     alone = differences(after, everywhere)
     if not all(entry.matches for entry in alone) or everywhere.drift > 1:
         return None
 
     def at_steps(places: dict[_Place, list[_Place]]) -> _Replacer:
         before_steps = {p: t for p, t in places.items() if not record.step_inputs.isdisjoint(t)}
-        return _Replacer(record, before_steps, tolerance, is_one_region=False)
+        return _Replacer(record, before_steps, tolerance)
 
     unflipped = differences(after, at_steps(twins))
     if all(entry.matches for entry in unflipped):
@@ -116,10 +119,6 @@ def _twins(before: ir.Model, after: ir.Model) -> dict[_Place, list[_Place]]:
     return twins
 
 
-def _is_float_tensor(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and is_float(value)
-
-
 class _Record:
     """A hook that keeps the float tensors at some places, each time their node runs."""
 
@@ -134,77 +133,96 @@ class _Record:
         name = str(event.node.name)
         self._turns[name] += 1
         for index, value in enumerate(event.outputs):
-            if (name, index) in self._wanted and _is_float_tensor(value):
+            if (name, index) in self._wanted and is_float(value):
                 self._room -= value.nbytes
                 if self._room >= 0:
                     self.tensors[(name, index), self._turns[name]] = value
-        if _is_step(event):
+        if is_step(event):
             self.step_inputs.update(filter(None, map(_place, event.node.inputs)))
 
 
-def _is_step(event: NodeRun) -> bool:
-    op = event.node.op_type
-    if op in ("Cast", "CastLike"):
-        source, result = event.inputs[0], event.outputs[0]
-        return not is_float(result) or result.dtype.itemsize < source.dtype.itemsize
-    if op in ("Shape", "Size"):
-        return False
-    results = (value for value in event.outputs if isinstance(value, np.ndarray))
-    return op in _STEPS or not all(map(is_float, results))
+class _Gap:
+    """How far a tensor is from its twin."""
+
+    def __init__(self, twin: Array, value: Array) -> None:
+        self.twin = twin
+        self._changed = (twin != value) & ~(np.isnan(twin) & np.isnan(value))
+        old, new = (array[self._changed].astype(np.float64) for array in (twin, value))
+        self._gaps = np.abs(old - new)
+        # Measured on the changed values alone, as a huge masking value would hide any error.
+        error = self._gaps.max() / np.maximum(np.abs(old), np.abs(new)).max() if old.size else 0
+        self.error = math.inf if math.isnan(error) else float(error)
+
+    @property
+    def overall_error(self) -> float:
+        return float(self._gaps.max() / _largest(self.twin))
+
+    def is_cancellation(self, event: NodeRun, rounding: float) -> bool:
+        """Whether it is within the last bits of a sum's terms, which are left when those cancel."""
+        op, operands = event.node.op_type, list(filter(is_float, event.inputs))
+        terms: Any
+        if op in _ELEMENTWISE_SUMS:
+            alike = (np.broadcast_to(operand, self.twin.shape) for operand in operands)
+            terms = np.max([np.abs(each[self._changed].astype(np.float64)) for each in alike], 0)
+        elif op in _SUMS_OF_PRODUCTS:
+            terms = math.prod(map(_largest, operands[:2]))
+        else:
+            return False
+        return self.error < math.inf and bool((self._gaps <= rounding * terms).all())
+
+
+def _largest(array: Array) -> float:
+    return float(np.abs(array[np.isfinite(array)].astype(np.float64)).max(initial=0))
 
 
 class _Replacer:
-    """A hook that replaces a tensor by its earlier twin, if the two are close enough.
-
-    With `is_one_region`, each error has arisen since the last replacement, so it must be smaller.
-    """
+    """A hook that replaces a tensor by its earlier twin, if the two are within the tolerance."""
 
     def __init__(
-        self,
-        record: _Record,
-        twins: dict[_Place, list[_Place]],
-        tolerance: float | None,
-        is_one_region: bool,
+        self, record: _Record, twins: dict[_Place, list[_Place]], tolerance: float | None
     ) -> None:
-        self.drift = 0.0  # the errors beyond rounding that were taken out, in tolerances
         self._record, self._twins, self._tolerance = record, twins, tolerance
-        self._is_one_region = is_one_region
         self._turns: Counter[str] = Counter()
 
     def __call__(self, event: NodeRun) -> None:
         name = str(event.node.name)
         self._turns[name] += 1
         for index, value in enumerate(event.outputs):
-            for place in self._twins.get((name, index), ()) if _is_float_tensor(value) else ():
-                twin = self._record.tensors.get((place, self._turns[name]))
-                if twin is not None and self._accepts(twin, value, event.inputs):
-                    event.outputs[index] = twin
-                    break
+            if not is_float(value):
+                continue
+            places = self._twins.get((name, index), ())
+            kept = (self._record.tensors.get((place, self._turns[name])) for place in places)
+            gaps = [
+                _Gap(twin, value)
+                for twin in kept
+                if twin is not None and (twin.dtype, twin.shape) == (value.dtype, value.shape)
+            ]
+            if gaps:
+                nearest = min(gaps, key=lambda gap: gap.error)
+                tolerance = default_tolerance(value) if self._tolerance is None else self._tolerance
+                if not nearest.error or self._accepts(nearest, tolerance, event):
+                    event.outputs[index] = nearest.twin
 
-    def _accepts(self, twin: Array, value: Array, operands: list[Any]) -> bool:
-        if (twin.dtype, twin.shape) != (value.dtype, value.shape):
-            return False
-        changed = (twin != value) & ~(np.isnan(twin) & np.isnan(value))
-        if not changed.any():
+    def _accepts(self, gap: _Gap, tolerance: float, event: NodeRun) -> bool:
+        return gap.error <= tolerance
+
+
+class _RegionReplacer(_Replacer):
+    """Replaces after every region, so that each error is one region's own and must be small."""
+
+    drift = 0.0  # the errors beyond rounding, added up and counted in tolerances
+
+    def _accepts(self, gap: _Gap, tolerance: float, event: NodeRun) -> bool:
+        rounding = min(_ROUNDING_STEPS * rounding_step(gap.twin), tolerance)
+        if gap.error <= max(rounding, _REGION_SHARE * tolerance):
+            self.drift += max(gap.error - rounding, 0) / tolerance
             return True
-        old, new = twin[changed].astype(np.float64), value[changed].astype(np.float64)
-        # Measured on the changed values alone, as a huge masking value would hide any error.
-        gap = np.abs(old - new).max()
-        error = gap / np.maximum(np.abs(old), np.abs(new)).max()
-        tolerance = default_tolerance(twin) if self._tolerance is None else self._tolerance
-        rounding = _ROUNDING_STEPS * rounding_step(twin)
-        if not self._is_one_region:
-            return bool(error <= tolerance)
-        if error <= min(tolerance, max(rounding, _REGION_SHARE * tolerance)):
-            self.drift += max(error - rounding, 0) / tolerance
+        if gap.is_cancellation(event, rounding):
             return True
-        # Where large operands cancel, their last bits are all that is left.
-        return bool(gap <= min(rounding, tolerance) * _largest(operands))
-
-
-def _largest(values: list[Any]) -> float:
-    tensors = filter(_is_float_tensor, values)
-    return max((float(np.abs(t[np.isfinite(t)]).max(initial=0)) for t in tensors), default=0)
+        # It may fade on its way to the outputs, but the region itself is wrong.
+        if tolerance < gap.overall_error <= _UNRELATED:
+            self.drift = math.inf
+        return False
 
 
 def _disturbing(seed: int, then: Hook) -> Hook:
@@ -213,7 +231,7 @@ def _disturbing(seed: int, then: Hook) -> Hook:
 
     def disturb(event: NodeRun) -> None:
         for index, value in enumerate(event.outputs):
-            if _is_float_tensor(value) and event.node.op_type in _ROUNDING_OPERATORS:
+            if is_float(value) and event.node.op_type in _ROUNDING_OPERATORS:
                 noise = rng.choice([-1, 1], value.shape) * rounding_step(value)
                 event.outputs[index] = np.asarray(value * (1 + noise)).astype(value.dtype)
         then(event)

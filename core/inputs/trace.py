@@ -1,8 +1,9 @@
 """A run, with a record of what took part in it."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -15,6 +16,17 @@ RANDOM_OPERATORS = frozenset(
     | {"Bernoulli", "Multinomial", "Dropout"}
 )
 _NAME_BYTES = 64  # what a set spends on an id that the model already holds
+_FLOAT_STEPS = {"Ceil", "Floor", "Hardmax", "Mod", "QuantizeLinear", "Round", "Shrink", "Sign"}
+_FLOAT_STEPS |= {"ThresholdedRelu"}
+_MOST_STEPS = 128
+_LARGEST_OPERAND = 1 << 16
+
+
+class StepRecord(NamedTuple):
+    """What a step such as Ceil or ArgMax took and gave. The outputs cannot show what it took."""
+
+    operands: dict[str, Array]  # by position
+    checksums: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -22,11 +34,13 @@ class Trace:
     outputs: dict[str, Any]
     ran: frozenset[str]  # node ids
     draws: tuple[tuple[str, str], ...]  # the operator and id of each random node, as they ran
+    steps: dict[str, StepRecord]  # of the first run of the first ones, by node id
     work: int  # the bytes that the nodes gave: a measure of cost that is the same on every machine
 
     @property
     def nbytes(self) -> int:
-        return held_bytes(self.outputs) + _NAME_BYTES * (len(self.ran) + len(self.draws))
+        arrays = [self.outputs, *(step.operands for step in self.steps.values())]
+        return sum(map(held_bytes, arrays)) + _NAME_BYTES * (len(self.ran) + len(self.draws))
 
     @property
     def telling_outputs(self) -> set[str]:
@@ -43,12 +57,15 @@ class Trace:
 def run_traced(plan: Plan, inputs: Mapping[str, Any], seed: int, *hooks: Hook | None) -> Trace:
     ran: set[str] = set()
     draws: list[tuple[str, str]] = []
+    steps: dict[str, StepRecord] = {}
     work = 0
     others = [hook for hook in hooks if hook is not None]
 
     def record(event: NodeRun) -> None:
         nonlocal work
         node = event.node
+        if node.name not in ran and len(steps) < _MOST_STEPS and is_step(event):
+            steps[str(node.name)] = _step_record(event)
         ran.add(str(node.name))
         if node.op_type in RANDOM_OPERATORS and _draws(event):
             draws.append((node.op_type, str(node.name)))
@@ -60,16 +77,39 @@ def run_traced(plan: Plan, inputs: Mapping[str, Any], seed: int, *hooks: Hook | 
             hook(event)
 
     outputs = plan.run(inputs, hook=record, seed=seed)
-    return Trace(outputs, frozenset(ran), tuple(draws), work)
+    return Trace(outputs, frozenset(ran), tuple(draws), steps, work)
 
 
 def held_bytes(values: Mapping[str, Any]) -> int:
     return sum(array.nbytes for array in buffers_of(values.values()))
 
 
-def is_float(array: Array) -> bool:
-    """NumPy's own test misses bfloat16 and the 8-bit floats."""
-    return array.dtype.kind in "fV" and ir.DataType.from_numpy(array.dtype).is_floating_point()
+def is_float(value: Any) -> bool:
+    """Whether it is a tensor of floats. NumPy's own test misses bfloat16 and the 8-bit ones."""
+    if not isinstance(value, np.ndarray):
+        return False
+    kind = value.dtype.kind
+    return kind == "f" or (kind == "V" and ir.DataType.from_numpy(value.dtype).is_floating_point())
+
+
+def is_step(event: NodeRun) -> bool:
+    """Whether the node's result jumps, or stays put, as a float operand moves a little."""
+    op = event.node.op_type
+    if op in ("Shape", "Size") or not any(map(is_float, event.inputs)):
+        return False
+    if op in ("Cast", "CastLike") and event.outputs[0].itemsize < event.inputs[0].itemsize:
+        return True
+    results = (value for value in event.outputs if isinstance(value, np.ndarray))
+    return op in _FLOAT_STEPS or not all(map(is_float, results))
+
+
+def _step_record(event: NodeRun) -> StepRecord:
+    floats = {str(i): value for i, value in enumerate(event.inputs) if is_float(value)}
+    # A copy, since a view would keep a whole larger tensor alive.
+    operands = {i: value.copy() for i, value in floats.items() if value.size <= _LARGEST_OPERAND}
+    steps = [a for a in _arrays(event.outputs) if not is_float(a)] or _arrays(event.outputs)
+    checksums = tuple(zlib.crc32(array.tobytes()) for array in steps)
+    return StepRecord(operands, checksums)
 
 
 def _draws(event: NodeRun) -> bool:

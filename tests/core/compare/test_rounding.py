@@ -97,3 +97,23 @@ def test_a_masking_value_hides_no_error():
         mask=np.array([0, 0, 0, -1e30], np.float32),
     )
     assert check(model, Scale(op="Add", factor=-1)).verdict == "differs"
+
+
+def test_a_wrong_region_is_not_excused_because_its_error_fades():
+    model = """g (float[1, 8] x) => (float[1, 8] y) <float faint = {0.001}>
+        { r = Relu(x) m = Mul(r, faint) a = Add(x, m) y = Ceil(a) }"""
+    inputs = {"x": WHOLE["x"] / np.float32(1.001) - np.float32(1e-6)}
+    assert check(model, Scale(factor=1.01), inputs=inputs).verdict == "differs"
+
+
+def test_what_is_left_when_operands_cancel_is_rounding():
+    model = """g (float[N, 8] x) => (float[N, 8] y)
+        { a = Add(x, x) n = Neg(x) r = Add(n, n) y = Add(a, r) }"""
+    assert check(model, Scale(op="Add", factor=LAST_BIT, only=("y",))).verdict == "match"
+
+
+def test_a_change_that_a_step_hides_is_no_match():
+    model = "g (float[N, 8] x) => (int64[N, 1] y) { r = Relu(x) y = ArgMax<axis=1>(r) }"
+    result = check(model, Scale())
+    assert result.verdict == "not checked"
+    assert "hides a change" in result.reason
