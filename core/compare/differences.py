@@ -10,17 +10,17 @@ import onnx_ir as ir
 
 from ..model import MissingTensor, dtype_name
 from ..model.operators import input_name
-from ..model.tensors import describe_tensor
 from ..query.attributes import Reference
 from ..query.printing import setting_text
 from ..shapes import Shapes, infer_shapes
-from ..text import format_number
+from ..text import format_number, format_shape
 from .matching import Matching
 from .outline import Edge, Item, Operand, Port, fingerprint, raw_bytes
 
 Kind = Literal["operator", "attribute", "wiring", "weights", "shape"]
 
 _CHUNK = 1 << 20  # elements compared at a time, so that no weight is copied whole
+_MOST_SHOWN = 6  # elements of a constant
 _TRACE_SIZE = 64  # how far an operand is followed through removed or added nodes
 
 
@@ -161,8 +161,8 @@ def _value_change(
     if before.dtype is ir.DataType.STRING:
         return "other text", None
     largest = max(_largest_difference(*chunks) for chunks in _chunks(before.numpy(), after.numpy()))
-    if describe_tensor(before) != describe_tensor(after):
-        return f"{describe_tensor(before)} → {describe_tensor(after)}", largest
+    if _tensor_text(before) != _tensor_text(after):
+        return f"{_tensor_text(before)} → {_tensor_text(after)}", largest
     return f"values differ by up to {format_number(largest)}", largest
 
 
@@ -216,4 +216,14 @@ def value_text(value: Any) -> str:
         return f"[{', '.join(shown)}]"
     if not hasattr(value, "tobytes"):
         return setting_text(value[:64] if isinstance(value, str | bytes) else value)
-    return f"{dtype_name(value.dtype)} {describe_tensor(value, most_characters=40)}"
+    return f"{dtype_name(value.dtype)} {_tensor_text(value)}"
+
+
+def _tensor_text(tensor: ir.TensorProtocol) -> str:
+    """The elements of a number or a short list, and the shape of anything else."""
+    dims = tensor.shape.numpy()
+    has_numbers = tensor.dtype is not ir.DataType.STRING and not isinstance(tensor, MissingTensor)
+    if not has_numbers or len(dims) > 1 or tensor.size > _MOST_SHOWN:
+        return f"‹{format_shape(dims)}›"
+    numbers = ", ".join(map(format_number, tensor.numpy().reshape(-1)))
+    return f"[{numbers}]" if dims else numbers

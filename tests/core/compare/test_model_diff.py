@@ -138,6 +138,14 @@ def test_details(before, after, expected):
     assert details(body(before, w=w), body(after, w=w)) == expected
 
 
+@pytest.mark.parametrize(
+    ("new", "expected"), [(2, "1 → 2"), (1 + 2**-20, "values differ by up to 9.537e-7")]
+)
+def test_a_small_constant(new, expected):
+    a, b = (body("y = Add(x, w)", w=np.float32(value)) for value in (1, new))
+    assert details(a, b) == [f"input B: {expected}"]
+
+
 def test_the_other_output_of_a_node():
     text = "p, q = Split(x) r = Neg({}) y = Add(r, z)"
     assert details(body(text.format("p")), body(text.format("q"))) == ["input X: %p → %q"]
