@@ -35,14 +35,15 @@ def bounds_menu(page: Page, bound: BoundShapes) -> None:
             plain(f"{name}: {origin}"),
             0,
             LARGEST_BOUND,
-            None,
             placeholder="unbounded" if limit.max is None else f"{limit.max}, {limit.source}",
             width=380,
-            **showing(f"bound {name}", _shown(named.get(name)), partial(set_bound, name)),
+            **showing(
+                f"bound {name}", _shown(named.get(name)), partial(set_bound, name), typed=True
+            ),
         )
     if not symbols:
         st.caption("This model has no dynamic dimension.")
-    st.text_input("Shape hints", placeholder="name,d0,d1#other,d0", **choosing("hint"))
+    st.text_input("Shape hints", placeholder="name,d0,d1#other,d0", **choosing("hint", typed=True))
     example_inputs_field(page, "Take the bounds from example inputs", set_bounds=True)
 
 

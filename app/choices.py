@@ -39,6 +39,7 @@ class Choices:
     opened: tuple[str, ...] = ()
     closed: tuple[str, ...] = ()
     hide_shape_arithmetic: bool = False
+    quant_badges: bool = False
     changes_only: bool = False
     around: str = ""
     colour: Literal["operator", "flops", "parameters", "bytes"] = "operator"
@@ -81,6 +82,7 @@ class Choices:
             frozenset(self.closed),
             frozenset(reveal),
             self.hide_shape_arithmetic,
+            self.quant_badges,
             self.changes_only,
             self.around,
         )

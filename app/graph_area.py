@@ -23,6 +23,7 @@ from .widgets import choosing
 
 _INSPECTOR_WIDTH = 300
 _ABOVE = 104  # pixels: the header, the view bar and the margins
+_NOTICE_HEIGHT = 60
 _BLOCK_MODES = {"overview": "Overview", "open": "Open all", "closed": "Collapse all"}
 
 
@@ -64,7 +65,8 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     with bar.popover("Display"):
         _display_menu(page, view, cache)
 
-    height = f"max({area.least_height}px, 100vh - {_ABOVE + area.reserved}px)"
+    taken = _ABOVE + _NOTICE_HEIGHT * page.notices + area.reserved
+    height = f"max({area.least_height}px, 100vh - {taken}px)"
     on_event = partial(on_graph_event, page, area.sides)
     holder = next(side for side in area.sides if scope in side.index.scopes)
     with st.container(horizontal=True, wrap=False, gap="xsmall"):
@@ -121,6 +123,7 @@ def _display_menu(page: Page, view: View, cache: Cache) -> None:
         **choosing("blocks", opened=(), closed=(), reveal=""),
     )
     st.toggle("Hide shape arithmetic", **choosing("hide_shape_arithmetic"))
+    st.toggle("Draw Quantize/Dequantize pairs as badges", **choosing("quant_badges"))
     if len(view.sides) > 1:
         st.toggle("Hide what is far from any change", **choosing("changes_only"))
     theme = st.context.theme.type or "light"

@@ -7,7 +7,6 @@ import streamlit as st
 
 from passlens.components import messages
 from passlens.components.verdicts import describe
-from passlens.core.model import missing_weights
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.passes.stages import MAX_ROUNDS
 from passlens.core.text import format_bytes, format_change, listing
@@ -29,7 +28,11 @@ def show(page: Page) -> None:
         st.space("stretch")
         _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):
-        _notices(page)
+        if page.visitor.error:
+            messages.error(page.visitor.error)
+        for sentence in (warnings := _warnings(page)):
+            messages.warning(sentence)
+    page.notices = len(warnings) + bool(page.visitor.error)
 
 
 def _verdict(page: Page) -> None:
@@ -66,13 +69,13 @@ def _download(page: Page, too_big: bool) -> None:
     )
 
 
-def _notices(page: Page) -> None:
-    if page.visitor.error:
-        messages.error(page.visitor.error)
-    if files := sorted({str(t.location) for t in missing_weights(page.run.original.model)}):
-        messages.warning(
+def _warnings(page: Page) -> list[str]:
+    warnings = []
+    if files := page.study.totals(page.run.original).missing_files:
+        warnings.append(
             f"The weights in {listing(files)} are missing, so running, checking and the passes "
             "that read weights are off. Upload them with the model, or open it by its path."
         )
     if not page.run.settled:
-        messages.warning(f"default was still changing the model after {MAX_ROUNDS} rounds.")
+        warnings.append(f"default was still changing the model after {MAX_ROUNDS} rounds.")
+    return warnings

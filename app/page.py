@@ -31,6 +31,7 @@ class Page:
     run: PipelineRun
     bounds: Bounds
     checks: Checks = field(default_factory=dict)
+    notices: int = 0  # how many messages stand above the view
     # While there is one of these, the page polls them, and is drawn again when one says True.
     watched: list[Callable[[], bool]] = field(default_factory=list)
 

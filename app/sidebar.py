@@ -18,8 +18,10 @@ def show(page: Page) -> None:
     st.html('<div class="brand">Passlens</div>')
     model_picker.show(page)
     batch, sequence = st.columns(2)
-    batch.number_input("Max batch", 0, LARGEST_BOUND, **choosing("max_batch"))
-    sequence.number_input("Max sequence", 0, LARGEST_BOUND, step=16, **choosing("max_seq"))
+    batch.number_input("Max batch", 0, LARGEST_BOUND, **choosing("max_batch", typed=True))
+    sequence.number_input(
+        "Max sequence", 0, LARGEST_BOUND, step=16, **choosing("max_seq", typed=True)
+    )
     with st.container(horizontal=True, vertical_alignment="center", gap="small"):
         st.html('<div class="sidebar-heading">Passes</div>')
         with st.popover("Pipeline", type="tertiary"):
@@ -29,7 +31,7 @@ def show(page: Page) -> None:
 
 
 def _pipeline_menu(page: Page) -> None:
-    st.text_input("Pipeline string", **choosing("passes", rewrite=1), width=460)
+    st.text_input("Pipeline string", **choosing("passes", typed=True, rewrite=1), width=460)
     st.toggle("Hide the passes that changed nothing", **choosing("hide_idle"))
     st.caption("Drag a pass to reorder it. Click its name for its diff, reasons and options.")
     st.code(equivalent_command(page), "bash", wrap_lines=True, width=460)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
+from passlens.core.text import short_name
+
 from .web_component import Event, Handler, WebComponent
 
 Block = dict[str, Any]
@@ -16,6 +18,7 @@ class Link(TypedDict):
 
 Inline = str | Link | Sequence[str | Link]
 
+_LONGEST_NAME = 30
 _component = WebComponent("panel", "charts")
 
 
@@ -27,12 +30,14 @@ def link(text: str, event_type: str, **details: Any) -> Link:
     return {"text": text, "event": {"type": event_type, **details}}
 
 
-def node_link(node: str) -> Link:
-    return link(node, "find", kind="node", name=node)
+def node_link(node: str, fallback: str = "") -> Link:
+    """`fallback` is shown in place of an id that is too long."""
+    text = fallback if fallback and len(node) > _LONGEST_NAME else short_name(node, _LONGEST_NAME)
+    return link(text, "find", kind="node", name=node)
 
 
 def tensor_link(key: str, text: str = "") -> Link:
-    return link(text or key, "find", kind="tensor", name=key)
+    return link(short_name(text or key, _LONGEST_NAME), "find", kind="tensor", name=key)
 
 
 def joined(parts: Sequence[str | Link], separator: str = ", ", most: int = 12) -> list[str | Link]:

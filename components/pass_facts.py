@@ -26,7 +26,7 @@ def _pass_link(text: str, action: str, slot: Slot, **details: Any) -> Link:
 def rewrite_blocks(rewrite: Rewrite, step: Step, operators: Operators) -> list[Block]:
     def nodes(ids: Sequence[str]) -> list[str | Link]:
         shown = [node for node in ids if operators.get(node) != "Constant"]
-        return panel.joined([node_link(node) for node in shown], "\n", most=8)
+        return panel.joined([node_link(node, operators.get(node, "")) for node in shown])
 
     round_note = f", round {step.round}" if step.round > 1 else ""
     changes = [

@@ -14,6 +14,7 @@ from .errors import InputError
 from .exporting import for_export
 from .model import all_nodes, count_operators, subgraphs_of, to_bytes, weight_bytes
 from .model.scopes import ModelIndex
+from .model.tensors import missing_files
 from .passes import PassData, Pipeline, PipelineRun, Rewrite, Stage, Step, run_pipeline
 from .passes.registry import NO_DATA
 from .passes.stages import NODE_BYTES
@@ -33,6 +34,7 @@ class Totals(NamedTuple):
     nodes: int
     operators: int
     weight_bytes: int
+    missing_files: list[str]
 
 
 class Study:
@@ -48,7 +50,8 @@ class Study:
     def totals(self, stage: Stage) -> Totals:
         def count() -> Totals:
             nodes = sum(1 for _ in all_nodes(stage.model))
-            return Totals(nodes, count_operators(stage.model).total(), weight_bytes(stage.model))
+            operators = count_operators(stage.model).total()
+            return Totals(nodes, operators, weight_bytes(stage.model), missing_files(stage.model))
 
         return self.cache.get(("totals", stage.key), count, lambda _: 256)
 

@@ -77,3 +77,11 @@ def listing(names: Sequence[str], most: int = 5) -> str:
     """`a, b and c`, cut to `a, b and 7 more` when long."""
     shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else list(names)
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def short_name(name: str, most: int) -> str:
+    """The end of an exporter's path, which is where names differ: `…/self/Shape_1`."""
+    if len(name) <= most:
+        return name
+    tail = name[1 - most :]
+    return "…" + tail[max(tail.find("/"), 0) :]

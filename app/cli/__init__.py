@@ -1,48 +1,25 @@
 """The `passlens` command. Exit 0 on success, 1 when outputs or models differ, 2 for bad input."""
 
+import gc
 import io
 import sys
-from pathlib import Path
-
-import click
-
-from passlens.core import PasslensError
-from passlens.core.errors import suggestion
-
-from . import analyses, optimize, serve
-from .source import repeat_list_flags
-
-
-class _Commands(click.Group):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Anything that is not a command opens the app."""
-        first = args[0] if args else ""
-        if first not in (*self.commands, "--help", "-h", "--version"):
-            if first.isalpha() and not Path(first).exists():
-                near = suggestion(first, self.commands)
-                raise PasslensError(f"'{first}' is neither a command nor a file.{near}")
-            args = ["open", *args]
-        return super().parse_args(ctx, repeat_list_flags(args))
-
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="passlens")
-def commands() -> None:
-    """See what a model compiler does to an ONNX graph.
-
-    With no command, `passlens [MODEL]` opens the app. A MODEL is a file, or `example:NAME`.
-    """
-
-
-for _command in (serve.open_app, optimize.optimize, optimize.passes, *analyses.COMMANDS):
-    commands.add_command(_command)
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # Modules and graphs are many long-lived objects, which the collector would scan over and over.
+    # So this comes before the imports.
+    gc.set_threshold(100_000)
+    from passlens.core import PasslensError
+
+    from .commands import commands
+    from .printing import say
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page lacks → and ≤
     try:
         commands(arguments, prog_name="passlens")
     except PasslensError as error:
-        click.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}", error=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or the interpreter would take every graph apart before it exits

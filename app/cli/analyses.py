@@ -1,4 +1,4 @@
-"""The commands that look at a model: shapes, run, query, diff and render."""
+"""The commands that look at a model. Each imports what only it needs, to keep start-up short."""
 
 import sys
 from typing import Literal
@@ -6,9 +6,7 @@ from typing import Literal
 import click
 
 from passlens import core
-from passlens.core.compare import compare_models
 from passlens.core.files import read_text, write_whole
-from passlens.core.inputs import describe_inputs, generate_inputs
 from passlens.core.model import dtype_name
 from passlens.core.outputs import describe_value, save_npz
 from passlens.core.text import format_bytes, format_count, or_unbounded, plural
@@ -60,6 +58,8 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
 @takes_source
 def run(model: str, output: str | None, source: Source) -> None:
     """Run a model on NumPy, with --inputs or with generated ones."""
+    from passlens.core.inputs import describe_inputs, generate_inputs
+
     opened = source.open(model)
     bounds = source.bounds_after_passes(opened)
     inputs = source.examples_for(opened)
@@ -104,6 +104,7 @@ def query(model: str, query: str, as_json: bool, source: Source) -> None:
 @takes_source
 def diff(a: str, b: str, no_verify: bool, as_json: bool, source: Source) -> None:
     """Compare two models by structure, and by their outputs. Exits 1 if they differ."""
+    from passlens.core.compare import compare_models
     from passlens.core.compare.text_diff import text_diff
 
     first, second = source.open(a), source.open(b)

@@ -1,7 +1,7 @@
 """`passlens optimize` and `passlens passes`."""
 
-import gc
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -31,12 +31,12 @@ def optimize(
 
     If the outputs differ, it exits 1 and writes nothing.
     """
-    # A graph is many long-lived objects, which the collector would scan again and again.
-    gc.set_threshold(200_000)
-    pipeline = "default" if source.passes is None else source.passes
-    result = source.optimize(
-        source.load(model), pipeline, verify=not no_verify, tolerance=tolerance
+    # Windows cannot replace a file that is mapped.
+    original = source.load(
+        model, mapped=no_verify and Path(output).resolve() != Path(model).resolve()
     )
+    pipeline = "default" if source.passes is None else source.passes
+    result = source.optimize(original, pipeline, verify=not no_verify, tolerance=tolerance)
     differs = result.check.verdict == "differs"
     if not differs:
         core.save_model(result.model, output)

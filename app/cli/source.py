@@ -12,7 +12,7 @@ from passlens import core
 from passlens.core.errors import ModelError, suggestion
 from passlens.core.examples import examples
 from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
-from passlens.core.model import missing_weights
+from passlens.core.model.tensors import missing_files
 from passlens.core.shapes import parse_bounds, stored_bounds
 from passlens.core.text import listing
 
@@ -50,7 +50,7 @@ class Source:
     calibration: tuple[str, ...]
     weights_dir: str | None
 
-    def load(self, name: str) -> ir.Model:
+    def load(self, name: str, mapped: bool = False) -> ir.Model:
         if name.startswith(EXAMPLE):
             if (example := name.removeprefix(EXAMPLE)) not in examples():
                 near = (
@@ -59,8 +59,8 @@ class Source:
                 )
                 raise ModelError(f"There is no example '{example}'.{near}")
             return examples()[example].stage.model
-        model = core.load_model(name, self.weights_dir)
-        if files := sorted({str(tensor.location) for tensor in missing_weights(model)}):
+        model = core.load_model(name, self.weights_dir, mapped=mapped)
+        if files := missing_files(model):
             warn(f"The weights in {listing(files)} are missing; --weights-dir names their folder.")
         return model
 

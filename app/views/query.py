@@ -98,7 +98,7 @@ def _editor(page: Page, side: Side) -> None:
             placeholder="Relu(Conv(*))",
             height=_EDITOR_HEIGHT,
             label_visibility="collapsed",
-            **showing("query", page.choices.query, search),
+            **showing("query", page.choices.query, search, typed=True),
         )
         with st.container(width=200):
             st.button("Print the graph as a query", on_click=print_graph, width="stretch")

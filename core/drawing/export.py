@@ -46,7 +46,9 @@ def _to_dot(view: View, theme: Mapping[str, str]) -> str:
             part.node(names[slot], _table(card, theme))
         for link in scene.links:
             style = "dashed" if link.captured else None
-            part.edge(names[link.source], names[link.target], style=style)
+            part.edge(
+                names[link.source], names[link.target], style=style, xlabel=link.badge or None
+            )
         dot.subgraph(part)
     return str(dot.source)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from ..text import format_count, plural
 from .ranking import topological_order
@@ -17,7 +18,7 @@ def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
     for link in scene.links:
         ends = groups.get(link.source, link.source), groups.get(link.target, link.target)
         if ends[0] != ends[1]:
-            links[ends] = Link(*ends, link.tensor, link.label, link.captured)
+            links[ends] = replace(link, source=ends[0], target=ends[1])
     leaving = {link.source: link for link in links.values()}
     members = defaultdict(list)
     for position, (slot, card) in enumerate(scene.cards.items()):

@@ -152,6 +152,12 @@ def _ending_at(curve: Curve, card: Mapping[str, Any]) -> Curve:
     return [*curve[:-2], control, (end_x, card["y"])]
 
 
+def _midpoint(curve: Curve) -> list[int]:
+    """Of the last Bézier segment."""
+    a, b, c, d = curve[-4:]
+    return [round((a[axis] + 3 * b[axis] + 3 * c[axis] + d[axis]) / 8) for axis in (0, 1)]
+
+
 def _placed_link(link: Link, curves: list[Curve], number: Mapping[str, int]) -> dict[str, Any]:
     placed = {
         "from": number[link.source],
@@ -160,4 +166,7 @@ def _placed_link(link: Link, curves: list[Curve], number: Mapping[str, int]) -> 
         "label": link.label,
         "curves": [[round(part) for point in curve for part in point] for curve in curves],
     }
-    return {**placed, "captured": True} if link.captured else placed
+    optional: dict[str, Any] = {"captured": link.captured, "badge": link.badge}
+    if link.badge:
+        optional["badgeAt"] = _midpoint(curves[-1])
+    return placed | {key: value for key, value in optional.items() if value}

@@ -10,17 +10,14 @@ from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
 from ..model.operators import input_name
 from ..model.scopes import ModelIndex
 from ..model.tensors import describe_tensor
+from ..text import format_shape
+from .clutter import quantization_pairs, shape_arithmetic
 from .style import elide, family_of
 
 Kind = Literal["node", "input", "output", "capture", "block", "gap"]
 Label = Callable[[ir.Value], str]
 
 _MOST_ROWS = 6
-_SHAPE_SOURCES = {"Shape", "Size"}
-_SHAPE_OPERATORS = {
-    *("Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Cast", "Identity"),
-    *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Neg", "Equal", "Where", "ReduceProd"),
-}
 
 
 @dataclass(frozen=True)
@@ -46,6 +43,7 @@ class Link:
     tensor: str
     label: str
     captured: bool = False  # crosses the border of a subgraph
+    badge: str = ""  # stands for a Quantize/Dequantize pair on the way
 
 
 @dataclass
@@ -63,6 +61,7 @@ def build_scene(
     changes: Mapping[str, str],
     twins: Mapping[str, str],
     hide_shape_arithmetic: bool = False,
+    quant_badges: bool = False,
 ) -> Scene:
     """`changes` marks nodes by id; `twins` moves a card from its own slot to another."""
     if scope not in index.scopes:
@@ -73,8 +72,11 @@ def build_scene(
         if not value.is_initializer():
             builder.add_source("input", value)
     hidden = shape_arithmetic(graph) if hide_shape_arithmetic else set()
+    badged = quantization_pairs(graph) if quant_badges else set()
     for node in graph:
-        if node not in hidden and not _is_folded_into_readers(node):
+        if node in badged:
+            builder.add_badge(node)
+        elif node not in hidden and not _is_folded_into_readers(node):
             builder.add_node(node, changes.get(str(node.name), ""), hidden)
     for value in graph.outputs:
         builder.add_output(value)
@@ -90,6 +92,8 @@ class _Builder:
         self.scene = Scene()
         self._index, self._label, self._twins = index, label, twins
         self._source: dict[ir.Value, str] = {}
+        self._badges: dict[ir.Value, str] = {}
+        self._quantized_weights: dict[ir.Value, ir.TensorProtocol] = {}
 
     def add_source(self, kind: Kind, value: ir.Value) -> None:
         note = "from the outer graph" if kind == "capture" else _type_text(value)
@@ -102,6 +106,21 @@ class _Builder:
             tensor=self._index.key_of[value],
         )
         self._source[value] = self._place(slot_of(kind, value.name), card)
+
+    def add_badge(self, node: ir.Node) -> None:
+        """Leave out a QuantizeLinear or DequantizeLinear: its readers show what it did."""
+        operand, result = node.inputs[0], node.outputs[0]
+        assert operand is not None
+        zero_point = _stored(node.inputs[2]) if len(node.inputs) > 2 and node.inputs[2] else None
+        weight = self._quantized_weights.get(operand) or _stored(operand)
+        if weight is not None:
+            self._quantized_weights[result] = weight
+        else:
+            if operand not in self._source:
+                self.add_source("capture", operand)
+            self._source[result] = self._source[operand]
+        typed = zero_point or (weight if node.op_type == "DequantizeLinear" else None)
+        self._badges[result] = dtype_name(typed.dtype) if typed else "quantized"
 
     def add_output(self, value: ir.Value) -> None:
         if value not in self._source:
@@ -125,11 +144,15 @@ class _Builder:
             if (tensor := _stored(value)) is not None:
                 rows.append((role, describe_tensor(tensor)))
                 parameters += tensor.size
+            elif (tensor := self._quantized_weights.get(value)) is not None:
+                rows.append((role, f"{self._badges[value]} {format_shape(tensor.shape.numpy())}"))
+                parameters += tensor.size
             elif value.producer() in hidden:
                 rows.append((role, "from shapes"))
             else:
                 linked.append(value)
         captured = [v for v in captured_values(node) if _stored(v) is None]
+        captured = [v for v in captured if v not in self._quantized_weights]
         captured = [v for v in captured if v.producer() not in hidden]
         for value in (*linked, *captured):
             if value not in self._source:
@@ -172,7 +195,9 @@ class _Builder:
         source = self._source[value]
         captured = captured or self.scene.cards[source].kind == "capture"
         key = self._index.key_of[value]
-        self.scene.links.append(Link(source, target, key, self._label(value), captured))
+        self.scene.links.append(
+            Link(source, target, key, self._label(value), captured, self._badges.get(value, ""))
+        )
 
 
 def _stored(value: ir.Value) -> ir.TensorProtocol | None:
@@ -191,32 +216,3 @@ def _type_text(value: ir.Value) -> str:
     if isinstance(value.type, ir.TensorType):
         return dtype_name(value.type.dtype)
     return "" if value.type is None else type(value.type).__name__.removesuffix("Type").lower()
-
-
-def shape_arithmetic(graph: ir.Graph) -> set[ir.Node]:
-    """The nodes that compute only on sizes and small integer constants."""
-    found: set[ir.Node] = set()
-
-    def is_size(value: ir.Value | None) -> bool:
-        if value is None or value.producer() in found:
-            return True
-        tensor = constant_tensor(value)
-        return tensor is not None and tensor.dtype.is_integer() and tensor.size <= 16
-
-    for node in graph:
-        if node.domain or any(value.is_graph_output() for value in node.outputs):
-            continue
-        fills_sizes = node.op_type == "ConstantOfShape" and _feeds_only(node, {"Mul", "Where"})
-        on_sizes = (node.op_type in _SHAPE_OPERATORS or fills_sizes) and all(
-            map(is_size, node.inputs)
-        )
-        if on_sizes or node.op_type in _SHAPE_SOURCES:
-            found.add(node)
-    return found
-
-
-def _feeds_only(node: ir.Node, op_types: set[str]) -> bool:
-    """PyTorch spells `expand` with a vector of int64 ones that only Mul and Where read."""
-    fill = node.attributes.get("value")
-    is_integer = fill is not None and not fill.is_ref() and fill.value.dtype is ir.DataType.INT64
-    return is_integer and all(reader.op_type in op_types for reader in node.successors())

@@ -96,6 +96,11 @@ def _pane(pane: Pane, theme: Theme) -> Iterator[Stroke]:
         yield from _stem(card, number in sources, theme)
         yield from _card(card, theme)
         yield from _card_text(card, theme)
+    for link in pane["links"]:
+        if badge := link.get("badge"):
+            (x, y), width = link["badgeAt"], text_width(badge, METRICS["rowFont"]) + 8
+            yield Rectangle(x - width / 2, y - 9, width, 13, 6, theme["badge"])
+            yield Text(badge, x, y - 2.5, METRICS["rowFont"], "#ffffff", "middle")
 
 
 def _arrow(curve: Sequence[float], colour: str) -> Triangle:

@@ -1,5 +1,7 @@
 """Sizes and colours. The canvas is sent these, so that exported pictures look like it."""
 
+from ..text import short_name
+
 METRICS = {
     "header": 22,
     "row": 15,
@@ -37,8 +39,9 @@ THEMES = {
         "muted": "#5d6778",
         "edge": "#8590a3",
         "terminal": "#e6e9ef",
-        "frame": "#33415c0d",
+        "frame": "#33415c08",
         "accent": "#2563eb",
+        "badge": FAMILY_COLOURS["quantization"],
         "removed": "#d12f2f",
         "added": "#15883e",
         "altered": "#b86e00",
@@ -51,8 +54,9 @@ THEMES = {
         "muted": "#9ba6b8",
         "edge": "#6b778c",
         "terminal": "#2c3444",
-        "frame": "#9ba6b812",
+        "frame": "#9ba6b808",
         "accent": "#6ea8ff",
+        "badge": FAMILY_COLOURS["quantization"],
         "removed": "#f0605d",
         "added": "#3dbb6b",
         "altered": "#e0a030",
@@ -102,7 +106,6 @@ def text_width(text: str, size: float) -> float:
 
 
 def elide(text: str, most: int) -> str:
-    """One printable line. It keeps the end, which is where exporters' names differ."""
-    if len(text) > most:
-        text = "…" + text[1 - most :]
+    """One short, printable line."""
+    text = short_name(text, most)
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)

@@ -43,6 +43,7 @@ class ViewOptions:
     closed: frozenset[str] = frozenset()
     reveal: frozenset[str] = frozenset()  # nodes whose blocks are open unless `closed` has them
     hide_shape_arithmetic: bool = False
+    quant_badges: bool = False
     changes_only: bool = False
     around: str = ""  # a node: hide what is far from it
 
@@ -64,6 +65,7 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
             side.changes,
             side.twins,
             options.hide_shape_arithmetic,
+            options.quant_badges,
         )
         for side in sides
     ]

@@ -35,7 +35,9 @@ _LOOKALIKES = {
 }
 
 
-def read_proto(stream: BinaryIO, filename: str) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+def read_proto(
+    stream: BinaryIO, filename: str, mapped: bool
+) -> tuple[onnx.ModelProto, dict[str, RawData]]:
     """The model, and the large weights that were read apart from it."""
     head = stream.read(64)
     if not head:
@@ -46,15 +48,17 @@ def read_proto(stream: BinaryIO, filename: str) -> tuple[onnx.ModelProto, dict[s
     suffix = PurePath(filename).suffix.lower()
     if suffix in TEXT_SUFFIXES + JSON_SUFFIXES + TEXTPROTO_SUFFIXES:
         return _parse_text(head + stream.read(), suffix), {}
-    return _parse_binary(stream, head)
+    return _parse_binary(stream, head, mapped)
 
 
-def _parse_binary(stream: BinaryIO, head: bytes) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+def _parse_binary(
+    stream: BinaryIO, head: bytes, mapped: bool
+) -> tuple[onnx.ModelProto, dict[str, RawData]]:
     # Exporters write the IR version first: field 1, a small number.
     starts_like_onnx = re.match(rb"\x08([\x01-\x1f]|$)", head) is not None
     size = stream.seek(0, io.SEEK_END)
     try:
-        model, weights = read_skeleton(stream)
+        model, weights = read_skeleton(stream, mapped)
     except DecodeError as error:
         if not starts_like_onnx:
             raise ModelError(

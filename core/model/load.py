@@ -22,11 +22,16 @@ from .wire import RawData
 logging.getLogger("onnx_ir.serde").setLevel(logging.ERROR)
 
 
-def load_model(path: PathLike, weights_dir: PathLike | None = None) -> ir.Model:
+def load_model(
+    path: PathLike, weights_dir: PathLike | None = None, *, mapped: bool = False
+) -> ir.Model:
     """Open a model in ONNX's binary, text or JSON form.
 
     External weights are mapped from the model's own folder, or from `weights_dir`. A model whose
     weights file is absent still opens. Anything else wrong with the file raises `PasslensError`.
+
+    `mapped` maps inline weights too. That opens faster and runs slower, and the file must not be
+    rewritten while the model is in use.
     """
     file = Path(path).expanduser()
     if weights_dir is not None and not Path(weights_dir).is_dir():
@@ -35,7 +40,7 @@ def load_model(path: PathLike, weights_dir: PathLike | None = None) -> ir.Model:
         if file.exists() and not file.is_file():
             raise ModelError(f"Cannot open {file}: it is a folder or a device, not a model file.")
         with file.open("rb") as stream:
-            return _load(stream, file.name, ExternalFiles(Path(weights_dir or file.parent)))
+            return _load(stream, file.name, ExternalFiles(Path(weights_dir or file.parent)), mapped)
     except OSError as error:
         raise ModelError(f"Cannot open {error.filename or file}: {error.strerror}.") from error
 
@@ -65,9 +70,9 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
     return _build(copy, {}, ExternalFiles(None))
 
 
-def _load(stream: BinaryIO, filename: str, files: ExternalFiles) -> ir.Model:
+def _load(stream: BinaryIO, filename: str, files: ExternalFiles, mapped: bool = False) -> ir.Model:
     try:
-        return _build(*read_proto(stream, filename), files)
+        return _build(*read_proto(stream, filename, mapped), files)
     except PasslensError as error:
         raise type(error)(f"Cannot open {filename}. {error}") from error
 

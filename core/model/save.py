@@ -1,16 +1,18 @@
 """Saving a model."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from ..errors import ModelError, root_cause
 from ..files import PathLike, write_whole
 from ..text import format_bytes
 from .tensors import MissingTensor
-from .wire import LARGE_BYTES, RawData, model_chunks
+from .wire import LARGE_BYTES, Weights, model_chunks, raw_bytes
 
 # protobuf cannot read a larger message.
 INLINE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF
@@ -43,10 +45,10 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
     return onnx.ModelProto.FromString(to_bytes(model))
 
 
-def split_model(model: ir.Model) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
     """The model as a proto whose large initializers hold no data, and that data by name."""
     graph = model.graph
-    weights: dict[str, RawData] = {}
+    weights = {}
     initializers = []
     for name, value in graph.initializers.items():
         if (raw := _large_raw_data(value.const_value)) is not None:
@@ -80,14 +82,14 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, dict[str, RawData]]:
     return skeleton, weights
 
 
-def _large_raw_data(tensor: ir.TensorProtocol | None) -> RawData | None:
+def _large_raw_data(tensor: ir.TensorProtocol | None) -> NDArray[Any] | None:
     if tensor is None or isinstance(tensor, ir.StringTensor | MissingTensor):
         return None
     if tensor.nbytes < LARGE_BYTES:
         return None
     if tensor.dtype.bitwidth < 8:
         return np.frombuffer(tensor.tobytes(), np.uint8)
-    return np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8)
+    return tensor.numpy()
 
 
 def _without_data(value: ir.Value) -> ir.Value:
@@ -153,19 +155,19 @@ def _list_weights_as_inputs(model: ir.Model, skeleton: onnx.ModelProto) -> None:
     )
 
 
-def _inline_size(skeleton: onnx.ModelProto, weights: dict[str, RawData]) -> int:
+def _inline_size(skeleton: onnx.ModelProto, weights: Weights) -> int:
     field_headers = 16 * (len(weights) + 1)
-    return skeleton.ByteSize() + sum(map(len, weights.values())) + field_headers
+    return skeleton.ByteSize() + sum(array.nbytes for array in weights.values()) + field_headers
 
 
-def _write_external(skeleton: onnx.ModelProto, weights: dict[str, RawData], path: Path) -> None:
+def _write_external(skeleton: onnx.ModelProto, weights: Weights, path: Path) -> None:
     with write_whole(path) as stream:
         for tensor in skeleton.graph.initializer:
             if (raw := weights.get(tensor.name)) is None:
                 continue
             stream.write(bytes(-stream.tell() % _ALIGNMENT))
-            entries = {"location": path.name, "offset": stream.tell(), "length": len(raw)}
+            entries = {"location": path.name, "offset": stream.tell(), "length": raw.nbytes}
             tensor.data_location = onnx.TensorProto.EXTERNAL
             for key, entry in entries.items():
                 tensor.external_data.add(key=key, value=str(entry))
-            stream.write(raw.data)
+            stream.write(raw_bytes(raw))

@@ -55,8 +55,9 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
     for name, attribute in producer.attributes.data.items():
         if attribute.is_ref():
             return None
-        if name == "value":
-            return attribute.as_tensor()
+        if attribute.type is ir.AttributeType.TENSOR:
+            tensor: ir.TensorProtocol = attribute.value  # `as_tensor` checks a Protocol, slowly
+            return tensor
         if name in _CONSTANT_DTYPES:
             return make_tensor(np.array(attribute.value, dtype=_CONSTANT_DTYPES[name]))
     return None
@@ -91,6 +92,10 @@ def weight_bytes(model: ir.Model) -> int:
 
 def missing_weights(model: ir.Model) -> list[MissingTensor]:
     return [tensor for tensor in stored_tensors(model) if isinstance(tensor, MissingTensor)]
+
+
+def missing_files(model: ir.Model) -> list[str]:
+    return sorted({str(tensor.location) for tensor in missing_weights(model)})
 
 
 def dtype_name(dtype: ir.DataType) -> str:

@@ -7,7 +7,7 @@ and NumPy, and protobuf sees only the rest: the skeleton.
 
 import io
 from collections.abc import Iterator, Mapping
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import onnx
@@ -15,6 +15,8 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 RawData = NDArray[np.uint8]
+Weights = Mapping[str, NDArray[Any]]
+_Part = bytes | NDArray[Any]
 
 # Anything smaller stays in the skeleton, where shape inference and the checker can read it.
 LARGE_BYTES = 4096
@@ -24,6 +26,7 @@ _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 _VARINT, _LENGTH_PREFIXED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
+_STRIP = 32
 
 
 class CutShortError(DecodeError):
@@ -44,10 +47,10 @@ class _Field(NamedTuple):
         return self.number == number and self.end - self.body >= LARGE_BYTES
 
 
-def read_skeleton(stream: BinaryIO) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+def read_skeleton(stream: BinaryIO, mapped: bool) -> tuple[onnx.ModelProto, dict[str, RawData]]:
     """The model without its large weights, and those weights' bytes by name."""
     model = onnx.ModelProto()
-    weights: dict[str, RawData] = {}
+    places: dict[str, _Field] = {}
     # Merging a message's fields one at a time equals parsing it whole.
     for field in _fields(stream, 0, stream.seek(0, io.SEEK_END)):
         if not field.is_large(_GRAPH):
@@ -57,26 +60,34 @@ def read_skeleton(stream: BinaryIO) -> tuple[onnx.ModelProto, dict[str, RawData]
         for inner in _fields(stream, field.body, field.end):
             if inner.is_large(_INITIALIZER):
                 model.graph.MergeFromString(_read(stream, merged_to, inner.start))
-                _read_initializer(stream, inner, model.graph.initializer.add(), weights)
+                _read_initializer(stream, inner, model.graph.initializer.add(), places)
                 merged_to = inner.end
         model.graph.MergeFromString(_read(stream, merged_to, field.end))
-    return model, weights
+    if mapped:
+        whole = np.asarray(np.memmap(stream, np.uint8, mode="r"))
+        return model, {name: whole[field.body : field.end] for name, field in places.items()}
+    return model, {name: _read_array(stream, field) for name, field in places.items()}
+
+
+def _read_array(stream: BinaryIO, field: _Field) -> RawData:
+    """A fresh array is aligned, which BLAS needs; a view into the file seldom is."""
+    raw = np.empty(field.end - field.body, np.uint8)
+    stream.seek(field.body)
+    stream.readinto(raw)  # type: ignore[attr-defined]
+    return raw
 
 
 def _read_initializer(
-    stream: BinaryIO, initializer: _Field, tensor: onnx.TensorProto, weights: dict[str, RawData]
+    stream: BinaryIO, initializer: _Field, tensor: onnx.TensorProto, places: dict[str, _Field]
 ) -> None:
     raw = None
     for field in _fields(stream, initializer.body, initializer.end):
         if field.is_large(_RAW_DATA):
-            # A fresh array is aligned, which BLAS needs; a view into the file would not be.
-            raw = np.empty(field.end - field.body, np.uint8)
-            stream.seek(field.body)
-            stream.readinto(raw)  # type: ignore[attr-defined]
+            raw = field
         else:
             tensor.MergeFromString(_read(stream, field.start, field.end))
     if raw is not None:
-        weights[tensor.name] = raw
+        places[tensor.name] = raw
 
 
 def _read(stream: BinaryIO, start: int, end: int) -> bytes:
@@ -118,24 +129,35 @@ def _read_varint(stream: BinaryIO) -> int:
     raise DecodeError
 
 
-def model_chunks(
-    skeleton: onnx.ModelProto, weights: Mapping[str, RawData]
-) -> list[bytes | memoryview]:
+def model_chunks(skeleton: onnx.ModelProto, weights: Weights) -> Iterator[bytes | memoryview]:
     """The pieces that, end to end, are the model's file. Takes the skeleton apart."""
-    initializers: list[bytes | memoryview] = []
+    initializers: list[_Part] = []
     for tensor in skeleton.graph.initializer:
-        parts: list[bytes | memoryview] = [tensor.SerializeToString()]
+        parts: list[_Part] = [tensor.SerializeToString()]
         if tensor.name in weights:
-            parts += _as_field(_RAW_DATA, [weights[tensor.name].data])
+            parts += _as_field(_RAW_DATA, [weights[tensor.name]])
         initializers += _as_field(_INITIALIZER, parts)
     skeleton.graph.ClearField("initializer")
     graph = _as_field(_GRAPH, [skeleton.graph.SerializeToString(), *initializers])
     skeleton.ClearField("graph")
-    return [skeleton.SerializeToString(), *graph]
+    yield skeleton.SerializeToString()
+    for part in graph:
+        yield part if isinstance(part, bytes) else raw_bytes(part)
 
 
-def _as_field(number: int, parts: list[bytes | memoryview]) -> list[bytes | memoryview]:
-    return [_varint(number * 8 + _LENGTH_PREFIXED) + _varint(sum(map(len, parts))), *parts]
+def raw_bytes(array: NDArray[Any]) -> memoryview:
+    """A folded Transpose is only a view until now, so that one copy exists at a time."""
+    if not array.flags.c_contiguous:
+        view, array = array, np.empty(array.shape, array.dtype)
+        # In strips, which stay in the processor's cache.
+        for start in range(0, array.shape[-1], _STRIP):
+            array[..., start : start + _STRIP] = view[..., start : start + _STRIP]
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _as_field(number: int, parts: list[_Part]) -> list[_Part]:
+    size = sum(len(part) if isinstance(part, bytes) else part.nbytes for part in parts)
+    return [_varint(number * 8 + _LENGTH_PREFIXED) + _varint(size), *parts]
 
 
 def _varint(number: int) -> bytes:

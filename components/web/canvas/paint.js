@@ -32,6 +32,14 @@ function paintPane(pane, frames, camera, look, marks) {
     paintCard(context, card, look, withText);
   }
   context.globalAlpha = 1;
+  for (const link of links) if (link.badge && withText) paintBadge(context, link, look);
+}
+
+function paintBadge(context, { badge, badgeAt: [x, y] }, look) {
+  context.font = look.rowFont;
+  const width = context.measureText(badge).width + 10;
+  box(context, x - width / 2, y - 9, width, 13, 6, look.badge);
+  write(context, badge, x, y - 2, { font: look.rowFont, colour: "#ffffff", align: "center" });
 }
 
 function colourOf(card, look) {

@@ -8,7 +8,8 @@ export default function mount(component) {
   const inline = (part) => {
     if (typeof part === "string") return part;
     if (Array.isArray(part)) return part.map(inline);
-    return element("button", { class: "link", onclick: () => send(part.event) }, part.text);
+    const title = part.event.type === "find" && part.event.name; // the text may be shortened
+    return element("button", { class: "link", title, onclick: () => send(part.event) }, part.text);
   };
   const makers = {
     title: ({ text, note }) =>

@@ -1,0 +1,36 @@
+"""The group of commands."""
+
+from pathlib import Path
+
+import click
+
+from passlens.core import PasslensError
+from passlens.core.errors import suggestion
+
+from . import analyses, optimize, serve
+from .source import repeat_list_flags
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Anything that is not a command opens the app."""
+        first = args[0] if args else ""
+        if first not in (*self.commands, "--help", "-h", "--version"):
+            if first.isalpha() and not Path(first).exists():
+                near = suggestion(first, self.commands)
+                raise PasslensError(f"'{first}' is neither a command nor a file.{near}")
+            args = ["open", *args]
+        return super().parse_args(ctx, repeat_list_flags(args))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="passlens")
+def commands() -> None:
+    """See what a model compiler does to an ONNX graph.
+
+    With no command, `passlens [MODEL]` opens the app. A MODEL is a file, or `example:NAME`.
+    """
+
+
+for _command in (serve.open_app, optimize.optimize, optimize.passes, *analyses.COMMANDS):
+    commands.add_command(_command)
