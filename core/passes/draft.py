@@ -15,6 +15,7 @@ class Draft:
         self.model = model
         self.facts = infer_facts(model) if facts is None else facts
         self._nodes: list[ir.Node] | None = None
+        self._by_type: dict[str, list[int]] | None = None
         self._tops: dict[ir.Graph, ir.Graph] = {}
 
     def nodes(self) -> list[ir.Node]:
@@ -22,8 +23,18 @@ class Draft:
             self._nodes = [node for top in top_graphs(self.model) for node in nested_nodes(top)]
         return self._nodes
 
+    def nodes_of(self, op_types: Iterable[str]) -> list[ir.Node]:
+        """The standard nodes of these types, in order."""
+        if self._by_type is None:
+            self._by_type = {}
+            for position, node in enumerate(self.nodes()):
+                if not node.domain:
+                    self._by_type.setdefault(node.op_type, []).append(position)
+        nodes, by_type = self.nodes(), self._by_type
+        return [nodes[i] for i in sorted(i for op in set(op_types) for i in by_type.get(op, ()))]
+
     def mark_edited(self) -> None:
-        self._nodes = None
+        self._nodes = self._by_type = None
 
     def top_of(self, graph: ir.Graph) -> ir.Graph:
         """The main graph or function body that a graph is, or lies in."""

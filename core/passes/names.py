@@ -6,7 +6,7 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from ..model.graphs import all_graphs, defined_values, subgraphs_of
+from ..model.graphs import defined_values, subgraphs_of, top_graphs
 from .draft import Draft
 
 
@@ -22,8 +22,12 @@ class Names:
 
     @cached_property
     def _tensor_names(self) -> Counter[str | None]:
-        graphs = all_graphs(self._draft.model)
-        return Counter(value.name for graph in graphs for value in defined_values(graph))
+        nodes = self._draft.nodes()
+        names = Counter(value.name for node in nodes for value in node.outputs)
+        bodies = (body for node in nodes for _, body in subgraphs_of(node))
+        for graph in (*top_graphs(self._draft.model), *bodies):
+            names.update({*graph.initializers, *(value.name for value in graph.inputs)})
+        return names
 
     def node(self, wanted: str) -> str:
         return _claim(wanted, self._node_ids)

@@ -61,10 +61,7 @@ class Rewriter:
 
     def nodes(self, *op_types: str) -> list[ir.Node]:
         """The standard nodes of these types (with none, all nodes) in every graph, in order."""
-        nodes = self._draft.nodes()
-        if not op_types:
-            return list(nodes)
-        return [node for node in nodes if node.op_type in op_types and not node.domain]
+        return self._draft.nodes_of(op_types) if op_types else list(self._draft.nodes())
 
     def apply(self, rule: Rule, *op_types: str, name: str = "") -> None:
         """Try a rule at each node of these types. The log calls it `name`, or by its own name."""
@@ -143,9 +140,7 @@ class Rewriter:
             self._draft.facts = infer_facts(self.model, self.shapes.may_be_empty.union(symbols))
 
     def _verify(self) -> None:
-        if any(
-            node.op_type in ("If", "Loop", "Scan", "SequenceMap") for node in self._draft.nodes()
-        ):
+        if self.nodes("If", "Loop", "Scan", "SequenceMap"):
             for graph in top_graphs(self.model):
                 self.names.unshadow(graph)
         check_structure(self.model)

@@ -168,7 +168,7 @@ class Builder:
         inner = self._inner(2, tensors=[*self.tensors, state], probes=probes)
         result = inner._result_like(state)
         if self.chance(0.3):  # a state that grows with each iteration
-            result = inner.op("Concat", state, result, axis=self.axis(x))
+            result = inner.op("Concat", result, x, axis=self.axis(x))
         row = inner.op("ReduceSum", state, keepdims=0)
         flags = [_declared(n, TensorProto.BOOL, []) for n in (going, inner.op("Identity", going))]
         inputs = [_declared(index, TensorProto.INT64, []), flags[0], _declared(state)]
@@ -226,7 +226,12 @@ class Builder:
     def finish(self):
         results = self.tensors[len(INPUTS) :] or [self.op("Neg", "x")]
         chosen = dict.fromkeys([*results[-2:], *(r for r in results if self.chance(0.3))])
-        inputs = [_declared(name, shape=shape) for name, shape in INPUTS.items()]
+        # Some graphs have fixed sizes, and some leave their axes unnamed.
+        written = self.pick([{}, {}, {}, {"n": PROBES[0]["n"]}, PROBES[0], {"m": None}])
+        inputs = [
+            _declared(name, shape=[written.get(size, size) for size in shape])
+            for name, shape in INPUTS.items()
+        ]
         outputs = [_declared(name, shape=[None] * self.rank(name)) for name in chosen]
         return self._model(self.nodes, inputs, outputs)
 
@@ -237,18 +242,22 @@ def random_model(seed):
     return builder.finish()
 
 
-def random_pipeline(seed):
+def random_pipeline(seed, model):
     """`default`, in its own or another order, or some of its passes once each."""
     draw = random.Random(seed)
     order = draw.sample(DEFAULT_PASSES, len(DEFAULT_PASSES))
     some = draw.choices([*DEFAULT_PASSES, "inline-functions", "fuse-activation"], k=14)
     reordered = f"default{{order={','.join(order)}}}"
-    return draw.choice(["default", "default{may-be-empty=n,m,k}", reordered, ",".join(some)])
+    dims = (dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim)
+    symbols = ",".join(sorted({dim.dim_param for dim in dims} - {""}))
+    careful = f'default{{may-be-empty="{symbols}"}}'
+    return draw.choice(["default", careful, reordered, ",".join(some)])
 
 
 def check_seed(seed):
     """Optimise one random graph, compare it at every size that it accepts, and return the run."""
-    before, pipeline = random_model(seed), Pipeline.parse(random_pipeline(seed))
+    before = random_model(seed)
+    pipeline = Pipeline.parse(random_pipeline(seed, before))
     run = run_pipeline(Stage(from_proto(before)), pipeline, keep_stages=False)
     assert [row.error for row in run.rows if row.error] == []
     assert run.settled
@@ -256,7 +265,8 @@ def check_seed(seed):
     onnx.checker.check_model(after)
     original, optimised = ort_session(before), ort_session(after)
     for sizes in SIZES:
-        if any(sizes[symbol] == 0 for symbol in run.assumes_nonempty):
+        # An unnamed axis, which is always `m`, goes by its input and position.
+        if any(sizes.get(symbol, sizes["m"]) == 0 for symbol in run.assumes_nonempty):
             continue
         try:
             expected = original.run(None, feeds(sizes))

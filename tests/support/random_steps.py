@@ -274,7 +274,9 @@ def branch(g, x):
 @step
 def loop(g, x):
     need(g.depth < 2)
-    return g.loop(g.pick([g.ints(2), g.with_axes("Squeeze", g.size_of(x, g.axis(x)), [0])]), x)
+    axis = g.axis(x)
+    need(max(array.shape[axis] for array in g.values(x)) < 10)
+    return g.loop(g.pick([g.ints(2), g.with_axes("Squeeze", g.size_of(x, axis), [0])]), x)
 
 
 @step

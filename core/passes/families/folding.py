@@ -24,6 +24,7 @@ from .purity import why_unrepeatable
 
 # A result of which only a bound is known, such as NonZero's, is tried if it is at most this large.
 _TRIAL_BYTES = 1 << 24
+_STRING = ir.DataType.STRING
 _STRING_BYTES = 8  # a guess, until the strings are there
 
 
@@ -115,7 +116,7 @@ def _most_bytes(node: ir.Node, rewriter: Rewriter) -> float:
         if info.sizes is None or info.dtype is None:
             return math.inf
         _, count = Ranges({}).interval(product(info.sizes))
-        total += count * (_STRING_BYTES if info.dtype.is_string() else info.dtype.itemsize)
+        total += count * (_STRING_BYTES if info.dtype == _STRING else info.dtype.itemsize)
     return total
 
 
@@ -151,6 +152,8 @@ def _evaluate(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> dict[ir.V
 
     if node.op_type in ("Div", "Mod") and inputs[1].dtype.kind in "iu" and not inputs[1].all():
         raise Decline("it divides an integer by 0")
+    if node.op_type.startswith("Cast") and rewriter.shapes[node.outputs[0]].dtype == _STRING:
+        raise Decline("runtimes spell numbers differently")
     try:
         arrays = evaluate_node(node, inputs, rewriter.opsets(node))
     except (RunError, LimitError) as error:

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from ...model import constant_tensor
 from ...shapes import Expr
 from ..log import Decline
-from ..matching import operand
+from ..matching import attribute, operand
 from ..registry import register
 from ..rewriter import Rewriter
 from .sizes import INT64_MAX, SizeAwarePass, assumed, int64s, integers, needed_nonempty, show
@@ -67,7 +67,11 @@ def constant_reshape_target(node: ir.Node, rewriter: Rewriter) -> None:
     if target is None:
         raise Decline(f"its target {show(result)} would need more than one -1")
     written = shapes[computed].elements or ()
-    if -1 in written and target.values[written.index(-1)] == -1:
+    if (
+        -1 in written
+        and not attribute(node, "allowzero")
+        and target.values[written.index(-1)] == -1
+    ):
         target = target._replace(nonempty=frozenset())  # the model's own -1 needs the same
     if target.nonempty is None:
         raise Decline(f"a -1 in its target {show(result)} would fail when another size is 0")

@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ...model import constant_tensor
 from ..edit import Edit
-from ..matching import attribute, is_only_read_by, producer, require_inner
+from ..matching import attribute, is_only_read_by, producer
 from ..registry import Pass, register
 from ..rewriter import Rewriter
 from .sizes import show
@@ -82,9 +82,8 @@ def merge_across_elementwise(node: ir.Node, rewriter: Rewriter) -> None:
     if not all(is_only_read_by(inner.outputs[0], *inside) for inner in region):
         return
     first = next(iter(entries))
-    if perm != sorted(perm):
-        # One Transpose is left, so at least one more must go.
-        require_inner(first, next(inner for inner in region if first in inner.predecessors()))
+    if perm != sorted(perm) and not is_only_read_by(first.outputs[0], *region):
+        return  # as many Transposes would be left as there are now
     sentence = f"{first.name} and {node.name} {_outcome(perm)}: all between them is elementwise."
     with rewriter.rewrite(node, sentence) as edit:
         moved: dict[ir.Value | None, ir.Value | None] = {e.outputs[0]: e.inputs[0] for e in entries}
