@@ -155,7 +155,8 @@ class _Compiler:
         else:
             function = fallback.Reference(node, attributes, scope.opsets)
             if way == "unsupported":
-                self._unsupported[operator_name(node)].append(f"'{node.name}'")
+                version = f" in opset {opset}" if fallback.is_too_old(node, opset) else ""
+                self._unsupported[operator_name(node) + version].append(f"'{node.name}'")
         captures = {slot for body in bodies for slot in body.captures}
         return Step(node, function, inputs, self._define(outputs), copies), captures
 

@@ -23,12 +23,18 @@ def _schema(node: ir.Node, opset: int) -> onnx.defs.OpSchema | None:
         return None
 
 
+def is_too_old(node: ir.Node, opset: int) -> bool:
+    return not node.domain and opset < 7
+
+
 def has_function(node: ir.Node, opset: int) -> bool:
     schema: Any = _schema(node, opset)
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)
 
 
 def has_reference(node: ir.Node, opset: int) -> bool:
+    if is_too_old(node, opset):
+        return False  # it would ignore attributes such as Add's `axis`, and give a wrong answer
     return _schema(node, opset) is not None and _in_reference(node.domain, node.op_type, opset)
 
 

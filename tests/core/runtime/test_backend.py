@@ -13,7 +13,7 @@ from support import parse_proto
 from support.conformance import check_case, node_cases
 
 PASSED_BY_ONNX_REFERENCE = 2196  # in onnx 1.24
-PASSED_WITHOUT_ONNX_REFERENCE = 2100
+PASSED_WITHOUT_ONNX_REFERENCE = 2136
 
 KNOWN_FAILURES = {
     r"test_bernoulli.*": "It expects particular random numbers.",

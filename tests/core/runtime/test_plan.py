@@ -209,7 +209,9 @@ def test_says_how_each_node_runs():
 
 def test_a_kernel_is_not_used_for_an_attribute_that_it_would_ignore():
     model = parse("g (x) => (y) { y = Add<broadcast = 1, axis = 0>(x, x) }", opset=6)
-    assert how_it_runs(model.graph[0], model) != "kernel"
+    assert how_it_runs(model.graph[0], model) == "unsupported"
+    with pytest.raises(RunError, match="no implementation of Add in opset 6"):
+        Plan(model)
 
 
 def test_the_long_tail_runs_through_onnx_reference():
