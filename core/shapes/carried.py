@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .scope import Scope
 
 # Each level of nested loops multiplies the visits. Past this many nodes, nothing is kept fixed.
-_MOST_TRIAL_STEPS = 50_000
+_MOST_TRIAL_STEPS = 20_000
 
 # Which carried value, and which axis. A sequence's length counts as its axis -1.
 Slot = tuple[int, int]
@@ -102,7 +102,7 @@ class Loop:
             if run.trial_steps > _MOST_TRIAL_STEPS:
                 self._kept, self._free = [TensorInfo()] * len(self._kept), {}
                 return
-            run.trial_steps += len(self._body) + 1
+            run.trial_steps += len(self._body) + 10  # setting a visit up costs some nodes' worth
             before = list(self._kept), len(self._free)
             self._visit(self._free, Findings())
             for index, result in enumerate(self._results[: len(self._kept)]):

@@ -101,9 +101,10 @@ class Maxima:
             length = self.of(info.contents.length)
             each = length and self.bytes(info.contents.item)
             return each and length and each * length
-        if info.dtype in (None, ir.DataType.STRING) or (shape := self.shape(info)) is None:
+        dtype, shape = info.dtype, self.shape(info)
+        if not dtype or dtype is ir.DataType.STRING or shape is None:
             return None
-        return (math.prod(shape) * ir.DataType(info.dtype or 0).bitwidth + 7) // 8
+        return (math.prod(shape) * dtype.bitwidth + 7) // 8
 
     def derive(self, expr: Expr, source: str = "") -> SymbolBound:
         """An expression's maximum, with what it depends on."""

@@ -40,7 +40,7 @@ def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool
         if _is_same_padded(op):
             count = ceil_div(size, stride)
         elif is_pool:
-            count = _pool_count(op, size + before, room, stride)
+            count = _pool_count(op, size, before, room, stride)
             op.need(count, 0, too_small)
             for slack in (room, size - 1):
                 if not slack.is_nonnegative():
@@ -55,19 +55,17 @@ def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool
     return counts
 
 
-def _pool_count(op: Op, reach: Expr, room: Expr, stride: int) -> Expr:
-    """`reach` is where the input ends, and `room` how far the window can slide."""
+def _pool_count(op: Op, size: Expr, before: int, room: Expr, stride: int) -> Expr:
+    """`room` is how far the window can slide. The axis is not empty, or onnxruntime refuses it."""
     if op.attr("ceil_mode", 0):
         # A window that would start in the padding after the input is dropped.
         count = ceil_div(room, stride) + 1
-        return minimum(count, maximum(ceil_div(reach, stride), count - 1))
-    count = room // stride + 1
-    if stride == 1 or op.knows(room) or room.is_nonnegative(room.symbols):
+        return minimum(count, maximum(ceil_div(size + before, stride), count - 1))
+    count, least_room = room // stride + 1, (room - size + 1).offset
+    if stride == 1 or least_room >= 0 or op.knows(room):
         return count
     # onnxruntime rounds towards zero, so an input a little smaller than the window fills one.
-    if (room + stride).at_least(1, room.symbols):
-        return maximum(count, 1)
-    return maximum(count, minimum(room + stride, 1), 0)
+    return maximum(count, 1 if least_room > -stride else minimum(room + stride, 1), 0)
 
 
 def _data_and_weight(op: Op, weight_index: int) -> tuple[Sizes, Sizes]:
