@@ -69,7 +69,7 @@ class Checker:
         if not _has_stages(run):
             if len(spans) == 1 and (check := self._check_span(spans[0])).verdict != "differs":
                 return check
-            return self.check_run(_with_stages(run))
+            return self.check_run(run_pipeline(run.original, run.pipeline, data=run.data))
         check = _gravest(self._check_spans(spans))
         keeps_interface = not any(span[0].pass_.changes_interface for span in spans)
         if check.verdict == "lossy" and len(spans) > 1 and keeps_interface:
@@ -212,11 +212,6 @@ def _has_stages(run: PipelineRun) -> bool:
     """Without `keep_stages`, the inner stages are all one model that was edited in place."""
     models = [id(step.after.model) for step in run.steps if step.report.rewrites]
     return len(set(models)) == len(models)
-
-
-def _with_stages(run: PipelineRun) -> PipelineRun:
-    data = max(run.steps, key=lambda step: step.pass_.needs_data)._data
-    return run_pipeline(run.original, run.pipeline, data=data)
 
 
 def _gravest(checks: Sequence[Check]) -> Check:

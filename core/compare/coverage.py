@@ -67,8 +67,9 @@ def hidden_change(
     for name, old in before.steps.items():
         if (new := after.steps.get(name)) is None:
             continue
+        is_same_node = name not in altered and old.shapes == new.shapes
         for entry in compare_outputs(old.operands, new.operands, tolerance):
-            if not entry.matches and name not in altered:
+            if is_same_node and not entry.matches:
                 return f"The outputs match, but '{name}' hides a change: its operand {entry}."
         if old.checksums != new.checksums:
             break  # rounding has flipped it, which moves all that follows

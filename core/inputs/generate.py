@@ -165,16 +165,13 @@ class Search:
         """The first usual inputs up the ladder that run, out of at most `most` sizes."""
         avoided = list(avoid)
         candidates = (s for s in self.ladder.climb(self.pinned, variant) if s not in avoided)
-        # Where there are other sizes to try, floats are seldom why a run fails.
-        has_integers = any(value.dtype and value.dtype.is_integer() for value in self.maker.inputs)
-        styles = [Style.USUAL]
-        if has_integers or not self.ladder.symbols:
-            styles += [Style.ONES, Style.ZEROS]
+        plainness = [{}, *self.maker.fallbacks()]
         for count, sizes in enumerate(itertools.islice(candidates, most)):
             if count and self.maker.elements(sizes) > _MOST_ELEMENTS:
                 continue
-            for style in styles:
-                if (found := self.attempt(Recipe(sizes, style, fills, variant))) is not None:
+            for plain in plainness:
+                found = self.attempt(Recipe(sizes, Style.USUAL, fills, variant, plain))
+                if found is not None:
                     return found
                 if self._failures.out_of_time or isinstance(self._failures.errors[-1], LimitError):
                     return None

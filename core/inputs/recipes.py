@@ -32,6 +32,7 @@ class Recipe:
     style: Style = Style.USUAL
     fills: Fills = field(default_factory=dict)
     variant: int = 0  # another one gives other random values
+    plain: Mapping[str, Style] = field(default_factory=dict)  # for inputs that `style` made fail
 
 
 class Maker:
@@ -85,6 +86,19 @@ class Maker:
         }
         return {name: sides for name, sides in choices.items() if sides}
 
+    def fallbacks(self) -> list[dict[str, Style]]:
+        """Ones or zeros for ever more of the inputs whose values may be why a run fails.
+
+        Large float inputs stay random, or a check on them would show little.
+        """
+        integers = [value for value in self.inputs if _dtype(value).is_integer()]
+        unexplained = [value for value in integers if not self._uses[value]]
+        small = [v for v in self.inputs if 0 < (self._static_count(v) or 0) <= _MOST_SETTINGS]
+        groups = (unexplained, integers, integers + small)
+        names = dict.fromkeys(frozenset(str(value.name) for value in group) for group in groups)
+        styles = (Style.ONES, Style.ZEROS)
+        return [dict.fromkeys(group, style) for group in names if group for style in styles]
+
     def optional_inputs(self) -> list[str]:
         return [str(v.name) for v in self.inputs if isinstance(v.type, ir.OptionalType)]
 
@@ -111,7 +125,7 @@ class Maker:
             return [self._value(declared, kind.elem_type, draw, recipe) for _ in range(length)]
         if name in recipe.fills and draw.dtype is not ir.DataType.STRING:
             return as_type(np.full(draw.shape, recipe.fills[name]), draw.dtype)
-        return draw_tensor(draw, self._uses[declared], recipe.style)
+        return draw_tensor(draw, self._uses[declared], recipe.plain.get(name, recipe.style))
 
     def _shape(self, declared: ir.Value, sizes: Sizes) -> tuple[int, ...]:
         return tuple(size.evaluate(sizes) for size in self.axes(declared) or ())

@@ -87,8 +87,9 @@ class _Collector:
 
     def _add_second_size(self, first: InputSet, fills: Fills) -> None:
         """Or just other values, where the model runs at one size only."""
+        same_size = replace(self._search.recipe, variant=1)
         other_size = self._search.climb(fills, 1, avoid=[first.sizes], most=_SIZES_TRIED)
-        self._add(other_size or self._search.attempt(Recipe(first.sizes, Style.USUAL, fills, 1)))
+        self._add(other_size or self._search.attempt(same_size))
 
     def _other_switch_settings(self) -> Iterator[Fills]:
         """Each switch changed alone."""

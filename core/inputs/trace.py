@@ -28,6 +28,10 @@ class StepRecord(NamedTuple):
     operands: dict[str, Array]  # by position
     checksums: tuple[int, ...]
 
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        return [operand.shape for operand in self.operands.values()]
+
 
 @dataclass(frozen=True)
 class Trace:

@@ -1,7 +1,7 @@
-import numpy as np
 import pytest
 
 import models
+from passlens.core.inputs import generate_inputs
 from support import real_model
 from support.faulty import Scale, check
 
@@ -16,7 +16,8 @@ def test_default_matches(name):
 
 def test_a_last_bit_in_a_quantized_model_matches_and_a_real_error_does_not():
     model = real_model("minilm_int8")
-    flipped = check(model, Scale(op="Softmax", factor=np.nextafter(np.float32(1), 2).item()))
+    long = generate_inputs(model, sizes={"sequence_length": 128})
+    flipped = check(model, Scale(op="Softmax", factor=1 + 2**-23), inputs=long)
     assert flipped.verdict == "match"
     assert "rounding flips a step" in flipped.reason
     wrong = check(model, Scale(op="Softmax", factor=1.002))

@@ -164,6 +164,14 @@ def test_the_ladder_is_climbed_where_inference_sees_nothing():
     assert generate_inputs(parse(text), bounds=Bounds(8, 64))["x"].shape == (2, 128)
 
 
+def test_integers_of_unknown_use_fall_back_to_ones_and_the_rest_stays_random():
+    text = """g (float[N, 4] x, int64[30] i, int64[30] j) => (float[] y, float[] z)
+        { k = Mul(i, i) y = Gather<axis=1>(x, k) z = Gather<axis=1>(x, j) }"""
+    inputs = generated(text)
+    assert (set(inputs["i"]), set(inputs["j"])) == ({1}, {0, 1, 2, 3})
+    assert inputs["x"].min() < 0 < inputs["x"].max()
+
+
 def test_when_nothing_runs_the_error_says_what_was_tried():
     model = parse("g (float[N, 3] x) => (float[N, 4] y) { y = MatMul(x, w) }", w=signed(5, 4))
     with pytest.raises(RunError, match=r"none of \d+ .* \(from x 2×3 to .*last failure: .*MatMul"):
