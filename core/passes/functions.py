@@ -51,9 +51,7 @@ def define_function(rewriter: Rewriter, edit: Edit, function: ir.Function) -> st
     The edit can then call it: `edit.node(op_type, inputs, attributes, domain=DOMAIN)`.
     """
     model = rewriter.model
-    model.ir_version = max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS)
-    for opsets in (model.opset_imports, rewriter.opsets(edit.graph[0])):
-        opsets.setdefault(DOMAIN, DOMAIN_VERSION)
+    import_domain(rewriter, edit)
     for domain, version in function.opset_imports.items():
         model.opset_imports.setdefault(domain, version)
 
@@ -69,6 +67,14 @@ def define_function(rewriter: Rewriter, edit: Edit, function: ir.Function) -> st
         edit.added[node] = None
         edit.operator_delta[operator_name(node)] += 1
     return function.name
+
+
+def import_domain(rewriter: Rewriter, edit: Edit) -> None:
+    """Let the graph that is being edited call functions of our domain."""
+    model = rewriter.model
+    model.ir_version = max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS)
+    for opsets in (model.opset_imports, rewriter.opsets(edit.graph[0])):
+        opsets.setdefault(DOMAIN, DOMAIN_VERSION)
 
 
 def own_nodes(model: ir.Model) -> set[ir.Node]:

@@ -8,9 +8,9 @@ import onnx
 import onnx_ir as ir
 
 from ..errors import ModelError, PipelineError, suggestion
-from ..model.graphs import top_graphs
+from ..model.graphs import nested_nodes, top_graphs
 from ..model.validate import check_structure
-from ..shapes import Shapes
+from ..shapes import Shapes, rule_operators
 from ..text import listing
 from .draft import Draft, infer_facts
 from .edit import Edit
@@ -67,10 +67,14 @@ class Rewriter:
         """Try a rule at each node of these types. The log calls it `name`, or by its own name."""
         self.apply_at(rule, self.nodes(*op_types), name=name)
 
-    def apply_at(self, rule: Rule, nodes: Iterable[ir.Node], *, name: str = "") -> None:
+    def apply_at(
+        self, rule: Rule, nodes: Iterable[ir.Node], *, name: str = "", anywhere: bool = False
+    ) -> None:
+        """Nodes that define one of our own operators are passed over, unless `anywhere` is set."""
         self._rule = name or rule.__name__.strip("_").replace("_", "-")
+        sealed = set() if anywhere else _defining_nodes(self.model)
         for node in nodes:
-            if node.graph is None:  # an earlier rewrite removed it
+            if node.graph is None or node in sealed:  # None: an earlier rewrite removed it
                 continue
             try:
                 rule(node, self)
@@ -147,6 +151,13 @@ class Rewriter:
         for node in self._written:
             if node.graph is not None and not node.domain:
                 _check_schema(node, self.opset(node))
+
+
+def _defining_nodes(model: ir.Model) -> set[ir.Node]:
+    """A kernel and a shape rule stand in for these bodies, and would not follow an edit."""
+    ours = (f for f in model.functions.values() if f.domain == "passlens")
+    defining = (f for f in ours if (f.domain, f.name) in rule_operators())
+    return {node for function in defining for node in nested_nodes(function.graph)}
 
 
 def _ids(nodes: Iterable[ir.Node]) -> tuple[str, ...]:

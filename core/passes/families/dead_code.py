@@ -43,7 +43,9 @@ class RemoveDeadCode(Pass):
         graphs = list(all_graphs(rewriter.model))
         rewriter.apply_at(remove_unread_weights, [graph[0] for graph in graphs if len(graph)])
         uncalled = _uncalled_functions(rewriter.model)
-        rewriter.apply_at(remove_uncalled_function, [f[0] for f in uncalled if len(f)])
+        rewriter.apply_at(
+            remove_uncalled_function, [f[0] for f in uncalled if len(f)], anywhere=True
+        )
 
 
 def remove_dead_node(node: ir.Node, rewriter: Rewriter) -> None:

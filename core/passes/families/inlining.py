@@ -130,4 +130,4 @@ def remove_uncalled_functions(rewriter: Rewriter) -> None:
                 edit.drop_function(function)
 
     if uncalled:
-        rewriter.apply_at(remove_functions, [*inside, *model.graph][:1])
+        rewriter.apply_at(remove_functions, [*inside, *model.graph][:1], anywhere=True)
