@@ -20,6 +20,13 @@ def _floats(name: str, draw: Draw, *shape: int) -> Inputs:
     return {name: draw.standard_normal(shape, np.float32)}
 
 
+def _page(draw: Draw, batch: int, height: int, width: int) -> Inputs:
+    """Lines of dark strokes on white. On plain noise a text detector gives only zeros."""
+    strokes = draw.random((batch, 1, height // 4, width // 2)).repeat(4, 2).repeat(2, 3) < 0.5
+    in_line = (np.arange(height) % 32 // 8 % 3 > 0)[:, None]
+    return {"x": np.where(strokes & in_line, -1, 1).repeat(3, 1).astype(np.float32)}
+
+
 def _phonemes(draw: Draw, batch: int, length: int) -> Inputs:
     return {
         "input": draw.integers(1, 100, (batch, length)),
@@ -51,7 +58,7 @@ _CASES: dict[str, tuple[Callable[..., Inputs], list[tuple[int, ...]]]] = {
     "piper": (_phonemes, [(1, 20), (1, 1), (1, 3), (2, 7)]),
     "silero_vad": (_audio, [(1, 576, 16000), (3, 576, 16000), (2, 288, 8000)]),
     "ocr_cls": (partial(_floats, "x"), [(1, 3, 48, 192), (2, 3, 50, 77)]),
-    "ocr_det": (partial(_floats, "x"), [(1, 3, 320, 320), (2, 3, 32, 96)]),
+    "ocr_det": (_page, [(1, 320, 320), (2, 32, 96)]),
     "vit": (partial(_floats, "pixel_values"), _IMAGE_SIZES),
     "whisper_encoder": (partial(_floats, "input_features"), [(1, 80, 3000), (2, 80, 3000)]),
     "distilbert_dynamo": (_text, _TEXT_SIZES),

@@ -8,6 +8,7 @@ DEFAULT_PASSES = (
     "fold-constants",
     "inline-constant-if",
     "unpack-sequences",
+    "remove-zero-state",
     "simplify-elementwise",
     "remove-passthrough",
     "merge-common-subexpressions",

@@ -7,7 +7,8 @@ import onnx_ir as ir
 
 from ...text import listing
 from ..edit import Edit
-from ..matching import producer, require_inner
+from ..log import Decline
+from ..matching import producer
 from ..registry import register
 from ..rewriter import Rewriter
 from .sizes import INT64_MAX, SizeAwarePass, assumed, int64s, integers, split
@@ -53,19 +54,29 @@ def _cuts(node: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
 
 def merge_slices(node: ir.Node, rewriter: Rewriter) -> None:
     first = producer(node.inputs[0], "Slice")
-    if first is None:
+    if first is None or (cuts := _merged_cuts(first, node, rewriter)) is None:
         return
-    cuts, later = _cuts(first, rewriter), _cuts(node, rewriter)
+    # The first goes only when all its readers can do without it.
+    if not all(_merged_cuts(first, other, rewriter) for other in first.outputs[0].consumers()):
+        raise Decline(f"{first.name} has other readers, so it would stay")
+    if first.outputs[0].is_graph_output():
+        raise Decline(f"the output of {first.name} is also a graph output")
+    with rewriter.rewrite(node, f"Merged {first.name} and {node.name} into one Slice.") as edit:
+        edit.replace(node.outputs[0], _slice(edit, first.inputs[0], cuts, rewriter.opset(node)))
+
+
+def _merged_cuts(first: ir.Node, second: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
+    if second.domain or second.op_type != "Slice" or second.inputs[0] is not first.outputs[0]:
+        return None
+    cuts, later = _cuts(first, rewriter), _cuts(second, rewriter)
     if cuts is None or later is None:
-        return
+        return None
     for axis, cut in later.items():
         merged = _cut_of_cut(cuts[axis], cut) if axis in cuts else cut
         if merged is None:
-            return
+            return None
         cuts[axis] = merged
-    require_inner(first, node)
-    with rewriter.rewrite(node, f"Merged {first.name} and {node.name} into one Slice.") as edit:
-        edit.replace(node.outputs[0], _slice(edit, first.inputs[0], cuts, rewriter.opset(node)))
+    return cuts
 
 
 def _cut_of_cut(first: Cut, second: Cut) -> Cut | None:

@@ -49,3 +49,9 @@ def test_slices_that_tile_an_axis_are_a_split(opset):
 )
 def test_a_gap_an_overlap_a_stride_or_a_dynamic_axis_is_no_split(first, second):
     assert exact(PASS, X, f"y = Slice(x, {first})  z = Slice(x, {second})", "y z").unchanged
+
+
+def test_a_shared_slice_goes_only_if_every_reader_can_absorb_it():
+    body = "a = Slice(x, $[1], $[end])  y = Slice(a, $[0], $[2], $[1])  z = "
+    assert exact(PASS, X, body + "Slice(a, $[3], $[4], $[1])", "y z").count == 2
+    assert exact(PASS, X, body + "Neg(a)", "y z").unchanged
