@@ -61,12 +61,8 @@ class TensorBound:
             "dtype": dtype_name(self.dtype) if self.dtype else None,
             "dims": None if self.dims is None else [dim.to_json() for dim in self.dims],
         }
-        if self.quantization and self.quantization.scale.size == 1:
-            fields["scale"] = self.quantization.scale.item()
-            fields["zero_point"] = int(self.quantization.zero_point.flat[0])
-        elif self.quantization:
-            fields["scale"] = self.quantization.scale.tolist()
-            fields["zero_point"] = self.quantization.zero_point.astype(int).tolist()
+        if self.quantization is not None:
+            fields |= self.quantization.to_json()
         return fields | ({"lost_at": self.lost_at} if self.lost_at else {})
 
 
@@ -100,6 +96,8 @@ class BoundShapes:
         if info.sizes is not None:
             dims = tuple(self._dim(size, caveats.assumed) for size in info.sizes)
             lost_at = next((dim.lost_at for dim in dims if dim.lost_at), None)
+        elif info.contents is not None:
+            lost_at = self._maxima.derive(info.contents.length).lost_at
         is_narrow = info.dtype not in (ir.DataType.FLOAT, ir.DataType.INT64)
         quantization = quantization_of(value) if is_narrow else None
         size = self._maxima.bytes(info)

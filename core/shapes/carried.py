@@ -6,7 +6,8 @@ body changes each such symbol then gives its bound, and a last visit records the
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import onnx_ir as ir
@@ -19,9 +20,6 @@ from .op import Op, ShapeError
 
 if TYPE_CHECKING:
     from .scope import Scope
-
-# Each level of nested loops multiplies the visits. Past this many nodes, nothing is kept fixed.
-_MOST_TRIAL_STEPS = 20_000
 
 # Which carried value, and which axis. A sequence's length counts as its axis -1.
 Slot = tuple[int, int]
@@ -52,7 +50,7 @@ class Loop:
         starts: Sequence[TensorInfo],
         before: Sequence[TensorInfo] = (),
         after: Sequence[TensorInfo] = (),
-        earlier: set[str] | None = None,
+        varying: Iterable[str] = (),
     ) -> None:
         if len(body.inputs) != len(before) + len(starts) + len(after):
             raise ShapeError(f"its body takes {len(body.inputs)} inputs")
@@ -60,10 +58,8 @@ class Loop:
             raise ShapeError(f"its body has only {len(body.outputs)} outputs")
         self._op, self._body, self._repeats = op, body, repeats
         self._before, self._after = list(before), list(after)
-        # Symbols made from here on may differ from one iteration to the next.
-        self._varying = {n for info in before for e in info.numbers or () if e for n in e.symbols}
-        if earlier is not None:
-            self._varying |= op.scope.findings.symbols.keys() - earlier
+        # The symbols that may differ from one iteration to the next. The body adds its own.
+        self._varying = set(varying)
         self._kept = list(starts)  # what holds at the start of every iteration
         self._free: dict[Slot, Expr] = {}
         self._results: list[TensorInfo] = []
@@ -91,7 +87,8 @@ class Loop:
         carried = [_with_sizes(index, info, sizes) for index, info in enumerate(self._kept)]
         inputs = [*self._before, *carried, *self._after]
         self._results = scope.infer_graph(self._body, inputs, op.caveats)
-        self._varying.update(list(scope.findings.symbols)[known:])
+        symbols = scope.findings.symbols
+        self._varying.update(islice(reversed(symbols), len(symbols) - known))
         # What the body assumes for one iteration's outputs, the next one's inputs rest on.
         op.caveats = op.caveats.merge(scope.output_caveats())
         return scope
@@ -99,12 +96,11 @@ class Loop:
     def _settle(self) -> None:
         run = self._op.scope.run
         while self._kept:
-            if run.trial_steps > _MOST_TRIAL_STEPS:
+            if run.trial_credit < 0:
                 self._kept, self._free = [TensorInfo()] * len(self._kept), {}
                 return
-            run.trial_steps += len(self._body) + 10  # setting a visit up costs some nodes' worth
             before = list(self._kept), len(self._free)
-            self._visit(self._free, Findings())
+            self._visit(self._free, Findings(is_trial=True))
             for index, result in enumerate(self._results[: len(self._kept)]):
                 self._widen(index, result)
             if before == (self._kept, len(self._free)):

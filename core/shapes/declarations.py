@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import onnx_ir as ir
 
-from ..model import all_nodes, dtype_name
+from ..model import all_graphs, all_nodes, dtype_name
 from .expr import Expr, const, symbol
 from .findings import Problem
 from .info import TensorInfo
@@ -45,15 +45,19 @@ def stale_declarations(model: ir.Model, shapes: Shapes) -> list[Problem]:
 def correct_declarations(model: ir.Model, shapes: Shapes) -> None:
     """Mend, in place, each declaration that is wrong. Use it on a copy that is to be exported.
 
-    A runtime trusts `value_info`, so a size there that cannot be confirmed is dropped too. One of
-    the model's outputs keeps all that is not shown to be wrong.
+    A runtime trusts `value_info`, so a size there that cannot be confirmed is dropped too. A
+    graph's output keeps all that is not shown to be wrong, as does an unknown operator's.
     """
-    outputs = set(model.graph.outputs)
+    # A loop that never runs takes its outputs' shapes from its body's, so those count too.
+    interface = {v for graph in all_graphs(model) for v in (*graph.inputs, *graph.outputs)}
     for verdict in list(_verdicts(model, shapes)):
         value, info = verdict.value, verdict.info
         if verdict.wrong_type and info.dtype is not None:
             value.type = ir.TensorType(info.dtype)
-        doubted = verdict.wrong_axes | (set() if value in outputs else verdict.unproven_axes)
+        is_needed = value in interface or shapes.caveats(value).lost_at in shapes.without_rule
+        if info.sizes is None and not is_needed:
+            value.shape = None
+        doubted = verdict.wrong_axes | (set() if is_needed else verdict.unproven_axes)
         if value.shape is None or info.sizes is None or not (doubted or verdict.wrong_rank):
             continue
         value.shape = ir.Shape(
@@ -73,8 +77,10 @@ def _verdicts(model: ir.Model, shapes: Shapes) -> Iterator[_Verdict]:
     judge = _Judge(shapes)
     # The outputs go first, so that a name which they share with `value_info` stays theirs.
     results = (value for node in all_nodes(model) for value in node.outputs)
-    for value in dict.fromkeys([*model.graph.outputs, *results]):
-        if not isinstance(value.type, ir.TensorType) or value.producer() is None:
+    formals = (v for graph in all_graphs(model) if graph is not model.graph for v in graph.inputs)
+    given = {*model.graph.inputs, *model.graph.initializers.values()}
+    for value in dict.fromkeys([*model.graph.outputs, *results, *formals]):
+        if not isinstance(value.type, ir.TensorType) or value in given:
             continue
         if shapes.caveats(value).assumed:
             continue

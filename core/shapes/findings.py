@@ -124,4 +124,5 @@ class Findings:
     ranks: dict[str, int] = field(default_factory=dict)  # of inputs that declare none
     bags: dict[str, Bags] = field(default_factory=dict)  # by the symbol that counts the indices
     without_rule: set[str] = field(default_factory=set)  # the ids of such nodes
+    is_trial: bool = False  # of a visit to a loop's body that is thrown away
     concatenated: set[str] = field(default_factory=set)  # input symbols on a Concat's axis

@@ -77,6 +77,7 @@ class Shapes:
         self.hints = scope.run.hints
         self.may_be_empty = empty  # input symbols that no fact takes to be at least 1
         self.solved = solved  # input symbols that the nodes pin, each with what replaced it
+        self.without_rule = scope.findings.without_rule  # the ids of such nodes
         self.bags = scope.findings.bags
         self.inputs = {value.name or "": scope.facts[value] for value in model.graph.inputs}
         # The bounds layer reads costs from the visit. Passes need not keep it alive.

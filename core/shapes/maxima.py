@@ -140,7 +140,6 @@ class Maxima:
 
     def _bound_inputs(self) -> None:
         formulas = _defining_formulas(self._shapes)
-        waiting = []
         for group, is_firm in equal_groups(self._shapes):
             direct = {s.name: bound for s in group if (bound := self._direct(s.name))}
             # A limit of one's own beats one that comes from B and S.
@@ -156,12 +155,11 @@ class Maxima:
                         record.name,
                         replace(direct[leader], source=f"equals {leader}", assumed=assumed),
                     )
-                elif len(group) == 1 and record.name in formulas:
-                    waiting.append(record.name)
-                else:
+                elif len(group) > 1 or record.name not in formulas:
                     self._set(record.name, self._default(group))
-        for name in waiting:
-            self._set(name, self.derive(formulas[name], f"equals {formulas[name]}"))
+        for name, formula in formulas.items():
+            if name not in self.symbols:
+                self._set(name, self.derive(formula, f"equals {formula}"))
 
     def _direct(self, name: str) -> SymbolBound | None:
         if name in self._own:

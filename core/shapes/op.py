@@ -68,7 +68,7 @@ class Op:
             if rank is not None and len(info.sizes) != rank:
                 raise ShapeError(f"input {index} must have rank {rank}")
             return info.sizes
-        if rank is None:
+        if rank is None or rank > MOST_ELEMENTS:
             raise NotKnownError
         if info.shaped_like is not None and self.scope.branch is None:
             self.scope.findings.ranks.setdefault(info.shaped_like, rank)
@@ -141,6 +141,7 @@ class Op:
 
     def learn(self, expr: Expr) -> None:
         """Note that `expr >= 0` in every run that gets past this node."""
+        # Stored without its constant term, so that knowing n-3 >= 0 also settles n-1 >= 0.
         if not self.knows(expr):
             self.scope.nonnegative[expr - expr.offset] = expr.offset, self.caveats
 

@@ -21,6 +21,13 @@ class Quantization:
     scale: NDArray[Any]
     zero_point: NDArray[Any]
 
+    def to_json(self) -> dict[str, Any]:
+        if self.scale.size == 1:
+            return {"scale": self.scale.item(), "zero_point": int(self.zero_point.flat[0])}
+        if self.scale.ndim > 1:  # one for each block, which can run to millions
+            return {"quantization": str(self)}
+        return {"scale": self.scale.tolist(), "zero_point": self.zero_point.astype(int).tolist()}
+
     def __str__(self) -> str:
         return f"scale {_spread(self.scale)}, zero point {_spread(self.zero_point)}"
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
@@ -18,6 +19,7 @@ from .info import UNKNOWN, TensorInfo, info_of_tensor, is_manageable
 from .op import NotKnownError, Op, ShapeError
 from .registry import RULES
 
+_VISIT_COST = 50  # of setting up a visit to a graph, in nodes
 _FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -32,7 +34,7 @@ class Run:
     hints: Mapping[str, Hint]
     owners: dict[str, object] = field(default_factory=dict)  # of each fresh symbol's name
     generation: int = 0  # counts the nodes added later, whose ids may have been used before
-    trial_steps: int = 0  # nodes visited in search of loops' fixed points
+    trial_credit: int = 100_000  # nodes left to visit in search of loops' fixed points
 
     def obscurity(self, expr: Expr) -> tuple[bool, int]:
         """Orders equal formulas: the shortest over input symbols is the best."""
@@ -53,8 +55,8 @@ class Scope:
     calls: tuple[str, ...] = ()  # the ids of the calls that led here, outermost first
     branch: str | None = None  # the innermost subgraph that may not run
     # What holds once the nodes so far have run, and so must not outlive a subgraph:
-    nonnegative: dict[Expr, tuple[int, Caveats]] = field(default_factory=dict)  # key + int >= 0
-    symbols_made: dict[object, Expr] = field(default_factory=dict)
+    nonnegative: MutableMapping[Expr, tuple[int, Caveats]] = field(default_factory=dict)
+    symbols_made: MutableMapping[object, Expr] = field(default_factory=dict)
     ops: list[Op] = field(default_factory=list)
     graph: ir.Graph | None = None
     never_runs: bool = False
@@ -64,8 +66,8 @@ class Scope:
             self,
             findings=findings or self.findings,
             branch=branch or self.branch,
-            nonnegative=dict(self.nonnegative),
-            symbols_made=dict(self.symbols_made),
+            nonnegative=ChainMap({}, self.nonnegative),
+            symbols_made=ChainMap({}, self.symbols_made),
             ops=[],
             never_runs=False,
         )
@@ -112,6 +114,8 @@ class Scope:
         self, graph: ir.Graph, inputs: Sequence[TensorInfo], caveats: Caveats = NO_CAVEATS
     ) -> list[TensorInfo]:
         self.graph = graph
+        # Nested loops multiply their trials. Credit keeps those in proportion to the real work.
+        self.run.trial_credit += (len(graph) + _VISIT_COST) * (-1 if self.findings.is_trial else 8)
         for position, value in enumerate(graph.inputs):
             self.facts[value] = inputs[position] if position < len(inputs) else UNKNOWN
             if caveats is not NO_CAVEATS:

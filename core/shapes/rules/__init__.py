@@ -2,6 +2,7 @@
 
 from . import (
     arithmetic,
+    casts,
     control,
     counting,
     elementwise,
@@ -9,6 +10,8 @@ from . import (
     indexing,
     layout,
     linear,
+    logic,
+    precision,
     reductions,
     reshape,
     sampling,
@@ -19,6 +22,7 @@ from . import (
 
 __all__ = [
     "arithmetic",
+    "casts",
     "control",
     "counting",
     "elementwise",
@@ -26,6 +30,8 @@ __all__ = [
     "indexing",
     "layout",
     "linear",
+    "logic",
+    "precision",
     "reductions",
     "reshape",
     "sampling",

@@ -1,11 +1,12 @@
 """If, Loop, Scan and SequenceMap."""
 
+from dataclasses import replace
+
 import onnx_ir as ir
 
 from ..algebra import maximum
 from ..carried import Loop
 from ..expr import ONE, Expr
-from ..findings import Findings
 from ..hull import hull
 from ..info import Contents, TensorInfo, span_of
 from ..op import Op, ShapeError
@@ -13,7 +14,6 @@ from ..registry import rule
 from .indexing import note_bag_indices
 from .sequences import any_item, contents_of
 
-_TRUE = TensorInfo(ir.DataType.BOOL, (), (ONE,))
 _NO_LIMIT = 2**31 - 1  # exporters write `while` as a loop of the largest integer
 
 
@@ -23,7 +23,7 @@ def if_else(op: Op) -> list[TensorInfo]:
     for name, never_with in (("then_branch", 0), ("else_branch", 1)):
         is_dead = condition == never_with
         # What a branch that never runs would demand, or fail on, is of no account.
-        findings = Findings(op.scope.findings.symbols) if is_dead else None
+        findings = replace(op.scope.findings, constraints={}, problems={}) if is_dead else None
         scope = op.scope.nested(f"{op.node.name}/{name}", findings)
         scope.never_runs = is_dead
         outputs = scope.infer_graph(op.required(name), [])
@@ -39,31 +39,39 @@ def if_else(op: Op) -> list[TensorInfo]:
 @rule("Loop")
 def loop(op: Op) -> list[TensorInfo]:
     body: ir.Graph = op.required("body")
-    count = op.scalar(0)
-    most = count or span_of(op[0]).high
-    if most is not None:
-        most = None if most.offset >= _NO_LIMIT else most if op.knows(most) else maximum(most, 0)
+    count, most = op.scalar(0), _most_trips(op)
+    starts_true = not op.has(1) or op.scalar(1) == 1
     _note_embedding_bag(op, body)
-    condition = _TRUE._replace(sizes=op[1].sizes) if op[1].static_shape else _TRUE
-    starts = [condition, *(op[index] for index in range(2, len(op.inputs)))]
 
-    def iteration(repeats: Expr) -> list[TensorInfo]:
+    def settle(repeats: Expr, condition: TensorInfo) -> Loop:
         number = op.at_most("iteration", maximum(repeats - 1, 0))
-        return [TensorInfo(ir.DataType.INT64, op[0].sizes or (), (number,))]
+        counter = TensorInfo(ir.DataType.INT64, _single(body, 0), (number,))
+        starts = [condition, *(op[index] for index in range(2, len(op.inputs)))]
+        return Loop(op, body, repeats, starts, before=[counter], varying=number.symbols)
 
-    # Try the loop that always runs to its count, which gives exact sizes.
-    run, starts_true = None, not op.has(1) or op.scalar(1) == 1
-    if count is not None and most is not None and starts_true:
-        run = Loop(op, body, most, starts, before=iteration(most))
-        run = run if run.keeps_true() else None
-    if run is None:
-        repeats = op.fresh("trips", most)
+    # A loop that always runs to its count has exact sizes, so try that first.
+    true = TensorInfo(ir.DataType.BOOL, _single(body, 1), (ONE,))
+    run = settle(most, true) if count and most and starts_true else None
+    if run is None or not run.keeps_true():
+        trips = op.fresh("trips", most)
         if starts_true and (not op.has(0) or (count and op.knows(count - 1))):
-            op.learn(repeats - 1)
-        starts[0] = condition.without_values()
-        run = Loop(op, body, repeats, starts, before=iteration(repeats))
+            op.learn(trips - 1)
+        run = settle(trips, true.without_values())
     finals, stacked = run.finish()
     return finals[1:] + [run.stack(index, info, 0) for index, info in enumerate(stacked)]
+
+
+def _most_trips(op: Op) -> Expr | None:
+    most = op.scalar(0) or span_of(op[0]).high
+    if most is None or most.offset >= _NO_LIMIT:
+        return None
+    return most if op.knows(most) else maximum(most, 0)
+
+
+def _single(body: ir.Graph, index: int) -> tuple[Expr, ...]:
+    """The counter and the condition are scalars, or lists of one if the body declares that."""
+    declared = body.inputs[index].shape
+    return (ONE,) if declared is not None and len(declared) == 1 else ()
 
 
 def _note_embedding_bag(op: Op, body: ir.Graph) -> None:
@@ -81,9 +89,11 @@ def _note_embedding_bag(op: Op, body: ir.Graph) -> None:
 
 @rule("Scan")
 def scan(op: Op) -> list[TensorInfo]:
+    scanned = op.required("num_scan_inputs")
+    if not 0 < scanned <= len(op.inputs):
+        raise ShapeError(f"it cannot scan {scanned} of them")
     if op.opset < 9:
         return _batched_scan(op)
-    scanned = op.required("num_scan_inputs")
     carried = len(op.inputs) - scanned
     length, slices = None, []
     for index, axis in enumerate(op.attr("scan_input_axes") or [0] * scanned, carried):
@@ -116,12 +126,17 @@ def _batched_scan(op: Op) -> list[TensorInfo]:
 @rule("SequenceMap")
 def sequence_map(op: Op) -> list[TensorInfo]:
     length = contents_of(op).length
-    earlier = set(op.scope.findings.symbols)
     items = [
         any_item(op, info.contents, f"item{index}_") if info and info.contents else op[index]
         for index, info in enumerate(op.inputs)
     ]
-    run = Loop(op, op.required("body"), length, [], after=items, earlier=earlier)
+    ragged_sizes = [
+        (item.sizes or ())[axis]
+        for item, info in zip(items, op.inputs, strict=True)
+        for axis in (info.contents.ragged if info and info.contents else ())
+    ]
+    varying = [name for size in ragged_sizes for name in size.symbols]
+    run = Loop(op, op.required("body"), length, [], after=items, varying=varying)
     results = []
     for index, info in enumerate(run.finish()[1]):
         sizes = info.sizes and tuple(

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..algebra import maximum
-from ..expr import ZERO, Expr, const, total
-from ..info import MOST_ELEMENTS, Span, TensorInfo, element_grid, span_of
+from ..expr import ZERO, Expr, const, product, total
+from ..info import MOST_ELEMENTS, Elements, Span, TensorInfo, element_grid, span_of
 from ..op import NotKnownError, Op, ShapeError
 from ..registry import rule
 from .broadcasting import broadcast
@@ -23,7 +23,7 @@ def moved(source: TensorInfo, result: TensorInfo, move: Callable[[Any], Any]) ->
     shape, grid = result.static_shape, element_grid(source)
     if grid is None or shape is None or math.prod(shape) > MOST_ELEMENTS:
         return result
-    numbers = tuple(np.asarray(move(grid), object).flat)
+    numbers = () if 0 in shape else tuple(np.asarray(move(grid), object).flat)
     return result._replace(numbers=numbers, denominator=source.denominator)
 
 
@@ -82,26 +82,25 @@ _VIEWS = frozenset(
 
 
 def _joined(parts: list[TensorInfo], result: TensorInfo, axis: int) -> TensorInfo:
-    if all(part.numbers is None for part in parts):
-        return result
-    shape = result.static_shape
-    if shape is None or math.prod(shape) > MOST_ELEMENTS:
+    shape = None if all(part.numbers is None for part in parts) else result.static_shape
+    if shape is None or not 0 < math.prod(shape) <= MOST_ELEMENTS:
         return result
     denominator = max(part.denominator for part in parts)
-    rows = math.prod(shape[:axis])
-    numbers: list[list[Expr | None]] = [[] for _ in range(rows)]
+    blocks: list[Elements] = []
     for part in parts:
-        if part.static_shape is None or (
-            denominator.bit_count() > 1 or part.denominator.bit_count() > 1
-        ):
+        count = product(part.sizes or ()).as_int() if part.numbers is None else len(part.numbers)
+        if part.sizes is None or count is None or part.denominator.bit_count() > 1:
             return result
-        own = part.numbers or (None,) * math.prod(part.static_shape)
+        own = part.numbers or (None,) * count
         if part.denominator != denominator:
             own = tuple(number and number * (denominator // part.denominator) for number in own)
-        for index, row in enumerate(numbers):
-            row += own[index * len(own) // rows : (index + 1) * len(own) // rows]
-    flat = tuple(number for row in numbers for number in row)
-    return result._replace(numbers=flat, denominator=denominator)
+        blocks.append(own)
+    rows = math.prod(shape[:axis])
+    numbers: list[Expr | None] = []
+    for row in range(rows):
+        for own in blocks:
+            numbers += own[row * len(own) // rows : (row + 1) * len(own) // rows]
+    return TensorInfo(result.dtype, result.sizes, tuple(numbers), denominator)
 
 
 @rule("Expand")

@@ -41,7 +41,7 @@ def slice_of(op: Op) -> TensorInfo:
             const(len(cuts[axis])) if constants else _length(op, sizes[axis], start, end, stride)
         )
     result = op.tensor(sizes)
-    if op[0].numbers is not None and len(cuts) == len(axes):
+    if op[0].numbers and len(cuts) == len(axes):
         shape = op[0].static_shape or ()
         index = [np.array(cuts.get(axis, range(size)), int) for axis, size in enumerate(shape)]
         result = moved(op[0], result, lambda grid: grid[np.ix_(*index)])

@@ -1,0 +1,59 @@
+"""Changing the type of a number, and rounding it."""
+
+import operator
+
+import onnx_ir as ir
+
+from ..algebra import ceil_div, maximum, minimum, truncating_div
+from ..expr import Expr, const
+from ..info import (
+    INTEGER_TYPES,
+    WIDE_FLOATS,
+    WIDE_INTEGERS,
+    TensorInfo,
+    span_of,
+)
+from ..op import Op
+from ..registry import rule
+from .elements import fits, with_numbers
+
+_T = ir.DataType
+
+
+@rule("Floor Ceil")
+def rounding(op: Op) -> TensorInfo:
+    info, divide = op[0], operator.floordiv if op.type == "Floor" else ceil_div
+    if info.numbers is None:
+        return info.without_values()
+    numbers = tuple(n and divide(n, info.denominator) for n in info.numbers)
+    return with_numbers(info.without_values(), numbers)
+
+
+def _type_named(to: int | str) -> ir.DataType | None:
+    """Before opset 6, the type was spelled out."""
+    return (_T.__members__[to.upper()] if isinstance(to, str) else _T(to)) or None
+
+
+@rule("Cast CastLike")
+def cast(op: Op) -> TensorInfo:
+    info = op[0]
+    dtype = op[1].dtype if op.type == "CastLike" else _type_named(op.required("to"))
+    if dtype is not None and dtype == info.dtype:
+        return info
+    result = info.without_values()._replace(dtype=dtype)
+    if dtype in WIDE_INTEGERS and (info.span or info.dtype is _T.BOOL):
+        span = span_of(info)
+        if all(end is not None and fits(end, dtype) for end in span[:2]):
+            result = result._replace(span=span)
+    if info.numbers is None or not (dtype in INTEGER_TYPES or dtype in WIDE_FLOATS):
+        return result
+    if dtype in WIDE_FLOATS:
+        is_rounded = info.denominator.bit_count() > 1
+        return result if is_rounded else with_numbers(result, info.numbers, info.denominator)
+
+    def converted(number: Expr) -> Expr | None:
+        if dtype is _T.BOOL:
+            return minimum(maximum(number, -number), 1)
+        return number if info.denominator == 1 else truncating_div(number, const(info.denominator))
+
+    return with_numbers(result, tuple(number and converted(number) for number in info.numbers))
