@@ -78,11 +78,15 @@ class Page:
 
     def keep_checking(self) -> None:
         """Called last, so that the checks never hold up the picture."""
-        run, inputs, cache = self.run, self.visitor.data.inputs, self.study.cache
+        run, data, cache = self.run, self.visitor.data, self.study.cache
 
         def check_all(job: Job[Checks]) -> Checks:
             checker = Checker(
-                run.original, inputs=inputs, cache=cache, on_node=lambda _: job.tick()
+                run.original,
+                inputs=data.inputs,
+                calibration=data.calibration,
+                cache=cache,
+                on_node=lambda _: job.tick(),
             )
             checks: Checks = {None: checker.check_run(run)}
             job.result = checks

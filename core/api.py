@@ -66,7 +66,7 @@ def optimize(
     bounds = (bounds or Bounds()).over(stored_bounds(model))
     examples = None if inputs is None else bind_inputs(model, inputs)
     data = PassData(examples, data_files(calibration), bounds=bounds)
-    checker = Checker(original, inputs=inputs, tolerance=tolerance)
+    checker = Checker(original, inputs=inputs, calibration=data.calibration, tolerance=tolerance)
     run = run_pipeline(original, pipeline, data=data, keep_stages=False)
     check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
     result = run.final.model if run.facts else run.final.model.clone()

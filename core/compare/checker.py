@@ -1,6 +1,7 @@
 """Checking passes and pipelines, and finding the first rewrite at fault."""
 
 import bisect
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,9 +9,11 @@ from typing import Any
 
 from ..cache import Cache
 from ..errors import InputError, ModelError
+from ..files import DataFile
 from ..inputs import InputSet, bind_inputs
 from ..inputs.generate import digest
 from ..passes import PassRow, PipelineRun, Stage, Step, run_pipeline
+from ..quantization.calibration import MEASURED_BATCHES, read_batch
 from ..runtime import Hook
 from .coverage import hidden_change, unseen_nodes, unseen_rewrites
 from .interfaces import empty_symbols, input_types, interface_change, showing_borders
@@ -31,6 +34,7 @@ class Checker:
 
     Args:
         inputs: Inputs of the caller's own, used beside the generated ones.
+        calibration: Without `inputs`, a lossy pass's error is that on the first of these files.
         tolerance: For float outputs, as a share of each one's largest magnitude.
         on_node: Called after each node of each run. To cancel, raise what is no PasslensError.
     """
@@ -40,12 +44,14 @@ class Checker:
         original: Stage,
         *,
         inputs: Mapping[str, Any] | None = None,
+        calibration: Sequence[DataFile] = (),
         tolerance: float | None = None,
         cache: Cache | None = None,
         on_node: Hook | None = None,
     ) -> None:
         self._original = original
         self._examples = None if inputs is None else bind_inputs(original.model, inputs)
+        self._calibration = calibration[:MEASURED_BATCHES] if inputs is None else ()
         self._runs = Runs(cache or Cache(), on_node)
         self._comparer = Comparer(self._runs, tolerance)
         self._settings = (original.key, digest(self._examples), tolerance)
@@ -87,7 +93,9 @@ class Checker:
         return checks
 
     def _key(self, kind: str, span: Span) -> tuple[object, ...]:
-        return kind, *self._settings, span[0].before.key, span[-1].after.key
+        files = () if _is_exact(span) else self._calibration
+        data = tuple(hashlib.blake2s(file.read()).digest() for file in files)
+        return kind, *self._settings, data, span[0].before.key, span[-1].after.key
 
     def _check_span(self, span: Span) -> Check:
         def judge() -> Check:
@@ -127,6 +135,9 @@ class Checker:
 
     def _cases(self, stage: Stage, span: Span) -> list[InputSet]:
         """The stage's input sets, without those that the span's passes need not hold for."""
+        if self._calibration and not _is_exact(span):
+            batches = (read_batch(stage.model, file) for file in self._calibration)
+            return [self._runs.given(stage, batch) for batch in batches]
         cases = self._sets_for(stage)
         if not _is_exact(span):
             # The error is meant to be that on real inputs.
@@ -190,14 +201,14 @@ class Checker:
 
 
 def _is_exact(span: Span) -> bool:
-    return all(step.pass_.exact for step in span)
+    return all(step.exact for step in span)
 
 
 def _spans(run: PipelineRun) -> Iterator[Span]:
     """Exact steps in a row make one span. Any other step is a span of its own."""
     span: list[Step] = []
     for step in (step for step in run.steps if step.report.rewrites):
-        if step.pass_.exact and not step.pass_.changes_interface:
+        if step.exact and not step.pass_.changes_interface:
             span.append(step)
             continue
         if span:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from ..cache import Cache
 from ..errors import InputError, LimitError, RunError
 from ..inputs import InputSet, input_sets
 from ..inputs.generate import digest
+from ..inputs.sets import example_set
 from ..inputs.trace import Trace, run_traced
 from ..model import all_nodes
 from ..passes import Stage
@@ -47,6 +49,17 @@ class Runs:
             raise CannotCheckError(found)
         for each in found:
             self._keep(stage, each, each.trace)
+        return found
+
+    def given(self, stage: Stage, examples: Mapping[str, Any]) -> InputSet:
+        """The caller's inputs alone, as a set."""
+        key = "given set", stage.key, digest(examples)
+        make = partial(example_set, stage.model, examples, self._on_node)
+        try:
+            found = self._cache.get(key, make, lambda made: made.nbytes)
+        except (RunError, LimitError) as error:
+            raise CannotCheckError(str(error)) from error
+        self._keep(stage, found, found.trace)
         return found
 
     def result(self, stage: Stage, case: InputSet) -> Trace | str:

@@ -43,7 +43,7 @@ def input_sets(
     `examples` is a whole set of the caller's own. It comes first, and stands alone if no others
     can be generated. Raises RunError or LimitError when the model runs on nothing.
     """
-    sets = [] if examples is None else [_example_set(model, examples, on_node)]
+    sets = [] if examples is None else [example_set(model, examples, on_node)]
     try:
         search, first = start_search(model, seed, {}, bounds, {}, on_node)
     except (RunError, LimitError):
@@ -53,7 +53,7 @@ def input_sets(
     return _Collector(model, search, [*sets, first]).collect()
 
 
-def _example_set(model: ir.Model, examples: Mapping[str, Any], on_node: Hook | None) -> InputSet:
+def example_set(model: ir.Model, examples: Mapping[str, Any], on_node: Hook | None) -> InputSet:
     inputs = bind_inputs(model, examples)
     trace = run_traced(Plan(model), inputs, 1, on_node)
     return InputSet(inputs, Maker(model, 0, inputs, Bounds()).pinned_sizes({}), "given", 1, trace)

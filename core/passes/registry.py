@@ -29,6 +29,7 @@ class Pass:
     name: ClassVar[str]
     # Same outputs up to float rounding, for every valid input. Otherwise the pass is lossy.
     exact: ClassVar[bool] = True
+    exact_rules: ClassVar[tuple[str, ...]] = ()  # of a lossy pass: the rules that lose nothing
     needs_weights: ClassVar[bool] = False  # reads weight values, not only their shapes
     needs_data: ClassVar[bool] = False  # reads `rewriter.data`
     needs_bounds: ClassVar[bool] = False  # reads `rewriter.data.bounds`; no default pass may

@@ -42,6 +42,11 @@ class Step:
     _facts: Shapes | None
     _data: PassData
 
+    @property
+    def exact(self) -> bool:
+        rules = {rewrite.rule for rewrite in self.report.rewrites}
+        return self.pass_.exact or rules.issubset(self.pass_.exact_rules)
+
     def replay(self, count: int) -> Stage:
         """The model after only the first `count` rewrites of this step."""
         if count == 0 or count >= len(self.report.rewrites):

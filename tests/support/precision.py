@@ -1,0 +1,49 @@
+"""Running the precision passes on calibration data."""
+
+import io
+
+import numpy as np
+import onnx
+
+from passlens.core.files import DataFile
+from passlens.core.model import from_proto, to_proto
+from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
+from passlens.core.runtime import Plan
+from support import ort_run
+from support.rewriting import Rewritten
+
+
+def npz(batch):
+    stream = io.BytesIO()
+    np.savez(stream, **batch)
+    return stream.getvalue()
+
+
+def in_memory(batches):
+    return tuple(DataFile(f"batch{i}.npz", lambda b=b: npz(b)) for i, b in enumerate(batches))
+
+
+def calibration_files(folder, batches):
+    for file in in_memory(batches):
+        (folder / file.name).write_bytes(file.read())
+    return [folder / file.name for file in in_memory(batches)]
+
+
+def lower(passes, proto, batches=()):
+    """As `rewriting.rewrite`, with calibration batches."""
+    data = PassData(calibration=in_memory(batches))
+    run = run_pipeline(Stage(from_proto(proto)), Pipeline.parse(passes), data=data)
+    assert [row.error for row in run.rows if row.error] == []
+    after = to_proto(run.final.model)
+    onnx.checker.check_model(after, full_check=True)
+    return Rewritten(proto, after, run)
+
+
+def run_both(proto, **inputs):
+    """The outputs of our runtime, and those of onnxruntime."""
+    return Plan(from_proto(proto)).run(inputs), ort_run(proto, inputs)
+
+
+def snr(expected, actual):
+    expected = expected.astype(np.float64)
+    return 10 * np.log10(np.sum(expected**2) / np.sum((expected - actual) ** 2))
