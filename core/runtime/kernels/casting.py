@@ -88,5 +88,5 @@ def _to_power_of_two(x: Array, saturate: int, round_mode: str) -> Array:
     fraction, exponent = np.frexp(np.clip(size, smallest, largest))  # 0.5 <= fraction < 1
     rounds_up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}[round_mode]
     valid = ~np.isnan(size) if saturate else (smallest <= size) & (size <= largest)
-    codes = np.where(valid, exponent + 126 + rounds_up, 255)
-    return np.asarray(codes, np.uint8).view(_POWER_OF_TWO)
+    codes = np.where(valid, exponent + 126 + rounds_up, 255).astype(np.uint8)
+    return np.asarray(codes.view(_POWER_OF_TWO))

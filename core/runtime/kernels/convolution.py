@@ -61,7 +61,7 @@ def _multiply_joined_rows(x: Array, w: Array, windows: Windows, group: int) -> A
     joined = replace(windows, counts=[rows, *padded.shape[3:]])
     result = _multiply_windows(padded, w, joined, group)
     reserve(result.shape, result.dtype, copies=2)
-    return result[region([0] * len(others), others)].copy()
+    return np.ascontiguousarray(result[region([0] * len(others), others)])
 
 
 def _multiply_windows(padded: Array, w: Array, windows: Windows, group: int) -> Array:
