@@ -102,6 +102,23 @@ def _lone_atoms(expr: Expr, form: Form) -> list[tuple[Atom, Expr]]:
     return [(atom, expr - from_atom(atom)) for atom in atoms]
 
 
+@lru_cache(CACHE_SIZE)
+def shortest(expr: Expr) -> Expr:
+    """Use `n//2 + (n+1)//2 == n` where that shortens a formula. Arithmetic alone does not."""
+    for atom in expr.atoms():
+        divisor = atom.operands[1].as_int() if atom.form is Form.DIV else None
+        if divisor and divisor % 2 == 0:
+            dividend, half = atom.operands[0], divisor // 2
+            candidate = _with_atom(expr, atom, dividend // half - (dividend + half) // divisor)
+            if candidate.weight < expr.weight:
+                return shortest(candidate)
+    return expr
+
+
+def _with_atom(expr: Expr, old: Atom, new: Expr) -> Expr:
+    return map_atoms(expr, lambda atom: new if atom is old else from_atom(atom))
+
+
 def ceil_div(dividend: Expr, divisor: Expr | int) -> Expr:
     return -(-dividend // divisor)
 

@@ -1,14 +1,13 @@
 """Turning what the nodes demand into the few constraints that a person would state."""
 
-import bisect
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .expr import Expr, Form, const, from_terms, symbol
+from .expr import Expr, Form, const, from_atom, from_terms, symbol
 from .findings import Constraint
+from .ranges import rises, threshold
 
-_FAR = 2**40
 _MULTIPLES_TRIED = 12
 
 
@@ -16,7 +15,7 @@ def tidy_constraints(demands: Iterable[Constraint]) -> list[Constraint]:
     """Solve for the symbol where there is just one, and keep only the strongest of a kind."""
     kept: dict[object, Constraint] = {}
     for demand in demands:
-        for constraint in _solved(demand):
+        for constraint in (each for each in _solved(demand) if each.symbols):
             bound = constraint.right.as_int()
             if bound is None or constraint.kind == "equal":
                 sides = (constraint.left, constraint.right)
@@ -48,45 +47,40 @@ def _solved(demand: Constraint) -> list[Constraint]:
     if demand.kind == "multiple_of":
         return [_reduced_multiple(demand)]
     if demand.kind == "equal":
+        demand = demand if demand.or_one else _without_common_factors(demand)
         if demand.left.as_int() is not None:
             demand = replace(demand, left=demand.right, right=demand.left)
         return [demand, *_advised_multiple(demand)]
     slack = demand.left - demand.right
     slack = slack if demand.kind == "at_least" else -slack
-    rising, falling = _rises(slack), _rises(-slack)
-    if len(slack.symbols) == 1 and (rising or falling):
+    if slack.is_nonnegative():
+        return []
+    if (first := threshold(slack)) is not None:
         (name,) = slack.symbols
-        # The first size at which the demand starts to hold, or stops.
-        edge = bisect.bisect_left(
-            range(_FAR), True, key=lambda size: (slack.evaluate({name: size}) >= 0) == rising
-        )
-        if edge == (0 if rising else _FAR):
-            return []
-        if 0 < edge < _FAR:
-            solved = replace(demand, left=symbol(name), right=const(edge if rising else edge - 1))
-            return [replace(solved, kind="at_least" if rising else "at_most")]
-    if falling:
-        return [
-            replace(demand, kind="at_most", left=slack.offset - slack, right=const(slack.offset))
-        ]
-    return [demand]
+        solved = replace(demand, kind="at_least", left=symbol(name), right=const(first))
+        return [solved] if first else []
+    if too_many := threshold(-slack - 1):
+        (name,) = slack.symbols
+        return [replace(demand, kind="at_most", left=symbol(name), right=const(too_many - 1))]
+    if rises(-slack):
+        edge = slack.offset
+        return [replace(demand, kind="at_most", left=edge - slack, right=const(edge))]
+    larger = from_terms(term for term in slack.terms if term[1] > 0)
+    return [replace(demand, kind="at_least", left=larger, right=larger - slack)]
 
 
-def _rises(expr: Expr) -> bool:
-    """Whether the expression never falls as a symbol grows."""
-    for monomial, coefficient in expr.terms:
-        if monomial and coefficient < 0:
-            return False
-        for atom in monomial:
-            if atom.name:
-                continue
-            if len(monomial) > 1 and not all(part.is_nonnegative() for part in atom.operands):
-                return False
-            if atom.form is Form.DIV and atom.operands[1].as_int() is None:
-                return False
-            if not all(map(_rises, atom.operands)):
-                return False
-    return True
+def _without_common_factors(demand: Constraint) -> Constraint:
+    """`8*batch*seq = 40*batch` comes down to `seq = 5`, unless the batch is empty."""
+    left, right = demand.left, demand.right
+    scale = math.gcd(*(coefficient for _, coefficient in left.terms + right.terms))
+    for factor in [const(scale), *map(from_atom, left.atoms())]:
+        smaller, other = left.exact_div(factor), right.exact_div(factor)
+        if smaller is not None and other is not None:
+            left, right = smaller, other
+            demand = replace(
+                demand, left=left, right=right, advised=demand.advised or bool(factor.symbols)
+            )
+    return demand
 
 
 def _reduced_multiple(demand: Constraint) -> Constraint:

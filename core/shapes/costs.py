@@ -89,6 +89,10 @@ def _bag(c: _Counter) -> int:
     return c.count([*c.input(1), *c.input(0)[1:]])
 
 
+def _weighted_bag(c: _Counter) -> int:
+    return 2 * _bag(c)
+
+
 def _per_element(c: _Counter) -> int:
     if c.op[0].dtype in INTEGER_TYPES and c.op.outputs[0].dtype in INTEGER_TYPES:
         return 0
@@ -103,7 +107,8 @@ _FLOPS: dict[str, Callable[[_Counter], int]] = {
     "ConvTranspose": _conv_transpose,
     "Einsum": _einsum,
     "Attention": _attention,
-    "SparseLengthsSum": _bag,
+    **dict.fromkeys(["SparseLengthsSum", "SparseLengthsSumSparse"], _bag),
+    **dict.fromkeys(["SparseLengthsWeightedSum", "SparseLengthsWeightedSumSparse"], _weighted_bag),
 }
 
 

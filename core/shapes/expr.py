@@ -113,7 +113,7 @@ class Expr:
         """Whether this is proven for all sizes, given that the `nonempty` symbols are not 0."""
         if self._int is not None:
             return self._int >= 0
-        return ranges.proves_nonnegative(self, frozenset(nonempty))
+        return ranges.proves_nonnegative(self, frozenset((name, 1) for name in nonempty))
 
     def at_least(self, other: Expr | int, nonempty: Iterable[str] = ()) -> bool:
         return (self - other).is_nonnegative(nonempty)

@@ -109,6 +109,13 @@ class Caveats(NamedTuple):
 NO_CAVEATS = Caveats()
 
 
+class Least(NamedTuple):
+    """A lower bound that earlier nodes have shown."""
+
+    value: int
+    caveats: Caveats
+
+
 class Bags(NamedTuple):
     """A node that sums a run of table rows for each item in the batch."""
 

@@ -9,8 +9,9 @@ import onnx_ir as ir
 
 from ..model import constant_array
 from .expr import Expr, Form, as_expr, const
-from .findings import Caveats, Constraint, Relation
+from .findings import Caveats, Constraint, Least, Relation
 from .info import MOST_ELEMENTS, UNKNOWN, Elements, Sizes, TensorInfo, as_ints
+from .ranges import proves_nonnegative, threshold
 
 if TYPE_CHECKING:
     from .scope import Scope
@@ -127,23 +128,33 @@ class Op:
 
     # Proving and demanding
 
-    def knows(self, expr: Expr) -> bool:
+    def knows(self, expr: Expr, nonempty: Iterable[str] = ()) -> bool:
         """Whether `expr >= 0` whenever this node runs, which earlier nodes may have shown."""
         if (number := expr.as_int()) is not None:
             return number >= 0
-        if expr.is_nonnegative():
+        if expr.is_nonnegative(nonempty):
             return True
-        known = self.scope.nonnegative.get(expr - expr.offset)
-        if known is None or known[0] > expr.offset:
+        least = self.scope.least
+        if (known := least.get(expr - expr.offset)) and known.value + expr.offset >= 0:
+            self.caveats = self.caveats.merge(known.caveats)
+            return True
+        floors = {name: floor for name in expr.symbols if (floor := least.get(name))}
+        lows = dict.fromkeys(nonempty, 1) | {name: floor.value for name, floor in floors.items()}
+        if not floors or not proves_nonnegative(expr, frozenset(lows.items())):
             return False
-        self.caveats = self.caveats.merge(known[1])
+        for floor in floors.values():
+            self.caveats = self.caveats.merge(floor.caveats)
         return True
 
     def learn(self, expr: Expr) -> None:
         """Note that `expr >= 0` in every run that gets past this node."""
-        # Stored without its constant term, so that knowing n-3 >= 0 also settles n-1 >= 0.
-        if not self.knows(expr):
-            self.scope.nonnegative[expr - expr.offset] = expr.offset, self.caveats
+        if self.knows(expr):
+            return
+        self.scope.least[expr - expr.offset] = Least(-expr.offset, self.caveats)
+        if first := threshold(expr):
+            (name,) = expr.symbols
+            if name not in self.scope.least or self.scope.least[name].value < first:
+                self.scope.least[name] = Least(first, self.caveats)
 
     def assumable(self, expr: Expr) -> frozenset[str]:
         """Those of its symbols that may be taken to be at least 1."""
@@ -152,7 +163,7 @@ class Op:
     def is_filled(self, sizes: Iterable[Expr]) -> bool:
         """Whether no size is 0, taking symbols to be non-empty where that is allowed and needed."""
         doubtful = [size for size in sizes if not self.knows(size - 1)]
-        if not all(size.at_least(1, self.assumable(size)) for size in doubtful):
+        if not all(self.knows(size - 1, self.assumable(size)) for size in doubtful):
             return False
         self.assume_nonempty(frozenset().union(*map(self.assumable, doubtful)))
         return True

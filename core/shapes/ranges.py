@@ -4,6 +4,7 @@ Every answer errs outwards. Plain interval arithmetic is tried first. It forgets
 share a symbol, so where it is not enough, atoms are replaced one by one with what bounds them.
 """
 
+import bisect
 import heapq
 import math
 from collections.abc import Mapping
@@ -16,13 +17,42 @@ Number = int | float
 Interval = tuple[Number, Number]
 
 _ANY_SIZE = (0, math.inf)
+_FAR = 2**40
 _MOST_REPLACEMENTS = 48
 _MOST_SPLITS = 1500
 
 
 @lru_cache(CACHE_SIZE)
-def proves_nonnegative(expr: Expr, nonempty: frozenset[str]) -> bool:
-    return Ranges(dict.fromkeys(nonempty, (1, math.inf))).least(expr, enough=0) >= 0
+def proves_nonnegative(expr: Expr, floors: frozenset[tuple[str, int]]) -> bool:
+    """`floors` holds the least value of those symbols that are known to be above 0."""
+    return Ranges({name: (low, math.inf) for name, low in floors}).least(expr, enough=0) >= 0
+
+
+def rises(expr: Expr) -> bool:
+    """Whether the expression never falls as a symbol grows."""
+    for monomial, coefficient in expr.terms:
+        if monomial and coefficient < 0:
+            return False
+        for atom in monomial:
+            if atom.name:
+                continue
+            if len(monomial) > 1 and not all(part.is_nonnegative() for part in atom.operands):
+                return False
+            if atom.form is Form.BROADCAST or (atom.form is Form.DIV and atom.operands[1].symbols):
+                return False
+            if not all(map(rises, atom.operands)):
+                return False
+    return True
+
+
+@lru_cache(CACHE_SIZE)
+def threshold(expr: Expr) -> int | None:
+    """For a rising expression of one symbol, the first size at which it is not negative."""
+    if len(expr.symbols) != 1 or not rises(expr):
+        return None
+    (name,) = expr.symbols
+    first = bisect.bisect_left(range(_FAR), 0, key=lambda size: expr.evaluate({name: size}))
+    return first if first < _FAR else None
 
 
 class Ranges:

@@ -13,7 +13,7 @@ from ..model import constant_tensor
 from ..text import listing
 from . import fallback
 from .expr import Expr, Form, symbol
-from .findings import NO_CAVEATS, Caveats, Findings, Problem, Symbol
+from .findings import NO_CAVEATS, Caveats, Findings, Least, Problem, Symbol
 from .hints import Hint, apply_hint
 from .info import UNKNOWN, TensorInfo, info_of_tensor, is_manageable
 from .op import NotKnownError, Op, ShapeError
@@ -55,7 +55,7 @@ class Scope:
     calls: tuple[str, ...] = ()  # the ids of the calls that led here, outermost first
     branch: str | None = None  # the innermost subgraph that may not run
     # What holds once the nodes so far have run, and so must not outlive a subgraph:
-    nonnegative: MutableMapping[Expr, tuple[int, Caveats]] = field(default_factory=dict)
+    least: MutableMapping[Expr | str, Least] = field(default_factory=dict)  # by formula or symbol
     symbols_made: MutableMapping[object, Expr] = field(default_factory=dict)
     ops: list[Op] = field(default_factory=list)
     graph: ir.Graph | None = None
@@ -66,7 +66,7 @@ class Scope:
             self,
             findings=findings or self.findings,
             branch=branch or self.branch,
-            nonnegative=ChainMap({}, self.nonnegative),
+            least=ChainMap({}, self.least),
             symbols_made=ChainMap({}, self.symbols_made),
             ops=[],
             never_runs=False,

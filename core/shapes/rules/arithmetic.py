@@ -5,7 +5,9 @@ import operator
 from collections.abc import Callable
 from functools import reduce
 
-from ..algebra import maximum, minimum, truncating_div
+import onnx_ir as ir
+
+from ..algebra import maximum, minimum, shortest, truncating_div
 from ..expr import ONE, Expr
 from ..info import (
     INTEGER_TYPES,
@@ -49,8 +51,8 @@ def _quotient(a: Expr, b: Expr) -> Expr | None:
 
 
 _ARITHMETIC: dict[str, Callable[[Expr, Expr], Expr | None]] = {
-    "Add": operator.add,
-    "Sub": operator.sub,
+    "Add": lambda a, b: shortest(a + b),
+    "Sub": lambda a, b: shortest(a - b),
     "Mul": operator.mul,
     "Div": _quotient,
 }
@@ -63,14 +65,29 @@ def arithmetic(op: Op) -> TensorInfo:
     if op[0].dtype not in INTEGER_TYPES:
         return _as_fractions(op, op.tensor(broadcast_inputs(op), op[0].dtype or op[1].dtype))
     result = combine(op, _ARITHMETIC[op.type])
-    if op.type in ("Add", "Sub") and result.dtype in WIDE_INTEGERS:
-        for moved, by in ((0, 1), (1, 0)) if op.type == "Add" else ((0, 1),):
-            if (span := op[moved].span) and (shift := op.scalar(by)) is not None:
-                shift = shift if op.type == "Add" else -shift
-                low, high = (end and end + shift for end in span[:2])
-                if all(end is not None and fits(end, result.dtype) for end in (low, high)):
-                    return result._replace(span=Span(low, high, span.reached))
+    if result.dtype in WIDE_INTEGERS and (op[0].span or op[1].span):
+        return result._replace(span=_span_after(op, result.dtype))
     return result
+
+
+def _span_after(op: Op, dtype: ir.DataType) -> Span | None:
+    """Exporters shift and scale a Range to make positions, so its limits are followed."""
+    first, second = span_of(op[0]), span_of(op[1])
+    if not (first.low and first.high and second.low and second.high):
+        return None
+    # Both largest elements meet only if the operands vary along different axes.
+    pairs = zip(reversed(op.sizes(0)), reversed(op.sizes(1)), strict=False)
+    meet = first.reached and second.reached and all(1 in pair for pair in pairs)
+    if op.type == "Add":
+        low, high = first.low + second.low, first.high + second.high
+    elif op.type == "Sub":
+        low, high = first.low - second.high, first.high - second.low
+        meet = meet and second.low == second.high
+    elif op.type == "Mul" and op.knows(first.low) and op.knows(second.low):
+        low, high = first.low * second.low, first.high * second.high
+    else:
+        return None
+    return Span(low, high, meet) if fits(low, dtype) and fits(high, dtype) else None
 
 
 @rule("Sum")

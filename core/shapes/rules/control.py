@@ -11,7 +11,7 @@ from ..hull import hull
 from ..info import Contents, TensorInfo, span_of
 from ..op import Op, ShapeError
 from ..registry import rule
-from .indexing import note_bag_indices
+from .recommender import note_bag_indices
 from .sequences import any_item, contents_of
 
 _NO_LIMIT = 2**31 - 1  # exporters write `while` as a loop of the largest integer

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..expr import Expr
-from ..findings import Bags
+from ..expr import ONE, Expr
 from ..info import TensorInfo, as_ints
 from ..op import NotKnownError, Op, ShapeError
 from ..registry import rule
@@ -17,7 +16,7 @@ def gather(op: Op) -> TensorInfo:
     result = op.tensor(data[:axis] + indices + data[axis + 1 :])
     positions = as_ints(op[1].elements or [None])
     if positions is None:
-        _demand_within(op, data[axis])
+        _demand_within(op, op[1], data[axis])
         return part_of(op[0], result)
     for position in {min(positions), max(positions)}:
         reach = position + 1 if position >= 0 else -position
@@ -30,9 +29,9 @@ def gather(op: Op) -> TensorInfo:
     return part_of(op[0], result)
 
 
-def _demand_within(op: Op, size: Expr) -> None:
+def _demand_within(op: Op, indices: TensorInfo, size: Expr) -> None:
     """Positions that count up with the input, as a Range does, must stay inside their table."""
-    span = op[1].span
+    span = indices.span
     if span and span.high and span.reached and not size.at_least(span.high + 1):
         op.demand("at_most", span.high + 1, size)
 
@@ -40,7 +39,7 @@ def _demand_within(op: Op, size: Expr) -> None:
 @rule("GatherElements")
 def gather_elements(op: Op) -> TensorInfo:
     if data := op[0].sizes:
-        _demand_within(op, data[op.axis(op.attr("axis", 0), len(data))])
+        _demand_within(op, op[1], data[op.axis(op.attr("axis", 0), len(data))])
     return part_of(op[0], op.tensor(op.sizes(1, op[0].rank)))
 
 
@@ -51,17 +50,9 @@ def gather_nd(op: Op) -> TensorInfo:
         raise NotKnownError
     if batch_rank + depth > len(data):
         raise ShapeError(f"an index has {depth} coordinates, which is too many")
+    joiner = source.producer() if (source := op.node.inputs[1]) else None
+    if joiner and joiner.op_type == "Concat" and len(joiner.inputs) == depth:
+        for value, size in zip(joiner.inputs, data[batch_rank:], strict=False):
+            if value and (coordinate := op.scope.info(value)).sizes == (*indices[:-1], ONE):
+                _demand_within(op, coordinate, size)
     return op.tensor(indices[:-1] + data[batch_rank + depth :])
-
-
-@rule("SparseLengthsSum", domain="passlens")
-def sparse_lengths_sum(op: Op) -> TensorInfo:
-    (bags,) = op.sizes(2, 1)
-    note_bag_indices(op, op.sizes(1, 1)[0], bags)
-    return op.tensor([bags, *op.sizes(0)[1:]])
-
-
-def note_bag_indices(op: Op, count: Expr, bags: Expr | None) -> None:
-    """These are the indices of all the bags in a batch, laid end to end."""
-    if (name := count.as_symbol()) and name in op.scope.run.inputs:
-        op.scope.findings.bags.setdefault(name, Bags(op.scope.blame(op.node), bags))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import maximum
+from ..algebra import maximum, shortest
 from ..expr import ZERO, Expr, const, product, total
 from ..info import MOST_ELEMENTS, Elements, Span, TensorInfo, element_grid, span_of
 from ..op import NotKnownError, Op, ShapeError
@@ -60,7 +60,7 @@ def concat(op: Op) -> TensorInfo:
     for index in range(rank):
         if index != axis:
             sizes[index] = reduce(op.equal, (shape[index] for shape in shapes))
-    sizes[axis] = total(shape[axis] for shape in shapes)
+    sizes[axis] = shortest(total(shape[axis] for shape in shapes))
     if sizes[axis].symbols and len(shapes) > 1:
         _note_caches(op, axis)
     result = op.tensor(sizes, next(filter(None, (part.dtype for part in parts)), None))
@@ -143,7 +143,7 @@ def pad(op: Op) -> TensorInfo:
         if op.attr("mode") == "reflect" and (widest := maximum(before, after)).at_least(1):
             # The specification lets a reflection wrap round, but onnxruntime does not.
             op.demand("at_least", sizes[axis], widest + 1, advised=True)
-        sizes[axis] += before + after
+        sizes[axis] = shortest(sizes[axis] + before + after)
         op.need(sizes[axis], 0, f"the pads leave axis {axis} with size {sizes[axis]}")
     return op.tensor(sizes)
 

@@ -100,7 +100,7 @@ def _target_size(op: Op, target: tuple[Expr | None, ...], axis: int) -> Expr | N
         op.assume_nonempty(needed)
         return size
     if copied is not None and is_size:
-        if _zero_fails(op, target, axis):
+        if _zero_fails(op, target, axis) or _is_an_even_split(op, target, size):
             return size
         return op.at_most(axis, maximum(size, copied))
     return None
@@ -126,7 +126,7 @@ def _proves_positive(op: Op, size: Expr, nonempty: Iterable[str] | None = None) 
     for factor in op[0].sizes or ():
         if factor.symbols and op.knows(factor - 1):
             size = size.exact_div(factor) or size
-    return op.knows(size - 1) or size.at_least(1, nonempty)
+    return op.knows(size - 1, nonempty)
 
 
 def _zero_fails(op: Op, target: tuple[Expr | None, ...], axis: int) -> bool:
@@ -138,6 +138,20 @@ def _zero_fails(op: Op, target: tuple[Expr | None, ...], axis: int) -> bool:
     # If the copied size is a factor of this one, it is either 0 too, or fills its axis.
     copied = [] if size.exact_div(source[axis]) is not None else [source[axis]]
     return op.is_filled([*copied, *others])
+
+
+def _is_an_even_split(op: Op, target: tuple[Expr | None, ...], size: Expr) -> bool:
+    """In [n//2, 2], the first size is not 0 once `n` is even, as the node's constraint demands.
+
+    That is good enough for bounds, which are shown beside the constraints, and not for passes.
+    """
+    if not op.scope.run.assume or any(other is None or other == -1 for other in target):
+        return False
+    whole = product(op.sizes(0))
+    if whole == product(filter(None, target)) or not op.is_filled(op.sizes(0)):
+        return False
+    op.demand("at_least", size, ONE, advised=True)
+    return True
 
 
 @rule("Flatten")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..algebra import ceil_div, maximum, minimum
+from ..algebra import ceil_div, maximum, minimum, shortest
 from ..expr import ONE, ZERO, Expr, const, total
 from ..info import Elements, TensorInfo, as_ints, span_of
 from ..op import NotKnownError, Op, ShapeError
@@ -88,14 +88,14 @@ def _length(op: Op, size: Expr, start: Expr, end: Expr, step: int) -> Expr:
         gaps = list(dict.fromkeys(high - low for high in highs for low in lows))
         gap = next((g for g in gaps if all(knows(other - g) for other in gaps)), None)
         gap = gap or minimum(*gaps)
-        return ceil_div(gap if all(map(knows, gaps)) else maximum(gap, 0), abs(step))
+        return shortest(ceil_div(gap if all(map(knows, gaps)) else maximum(gap, 0), abs(step)))
 
     op.learn(size)
     exact = length(op.knows)
     if all(op.knows(index) or op.knows(-index - 1) for index in (start, end)):
         return exact
     nonempty = op.assumable(start) | op.assumable(end)
-    simple = length(lambda expr: op.knows(expr) or expr.is_nonnegative(nonempty))
+    simple = length(lambda expr: op.knows(expr, nonempty))
     for candidate in (simple, maximum(simple, 0)):
         if all(exact.substitute({n: 0}) == candidate.substitute({n: 0}) for n in nonempty):
             return candidate

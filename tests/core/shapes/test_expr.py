@@ -6,7 +6,7 @@ import random
 import pytest
 
 from passlens.core.shapes import const, symbol
-from passlens.core.shapes.algebra import broadcast_of, ceil_div, loosen, maximum, minimum
+from passlens.core.shapes.algebra import broadcast_of, ceil_div, loosen, maximum, minimum, shortest
 from passlens.core.shapes.expr import Form
 from passlens.core.shapes.ranges import Ranges
 
@@ -27,6 +27,9 @@ batch, seq, h, n = map(symbol, ["batch", "seq", "h", "n"])
         (minimum(minimum(n, 5), 7, n + 1), "min(n,5)"),
         (maximum(n, n // 2), "n"),
         (maximum(maximum(h // 2, 1) // 2, 1), "max(h//4,1)"),
+        (shortest(n + n % 2), "2*((n+1)//2)"),
+        (shortest(n - (n + 1) // 2), "n//2"),
+        (shortest(h // 4 - h // 8), "(h+4)//8"),
         (-(n // 2), "-(n//2)"),
         (symbol("batch size") * 2, "2*`batch size`"),
         (symbol("x[2]") + symbol("p2o.Dim.0"), "p2o.Dim.0+x[2]"),
@@ -106,6 +109,7 @@ def test_random_formulas_agree_with_plain_arithmetic(seed):
             except ZeroDivisionError:
                 continue
             assert expr.evaluate(sizes) == eval(str(expr), {}, sizes) == values[-1], expr
+            assert shortest(expr).evaluate(sizes) == values[-1], expr
             assert expr.substitute({"h": point[0]}).evaluate(sizes) == values[-1], expr
             assert values[-1] >= 0 or not expr.is_nonnegative(), expr
             assert values[-1] >= 0 or 0 in point or not expr.is_nonnegative("hn"), expr

@@ -96,6 +96,18 @@ def test_declarations_are_mended_on_a_copy_alone():
     assert ort_run(copy, {"x": signed(3, 4)})["size"].tolist() == [3, 4]
 
 
+def test_value_info_that_cannot_be_confirmed_is_not_exported():
+    text = """g (float[n] x) => (int64[1,3] y) <int64[1,3] found, float[3] squeezed> {
+        found = NonZero(x)
+        squeezed = Squeeze(x)
+        y = Neg(found)
+    }"""
+    shaped = Shaped(text)
+    correct_declarations(shaped.model, shaped.shapes)
+    declared = [str(shaped.values[name].shape) for name in ("found", "squeezed", "y")]
+    assert declared == ["[1,None]", "None", "[1,3]"]
+
+
 def test_a_name_of_the_exporters_own_is_stale_only_when_it_stands_for_two_sizes():
     text = "g (float[n] x) => (float[out] y, float[out] z) { y = Concat<axis=0>(x, x) z = %s }"
     assert Shaped(text % "Neg(y)").shapes.problems == []

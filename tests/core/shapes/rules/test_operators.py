@@ -211,3 +211,56 @@ def test_onnx_infers_the_long_tail():
     text = """<ir_version: 10, opset_import: ["": 19, "ai.onnx.ml": 3]>
     g (float[b,4] x) => (float[] y) { y = ai.onnx.ml.Binarizer(x) }"""
     assert Shaped(text).dims() == ["b", "4"]
+
+
+WINDOWS = """g (float[b,1,n] x) => (float[] y) {
+    %s
+    size = Shape<start=2>(t)
+    count = Div(size, four)
+    batch = Shape<end=1>(t)
+    target = Concat<axis=0>(batch, count, four)
+    y = Reshape(t, target)
+}"""
+
+
+def test_what_a_convolution_accepts_shows_that_a_later_size_is_not_zero():
+    shaped = Shaped(WINDOWS % "t = Identity(x)", assume=False, four=ints(4))
+    assert not shaped["y"].dims[1].exact
+    text = WINDOWS % "c = Conv<strides=[4]>(x, w) t = Identity(x)"
+    shaped = Shaped(text, assume=False, w=signed(1, 1, 4), four=ints(4))
+    assert (shaped.dims(), shaped.nonempty()) == (["b", "n//4", "4"], set())
+
+
+def test_an_even_split_is_exact_for_bounds_beside_its_constraints():
+    shaped = Shaped(WINDOWS % "t = Identity(x)", four=ints(4))
+    assert shaped.dims() == ["b", "n//4", "4"]
+    assert {"n ≥ 4 (advised)", "n is a multiple of 4 (advised)"} <= set(shaped.constraints)
+
+
+def test_a_length_that_an_exporter_froze_is_a_constraint():
+    text = """g (float[seq,b,8] x) => (float[] y) {
+        batch = Shape<start=1, end=2>(x)
+        twice = Add(batch, batch)
+        target = Concat<axis=0>(five, twice, four)
+        y = Reshape(x, target)
+    }"""
+    assert Shaped(text, five=ints(5), four=ints(4)).constraints == ["seq = 5 (advised)"]
+
+
+def test_a_flattened_mask_must_cover_every_position():
+    text = """g (float[b,seq] x, bool[b,total] mask) => (bool[] y) {
+        size = Shape(x)
+        batch = Gather(size, zero)
+        length = Gather(size, one)
+        width = Shape<start=1>(mask)
+        rows = Range(zero, batch, one)
+        column = Unsqueeze(rows, last)
+        starts = Mul(column, width)
+        positions = Range(zero, length, one)
+        index = Add(starts, positions)
+        flat = Reshape(mask, last)
+        y = Gather(flat, index)
+    }"""
+    shaped = Shaped(text, zero=np.int64(0), one=np.int64(1), last=ints(-1))
+    assert shaped.constraints == ["total ≥ seq"]
+    audit(shaped.model, {"x": signed(2, 3), "mask": np.ones((2, 4), bool)})
