@@ -13,6 +13,7 @@ from passlens.core.drawing.view import ViewOptions
 from passlens.core.shapes import Bounds
 
 OWN = "file:"
+TYPED = "typed.onnxtxt"  # the model whose text is in the choices
 MAIN_GRAPH = "/"
 LARGEST_BOUND = 10**9 - 1
 
@@ -20,6 +21,7 @@ LARGEST_BOUND = 10**9 - 1
 @dataclass(frozen=True)
 class Choices:
     model: str = ""  # an example's name, `file:NAME` for the visitor's own, "" for the first
+    text: str = ""  # of the typed model
     passes: str = "default"
     hide_idle: bool = False  # passes that changed nothing
     max_batch: int = 8
@@ -43,6 +45,7 @@ class Choices:
     changes_only: bool = False
     around: str = ""
     colour: Literal["operator", "flops", "parameters", "bytes"] = "operator"
+    error: Literal["own", "accumulated"] = "own"  # which colours the Precision view
 
     kind: Literal["node", "tensor", "block"] = "node"  # of what is selected
     select: tuple[str, ...] = ()
@@ -55,10 +58,14 @@ class Choices:
     query: str = ""
     match: int = 1
 
+    lesson: str = ""
+    step: int = 1
+
     def for_another_model(self, model: str) -> "Choices":
         """Keeps only what names nothing in the old model."""
         kept = ("passes", "max_batch", "max_seq", "view", "hide_idle", "hide_shape_arithmetic")
-        return Choices(model=model, **{name: getattr(self, name) for name in kept})
+        values = {name: getattr(self, name) for name in (*kept, "lesson", "step")}
+        return Choices(model=model, **values)
 
     def bounds(self) -> Bounds:
         """As chosen, and not yet held against a model."""

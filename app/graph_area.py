@@ -65,7 +65,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     with bar.popover("Display"):
         _display_menu(page, view, cache)
 
-    taken = _ABOVE + _NOTICE_HEIGHT * page.notices + area.reserved
+    taken = _ABOVE + page.banner + _NOTICE_HEIGHT * page.notices + area.reserved
     height = f"max({area.least_height}px, 100vh - {taken}px)"
     on_event = partial(on_graph_event, page, area.sides)
     holder = next(side for side in area.sides if scope in side.index.scopes)

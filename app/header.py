@@ -9,6 +9,7 @@ from passlens.components import messages
 from passlens.components.verdicts import describe
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.passes.stages import MAX_ROUNDS
+from passlens.core.report import build_report
 from passlens.core.text import format_bytes, format_change, listing
 
 from .page import Page
@@ -26,6 +27,7 @@ def show(page: Page) -> None:
         st.html(f'<div class="summary"><strong>{name}</strong>{spans}</div>', width="content")
         _verdict(page)
         st.space("stretch")
+        _download_report(page)
         _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):
         if page.visitor.error:
@@ -51,6 +53,20 @@ def _verdict(page: Page) -> None:
         advice += f"default{{may-be-empty={symbols[0]}}}"
         needs = f"for {listing(symbols, most=2)} ≥ 1"
         st.badge(messages.plain(needs), color="gray", help=messages.plain(advice))
+
+
+def _download_report(page: Page) -> None:
+    name, study, run, bounds = page.model_name, page.study, page.run, page.bounds
+    checker = page.checker_maker()
+    st.download_button(
+        "Report",
+        lambda: build_report(name, study, run, bounds, checker()),
+        f"{PurePath(name).stem}.report.html",
+        "text/html",
+        icon=":material/description:",
+        on_click="ignore",
+        help="One HTML file with each pass's changes, pictures, shapes and checks.",
+    )
 
 
 def _download(page: Page, too_big: bool) -> None:

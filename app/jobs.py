@@ -73,6 +73,11 @@ class Jobs:
         if name in self._jobs:
             self._jobs[name].cancelled = True
 
+    def drop_running(self) -> None:
+        """Cancel what is unfinished, and forget it, so that `ensure` starts it again."""
+        for name in [name for name, job in self._jobs.items() if job.running]:
+            self._jobs.pop(name).cancelled = True
+
     def clear(self) -> None:
         for name in self._jobs:
             self.cancel(name)

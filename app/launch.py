@@ -9,6 +9,7 @@ from passlens.core.passes.registry import NO_DATA
 from passlens.core.study import Study
 
 from .choices import Choices
+from .library import Library, load_library
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Launch:
     data: PassData = NO_DATA
     weights_dir: str | None = None
     shared: bool = False
+    library: Library = field(default_factory=load_library)
 
 
 settings = Launch()

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import streamlit as st
 
-from passlens.app import header, sidebar
+from passlens.app import cleanup, header, lesson_bar, model_editor, sidebar
 from passlens.app.page import Page, work_out
 from passlens.app.pass_options import options_dialog
 from passlens.app.views import VIEWS
@@ -22,6 +22,7 @@ def main() -> None:
     style = files("passlens.app").joinpath("page.css").read_text(encoding="utf-8")
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
+    cleanup.free_on_departure(visitor.jobs)
     if visitor.choices.view not in VIEWS:
         unknown = visitor.choices.view
         visitor.choose(view="diff")
@@ -37,11 +38,18 @@ def main() -> None:
     with st.sidebar:
         sidebar.show(page)
     header.show(page)
+    with st.container(key="lesson_place"):
+        lesson_bar.show(page)
     show_view(page)
     if visitor.editing:
         options_dialog(page)
+    else:
+        model_editor.show(visitor)
     remember_in_url(page)
     page.keep_checking()
+    if visitor.has_garbage:
+        visitor.has_garbage = False
+        cleanup.collect_soon()
     if page.watched:
         with st.container(key="watcher"):
             watch(page)

@@ -1,4 +1,4 @@
-"""Where a model comes from: the examples, an upload or a path."""
+"""Where a model comes from: the library, an upload, a path, the text editor or the hub."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,11 +6,11 @@ from pathlib import Path
 import onnx_ir as ir
 import streamlit as st
 
-from passlens.core.examples import DEFAULT_EXAMPLE, examples
+from passlens.core.examples import DEFAULT_EXAMPLE
 from passlens.core.model import load_model, load_uploads, missing_weights
 
 from . import launch
-from .choices import OWN
+from .choices import OWN, TYPED
 from .page import Page
 from .visitor import current_visitor, is_shared
 from .widgets import reporting_errors, showing
@@ -22,7 +22,8 @@ def show(page: Page) -> None:
     visitor = page.visitor
     own = [*visitor.own, launch.settings.choices.model]
     titles = {name: name.removeprefix(OWN) for name in own if name.startswith(OWN)}
-    titles |= {name: example.title for name, example in examples().items()}
+    titles |= {TYPED: "Typed model"} if visitor.typed else {}
+    titles |= launch.settings.library.titles
     st.selectbox(
         "Model",
         list(titles),
@@ -31,6 +32,22 @@ def show(page: Page) -> None:
         **showing("model", page.choices.model or DEFAULT_EXAMPLE, visitor.switch_to),
     )
     file_fields("model", "Upload a model", "…or a path on this machine", visitor.open)
+    with st.container(horizontal=True, gap="medium", key="model_sources"):
+        st.button(
+            "Edit the text" if page.choices.model == TYPED else "Type a model",
+            type="tertiary",
+            icon=":material/edit:",
+            on_click=setattr,
+            args=(visitor, "dialog", "text"),
+        )
+        if not is_shared():
+            st.button(
+                "From the hub",
+                type="tertiary",
+                icon=":material/cloud_download:",
+                on_click=setattr,
+                args=(visitor, "dialog", "hub"),
+            )
 
 
 def file_fields(key: str, upload_label: str, path_label: str, on_open: Opener) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from passlens.components.pass_list import UNUSED
@@ -32,6 +33,7 @@ class Page:
     bounds: Bounds
     checks: Checks = field(default_factory=dict)
     notices: int = 0  # how many messages stand above the view
+    banner: int = 0  # pixels that a lesson's step takes there
     # While there is one of these, the page polls them, and is drawn again when one says True.
     watched: list[Callable[[], bool]] = field(default_factory=list)
 
@@ -76,18 +78,23 @@ class Page:
                 slots = [None, *(row.slot for row in self.run.rows)]
                 self.checks = dict.fromkeys(slots, failed) | self.checks
 
+    def checker_maker(self) -> Callable[..., Checker]:
+        """For use in another thread, by when the visitor may have chosen other inputs."""
+        data, cache = self.visitor.data, self.study.cache
+        return partial(
+            Checker,
+            self.run.original,
+            inputs=data.inputs,
+            calibration=data.calibration,
+            cache=cache,
+        )
+
     def keep_checking(self) -> None:
         """Called last, so that the checks never hold up the picture."""
-        run, data, cache = self.run, self.visitor.data, self.study.cache
+        run, make_checker = self.run, self.checker_maker()
 
         def check_all(job: Job[Checks]) -> Checks:
-            checker = Checker(
-                run.original,
-                inputs=data.inputs,
-                calibration=data.calibration,
-                cache=cache,
-                on_node=lambda _: job.tick(),
-            )
+            checker = make_checker(on_node=lambda _: job.tick())
             checks: Checks = {None: checker.check_run(run)}
             job.result = checks
             for row in run.rows:

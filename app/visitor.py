@@ -1,14 +1,16 @@
 """One visitor's state: their choices, their own models, and their running jobs."""
 
-import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import onnx_ir as ir
 import streamlit as st
 
 from passlens.core.cache import Cache
-from passlens.core.examples import DEFAULT_EXAMPLE, examples
+from passlens.core.errors import PasslensError
+from passlens.core.examples import DEFAULT_EXAMPLE
+from passlens.core.model import load_text
 from passlens.core.passes import PassData, Stage
 from passlens.core.passes.registry import NO_DATA
 from passlens.core.shapes import stored_bounds
@@ -16,10 +18,15 @@ from passlens.core.study import Study
 from passlens.core.text import listing
 
 from . import launch
-from .choices import OWN, Choices
+from .choices import OWN, TYPED, Choices
 from .jobs import Jobs
 
 _FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip", "Via")
+
+
+class Typed(NamedTuple):
+    text: str
+    stage: Stage
 
 
 @dataclass
@@ -27,10 +34,13 @@ class Visitor:
     choices: Choices
     working: Choices | None = None  # the last choices that could be shown
     own: dict[str, Study] = field(default_factory=dict)  # at most one, by its name in `choices`
+    typed: Typed | None = None  # the last model that they typed
     other: tuple[str, Stage] | None = None  # the second model of the Compare view
     data: PassData = NO_DATA
     error: str | None = None  # shown until the next choice
     editing: tuple[int, str] | None = None  # the pass whose options are open
+    dialog: Literal["", "text", "hub"] = ""  # the open dialog for getting a model
+    has_garbage: bool = False  # a model was replaced, and only the collector can free a graph
     moves: int = 0  # counts the requests to move the camera
     uploads: int = 0  # a new number empties the upload fields, and frees their files
     jobs: Jobs = field(default_factory=Jobs)
@@ -47,15 +57,26 @@ class Visitor:
         self.moves += 1
 
     def study(self) -> Study | None:
-        name = self.choices.model or DEFAULT_EXAMPLE
+        name, settings = self.choices.model or DEFAULT_EXAMPLE, launch.settings
+        if name == TYPED:
+            return self._typed_study(self.choices.text)
         if name in self.own:
             return self.own[name]
-        if launch.settings.study and name == (launch.settings.choices.model or DEFAULT_EXAMPLE):
-            return launch.settings.study
-        return _example_studies().get(name)
+        is_launched = name == (settings.choices.model or DEFAULT_EXAMPLE)
+        shared = (is_launched and settings.study) or settings.library.studies.get(name)
+        if shared is None or self.data is NO_DATA or self.data is settings.data:
+            return shared
+        # What derives from a visitor's own inputs stays out of the cache that all share.
+        return Study(shared.original, self.cache)
+
+    def _typed_study(self, text: str) -> Study:
+        if self.typed is None or self.typed.text != text:
+            self.typed = Typed(text, Stage(load_text(text)))
+        return Study(self.typed.stage, self.cache)
 
     def switch_to(self, name: str) -> None:
-        self.choices = self.choices.for_another_model(name)
+        text = self.typed.text if self.typed and name == TYPED else ""
+        self.choices = replace(self.choices.for_another_model(name), text=text)
         self.working, self.error, self.data = None, None, NO_DATA
         self.jobs.clear()
 
@@ -64,13 +85,20 @@ class Visitor:
         self.own = {OWN + filename: Study(Stage(model), self.cache)}
         self.switch_to(OWN + filename)
         self.choices = self.choices.with_bounds(stored_bounds(model))
+        self.has_garbage = True
 
+    def open_text(self, text: str) -> None:
+        self._typed_study(text)
+        # Still the same model to whoever is editing it, so the pass whose diff is shown stays.
+        show = self.choices.show if self.choices.model == TYPED else ""
+        self.switch_to(TYPED)
+        self.choose(show=show)
 
-@functools.cache
-def _example_studies() -> dict[str, Study]:
-    """Shared by all visitors, so that a class pays for each stage and layout once."""
-    cache = Cache()
-    return {name: Study(example.stage, cache) for name, example in examples().items()}
+    def follow(self, choices: Choices) -> None:
+        """Put the screen as a lesson's step has it."""
+        self.switch_to(choices.model)
+        self.choices = choices
+        self.moves += 1
 
 
 def current_visitor() -> Visitor:
@@ -81,20 +109,37 @@ def current_visitor() -> Visitor:
 
 
 def _arrive() -> Visitor:
-    start = launch.settings.choices
     parameters = {name: st.query_params.get_all(name) for name in st.query_params}
-    choices, ignored = (Choices() if "model" in parameters else start).with_url(parameters)
+    visitor = from_link(parameters)
+    if visitor.study() is launch.settings.study:
+        visitor.data = launch.settings.data
+    return visitor
+
+
+def from_link(parameters: Mapping[str, Sequence[str]]) -> Visitor:
+    """A new visitor, with a notice for whatever in the link is stale or mangled."""
+    start = launch.settings.choices
+    choices, ignored = Choices().with_url(parameters)
+    lesson = launch.settings.library.lessons.get(choices.lesson) if choices.lesson else None
+    if "model" not in parameters:
+        base = lesson.step(choices.step).choices if lesson else start
+        choices, _ = base.with_url(parameters)
     visitor = Visitor(choices)
     if ignored:
         visitor.error = f"The link's {listing(ignored)} could not be read; the rest of it is shown."
-    if visitor.study() is None:
+    if choices.lesson and lesson is None:
+        visitor.choose(lesson="", step=1)
+        visitor.error = f"The link is for the lesson '{choices.lesson}', which this server lacks."
+    try:
+        if visitor.study() is None:
+            visitor.choices = start
+            visitor.error = (
+                f"The link is for the model '{choices.model.removeprefix(OWN)}', which is not on "
+                "this server: a link holds no model file. Open the file from the sidebar."
+            )
+    except PasslensError as error:
         visitor.choices = start
-        visitor.error = (
-            f"The link is for the model '{choices.model.removeprefix(OWN)}', which is not on this "
-            "server: a link holds no model file. Open the file from the sidebar."
-        )
-    if visitor.study() is launch.settings.study:
-        visitor.data = launch.settings.data
+        visitor.error = f"The model in the link cannot be read; the link may be cut short. {error}"
     return visitor
 
 

@@ -2,7 +2,7 @@
 since `passlens optimize --no-verify` is mostly start-up time.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,6 +17,7 @@ from .runtime import Plan
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
 
 if TYPE_CHECKING:
+    from .backends.execution import GroupRun
     from .compare import Check
     from .compare.model_diff import ModelDiff
     from .query import Match
@@ -52,12 +53,14 @@ def optimize(
     inputs: Mapping[str, Any] | None = None,
     calibration: Iterable[PathLike] = (),
     bounds: Bounds | None = None,
+    report: PathLike | None = None,
+    title: str = "",
 ) -> Optimized:
     """Run a pipeline on a copy of the model, and check that the outputs still match.
 
     Look at `check.verdict` before you use the result. `inputs` are tried beside generated ones.
     `calibration` names a file for each batch. `bounds` go into the result's metadata, and no pass
-    of `default` reads them.
+    of `default` reads them. `report` names an HTML file to write, headed by `title`.
     """
     from .compare import Check, Checker
     from .inputs import bind_inputs
@@ -67,8 +70,15 @@ def optimize(
     examples = None if inputs is None else bind_inputs(model, inputs)
     data = PassData(examples, data_files(calibration), bounds=bounds)
     checker = Checker(original, inputs=inputs, calibration=data.calibration, tolerance=tolerance)
-    run = run_pipeline(original, pipeline, data=data, keep_stages=False)
+    run = run_pipeline(original, pipeline, data=data, keep_stages=report is not None)
     check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
+    if report is not None:
+        from .report import build_report
+        from .study import Study
+
+        name, study = title or model.graph.name or "Model", Study(original, Cache())
+        with write_whole(report) as stream:
+            stream.write(build_report(name, study, run, bounds, checker if verify else None))
     result = run.final.model if run.facts else run.final.model.clone()
     return Optimized(for_export(result, bounds, run.facts), check, run)
 
@@ -79,11 +89,22 @@ def infer_bounds(model: ir.Model, bounds: Bounds | None = None) -> BoundShapes:
     return bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
 
 
-def run_model(model: ir.Model, inputs: Any = None) -> dict[str, Any]:
-    """The outputs by name. Inputs go by name or by position, and are generated if left out."""
+def run_model(
+    model: ir.Model,
+    inputs: Any = None,
+    *,
+    bounds: Bounds | None = None,
+    on_group: "Callable[[GroupRun], object] | None" = None,
+) -> dict[str, Any]:
+    """The outputs by name. Inputs go by name or by position, and are generated if left out.
+
+    A partitioned model runs on the backends that it names, and `on_group` hears how each group ran.
+    """
     from .inputs import bind_inputs, generate_inputs
 
-    return Plan(model).run(generate_inputs(model) if inputs is None else bind_inputs(model, inputs))
+    bounds = (bounds or Bounds()).over(stored_bounds(model))
+    given = generate_inputs(model, bounds=bounds) if inputs is None else bind_inputs(model, inputs)
+    return Plan(model, bounds=bounds, on_group=on_group).run(given)
 
 
 def query_model(model: ir.Model, query: str) -> "list[Match]":

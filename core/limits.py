@@ -21,6 +21,7 @@ def _share_of_memory(divisor: int) -> int:
 class Limits:
     max_nodes: int = 200_000  # after inlining functions
     max_nesting: int = 32  # subgraphs and function calls
+    max_typed_characters: int = 10_000  # of a model typed in the page, which its link must hold
     run_bytes: int = field(default_factory=lambda: _share_of_memory(2))
     run_seconds: int = 120  # one run or one layout
     cache_bytes: int = field(default_factory=lambda: _share_of_memory(8))  # for each visitor

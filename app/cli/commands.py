@@ -28,7 +28,8 @@ class _Commands(click.Group):
 def commands() -> None:
     """See what a model compiler does to an ONNX graph.
 
-    With no command, `passlens [MODEL]` opens the app. A MODEL is a file, or `example:NAME`.
+    With no command, `passlens [MODEL]` opens the app. A MODEL is a file, `example:NAME`, or
+    `hub:OWNER/REPO[/FILE.onnx]` on the Hugging Face Hub.
     """
 
 

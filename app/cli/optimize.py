@@ -22,25 +22,42 @@ from .source import Source, takes_source
 @click.option("-o", "--output", required=True, metavar="OUT", help="Where to write the result.")
 @click.option("--no-verify", is_flag=True, help="Do not check the outputs.")
 @click.option("--tolerance", type=float, help="As a share of each output's largest magnitude.")
+@click.option("--report", metavar="FILE.html", help="Also write a report for a code review.")
 @json_flag
 @takes_source
 def optimize(
-    model: str, output: str, no_verify: bool, tolerance: float | None, as_json: bool, source: Source
+    model: str,
+    output: str,
+    no_verify: bool,
+    tolerance: float | None,
+    report: str | None,
+    as_json: bool,
+    source: Source,
 ) -> None:
     """Run passes (`default` unless --passes is given), check the outputs, and save the result.
 
-    If the outputs differ, it exits 1 and writes nothing.
+    If the outputs differ, it exits 1 and writes nothing but the report.
     """
+    if report is not None:
+        _check_report_path(Path(report), model, output)
     # Windows cannot replace a file that is mapped.
     original = source.load(
         model, mapped=no_verify and Path(output).resolve() != Path(model).resolve()
     )
     pipeline = "default" if source.passes is None else source.passes
-    result = source.optimize(original, pipeline, verify=not no_verify, tolerance=tolerance)
+    result = source.optimize(
+        original,
+        pipeline,
+        verify=not no_verify,
+        tolerance=tolerance,
+        report=report,
+        title=Path(model).name,
+    )
     differs = result.check.verdict == "differs"
     if not differs:
         core.save_model(result.model, output)
     summary = _summary(result, result._run, None if differs else output)
+    summary["report"] = report
     if as_json:
         print_json(summary)
     else:
@@ -50,6 +67,13 @@ def optimize(
     if result.check.verdict == "not checked":
         warn(f"The outputs were not checked. {result.check.reason}")
     sys.exit(1 if differs else 0)
+
+
+def _check_report_path(report: Path, *models: str) -> None:
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise core.PasslensError(f"A report's name must end in .html, and {report} does not.")
+    if any(report.resolve() == Path(model).resolve() for model in models):
+        raise core.PasslensError(f"The report needs a file of its own, and {report} is a model.")
 
 
 def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> dict[str, Any]:
@@ -96,7 +120,8 @@ def _print_summary(summary: dict[str, Any]) -> None:
     if symbols := summary["assumes_nonempty"]:
         say(f"Needs {listing(symbols)} ≥ 1; if one can be 0, use default{{may-be-empty=NAME}}.")
     say(f"Check: {check['verdict']}. {check['reason']}")
-    say(f"Wrote {summary['output']}" if summary["output"] else "Nothing was written.")
+    written = [path for path in (summary["output"], summary["report"]) if path]
+    say(f"Wrote {listing(written)}" if written else "Nothing was written.")
 
 
 @click.command()

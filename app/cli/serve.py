@@ -23,15 +23,23 @@ from .source import EXAMPLE, Source, takes_source
 @click.option("--host", default="localhost", help="Any but a loopback host implies --shared.")
 @click.option("--no-browser", is_flag=True, help="Do not open a browser.")
 @click.option("--shared", is_flag=True, help="Visitors cannot open files on this machine.")
+@click.option("--library", metavar="DIR", help="Adds the models and lessons in this folder.")
 @takes_source
 def open_app(
-    model: str | None, port: int | None, host: str, no_browser: bool, shared: bool, source: Source
+    model: str | None,
+    port: int | None,
+    host: str,
+    no_browser: bool,
+    shared: bool,
+    library: str | None,
+    source: Source,
 ) -> None:
     """Open the app on a model, or on an example. This is what plain `passlens` does."""
     from passlens.core.study import Study
 
     from .. import launch
     from ..choices import OWN, Choices
+    from ..library import load_library
 
     # Whatever is wrong with the arguments is reported here, before a server starts.
     name = model or EXAMPLE + DEFAULT_EXAMPLE
@@ -45,7 +53,9 @@ def open_app(
     study = Study(Stage(opened), Cache())
     files = source.examples_for(opened), data_files(source.calibration)
     data = PassData(*files) if any(files) else NO_DATA
-    launch.settings = launch.Launch(choices, study, data, source.weights_dir, shared)
+    launch.settings = launch.Launch(
+        choices, study, data, source.weights_dir, shared, load_library(library)
+    )
 
     def prepare() -> None:
         with suppress(PasslensError):  # the page will say it

@@ -12,6 +12,7 @@ from passlens import core
 from passlens.core.errors import ModelError, suggestion
 from passlens.core.examples import examples
 from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
+from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.tensors import missing_files
 from passlens.core.shapes import parse_bounds, stored_bounds
 from passlens.core.text import listing
@@ -59,6 +60,8 @@ class Source:
                 )
                 raise ModelError(f"There is no example '{example}'.{near}")
             return examples()[example].stage.model
+        if name.startswith(HUB):
+            return load_from_hub(name)[1]
         model = core.load_model(name, self.weights_dir, mapped=mapped)
         if files := missing_files(model):
             warn(f"The weights in {listing(files)} are missing; --weights-dir names their folder.")
@@ -87,6 +90,9 @@ class Source:
         )
         for error in result.errors:
             warn(error)
+        for remark in result.remarks:
+            if remark.is_warning:
+                warn(remark.sentence)
         return result
 
     def bounds_after_passes(self, model: ir.Model) -> core.Bounds:

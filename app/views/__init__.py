@@ -12,4 +12,5 @@ VIEWS = {
     "precision": "Precision",
     "backends": "Backends",
     "compare": "Compare",
+    "lessons": "Lessons",
 }

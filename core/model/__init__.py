@@ -18,7 +18,7 @@ from .graphs import (
     subgraphs_of,
     tensor_keys,
 )
-from .load import from_proto, load_bytes, load_model, load_uploads
+from .load import from_proto, load_bytes, load_model, load_text, load_uploads
 from .save import save_model, to_bytes, to_proto
 from .tensors import (
     MissingTensor,
@@ -42,6 +42,7 @@ __all__ = [
     "from_proto",
     "load_bytes",
     "load_model",
+    "load_text",
     "load_uploads",
     "make_tensor",
     "missing_weights",

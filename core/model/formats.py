@@ -6,12 +6,12 @@ from pathlib import PurePath
 from typing import BinaryIO
 
 import onnx
-import onnx.parser
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
 from ..errors import ModelError
 from ..text import format_bytes
+from .text_form import parse_text_form
 from .wire import CutShortError, RawData, read_skeleton
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext", ".txt")
@@ -84,14 +84,11 @@ def _parse_text(data: bytes, suffix: str) -> onnx.ModelProto:
             return json_format.Parse(text, onnx.ModelProto())
         if suffix in TEXTPROTO_SUFFIXES:
             return text_format.Parse(text, onnx.ModelProto())
-        return onnx.parser.parse_model(text)
+        return parse_text_form(text)
     except UnicodeDecodeError as error:
         raise ModelError(f"A {suffix} file must be UTF-8 text, and this one is not.") from error
-    except (json_format.ParseError, text_format.ParseError, onnx.parser.ParseError) as error:
-        detail = error.args[0]
-        detail = detail.decode(errors="replace") if isinstance(detail, bytes) else str(detail)
-        summary = " ".join(detail.split("Available Fields")[0].split())[:300]
+    except RecursionError as error:
+        raise ModelError("The text nests graphs or types too deeply.") from error
+    except (json_format.ParseError, text_format.ParseError, ValueError) as error:
+        summary = " ".join(str(error).split("Available Fields")[0].split())[:300]
         raise ModelError(f"The text is not an ONNX model: {summary}") from error
-    except (ValueError, IndexError, RuntimeError, DecodeError) as error:
-        # ONNX's parser lets C++ errors through, such as a number that is out of range.
-        raise ModelError(f"The text is not an ONNX model: {error}") from error

@@ -9,11 +9,13 @@ from typing import BinaryIO
 import onnx
 import onnx_ir as ir
 
-from ..errors import ModelError, PasslensError, root_cause
+from ..errors import LimitError, ModelError, PasslensError, root_cause
 from ..files import PathLike
+from ..limits import current_limits
 from ..text import listing
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import all_graphs
+from .text_form import check_operators, parse_text_form, with_line
 from .validate import UnsortedError, check_size, check_structure, sort_nodes
 from .weights import ExternalFiles, attach_weights, densify
 from .wire import RawData
@@ -61,6 +63,21 @@ def load_uploads(files: Mapping[str, bytes]) -> tuple[str, ir.Model]:
         )
     (name,) = names
     return name, _load(io.BytesIO(files[name]), name, ExternalFiles(None, files))
+
+
+def load_text(text: str) -> ir.Model:
+    """Open a small model that someone has typed in ONNX's text form. Errors name their line."""
+    if len(text) > (most := current_limits().max_typed_characters):
+        raise LimitError(
+            f"The text has {len(text):,} characters, and a typed model may have {most:,} "
+            "(PASSLENS_MAX_TYPED_CHARACTERS). Save it as a .onnxtxt file, and open that."
+        )
+    proto = parse_text_form(text)
+    check_operators(proto, text)
+    try:
+        return _build(proto, {}, ExternalFiles(None))
+    except ModelError as error:
+        raise ModelError(with_line(str(error), text)) from error
 
 
 def from_proto(proto: onnx.ModelProto) -> ir.Model:

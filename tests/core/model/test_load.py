@@ -103,7 +103,7 @@ def test_text_forms_open_alike_when_saved_on_windows(name, write):
 
 
 def test_a_syntax_error_gives_its_line():
-    with pytest.raises(ModelError, match="line: 3"):
+    with pytest.raises(ModelError, match="Line 3, column 1"):
         load_bytes(b"g (float[1] x) => (float[1] y) {\n y = Relu(x \n}", "m.onnxtxt")
 
 

@@ -1,0 +1,60 @@
+"""The current step of a lesson, above whichever view it shows."""
+
+import re
+from html import escape
+
+import streamlit as st
+
+from . import launch
+from .page import Page
+
+_HEIGHT = 104  # pixels, with the gap under it; page.css has the rest
+
+
+def show(page: Page) -> None:
+    visitor, name = page.visitor, page.choices.lesson
+    if not name or page.choices.view == "lessons":
+        return
+    lesson = launch.settings.library.lessons[name]
+    number, count = lesson.number(page.choices.step), len(lesson.steps)
+    step = lesson.step(number)
+    title = f"<b>{escape(lesson.title)}</b> <span>Step {number} of {count}</span>"
+    experiment = f"<p><i>Try</i> {marked_up(step.experiment)}</p>" if step.experiment else ""
+    with st.container(horizontal=True, wrap=False, gap="small", key="lesson"):
+        text = f"<p>{title}</p><p>{marked_up(step.look)}</p>{experiment}"
+        st.html(f'<div class="lesson" role="note" tabindex="0">{text}</div>')
+        with st.container(width=176, horizontal=True, gap="xsmall"):
+            st.button(
+                "Back",
+                width=72,
+                disabled=number == 1,
+                on_click=visitor.follow,
+                args=(lesson.step(number - 1).choices,),
+            )
+            if number < count:
+                following = lesson.step(number + 1).choices
+                st.button(
+                    "Next step", width=96, type="primary", on_click=visitor.follow, args=[following]
+                )
+            else:
+                ended = {"lesson": "", "step": 1, "view": "lessons"}
+                st.button("Finish", width=96, type="primary", on_click=visitor.choose, kwargs=ended)
+            st.button(
+                "Reset", width=72, type="tertiary", on_click=visitor.follow, args=(step.choices,)
+            )
+            st.button(
+                "Leave lesson",
+                width=96,
+                type="tertiary",
+                on_click=lambda: visitor.choose(lesson="", step=1),
+            )
+    page.banner = _HEIGHT
+
+
+def marked_up(text: str) -> str:
+    """As HTML. A lesson's only marks are **what the screen shows** and `what to type`."""
+
+    def mark(found: re.Match[str]) -> str:
+        return f"<code>{found[1]}</code>" if found[1] else f"<mark>{found[2]}</mark>"
+
+    return re.sub(r"`([^`]+)`|\*\*(.+?)\*\*", mark, escape(" ".join(text.split())))

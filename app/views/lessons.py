@@ -1,0 +1,36 @@
+"""The list of lessons."""
+
+from html import escape
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from passlens.components import messages
+from passlens.core.text import plural
+
+from .. import launch
+from ..lesson_bar import marked_up
+from ..page import Page
+
+_COLUMNS = 3
+
+
+def show(page: Page, bar: DeltaGenerator) -> None:
+    bar.caption("Each step sets up the screen. Change anything: Reset brings it back.")
+    lessons = list(launch.settings.library.lessons.items())
+    for position, (name, lesson) in enumerate(lessons):
+        if position % _COLUMNS == 0:
+            columns = st.columns(_COLUMNS, gap="xsmall")
+        number = lesson.number(page.choices.step if name == page.choices.lesson else 1)
+        with columns[position % _COLUMNS].container(border=True, height="stretch"):
+            st.button(
+                messages.plain(f"{position + 1}. {lesson.title}"),
+                key=f"open_lesson_{position}",
+                type="tertiary",
+                on_click=page.visitor.follow,
+                args=(lesson.step(number).choices,),
+            )
+            length = plural(len(lesson.steps), "step")
+            place = f"You are at step {number} of {len(lesson.steps)}" if number > 1 else length
+            summary = f"<p>{marked_up(lesson.summary)}</p><p><span>{escape(place)}</span></p>"
+            st.html(f'<div class="lesson-card">{summary}</div>')
