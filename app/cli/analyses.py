@@ -57,7 +57,7 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
 @click.option("-o", "--output", metavar="OUT.npz", help="Save the outputs, keyed by name.")
 @takes_source
 def run(model: str, output: str | None, source: Source) -> None:
-    """Run a model on NumPy, with --inputs or with generated ones."""
+    """Run a model on NumPy and on its groups' backends, with --inputs or with generated ones."""
     from passlens.core.inputs import describe_inputs, generate_inputs
 
     opened = source.open(model)
@@ -66,7 +66,12 @@ def run(model: str, output: str | None, source: Source) -> None:
     if inputs is None:
         inputs = generate_inputs(opened, bounds=bounds)
         say(f"Generated inputs: {describe_inputs(inputs)}")
-    outputs = core.run_model(opened, inputs)
+    outputs = core.run_model(
+        opened,
+        inputs,
+        bounds=bounds,
+        on_group=lambda group: (warn if group.fallback else say)(str(group)),
+    )
     if output is not None:
         with write_whole(output) as stream:
             save_npz(outputs, stream)

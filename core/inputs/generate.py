@@ -83,7 +83,7 @@ def start_search(
     on_node: Hook | None,
 ) -> tuple["Search", InputSet]:
     """A search that has found its first inputs, and those."""
-    plan, failures = Plan(model), _Failures()
+    plan, failures = Plan(model, offload=False), _Failures()
     for maker in _makers(model, seed, given, bounds or Bounds()):
         search = Search(model, maker, plan, maker.pinned_sizes(sizes), on_node, failures)
         switches = maker.switches()

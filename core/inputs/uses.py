@@ -196,10 +196,38 @@ def _index_on_leading_axes(node: ir.Node, _: int, path: _Path, shapes: Shapes) -
     return _index(minimum(*sizes) if sizes else None, path)
 
 
-@_rule("OneHot.0")
+@_rule("OneHot.0 CastedOneHot.0")
 def _class_number(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use:
     depth = _number(node.inputs[1])
     return _index(None if depth is None else const(int(depth)), path)
+
+
+@_rule("BatchOneHot.0 CastedBatchOneHot.0")
+def _category(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use | None:
+    values = constant_array(node.inputs[2]) if len(node.inputs) == 3 else None
+    if values is None or not values.size or path.summed:
+        return None
+    return Use(Role.BETWEEN, low=float(values.min()), high=float(values.max()) + 0.9)
+
+
+@_rule(
+    "SparseLengthsSum.1 SparseLengthsSumSparse.1 SparseLengthsSumSparseLookup.0 "
+    "SparseLengthsWeightedSum.2 SparseLengthsWeightedSumSparse.2 "
+    "SparseLengthsWeightedSumSparseLookup.0"
+)
+def _row_in_bag(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use:
+    """It indexes the mapping, unless there is none or that is [0], and then the table."""
+    has_mapping = len(node.inputs) > index + 2 and _number(node.inputs[index + 2]) != 0
+    return _index(_size(node, 0, shapes, index + 2 if has_mapping else 0), path)
+
+
+@_rule(
+    "SparseLengthsSum.2 SparseLengthsSumSparse.2 SparseLengthsSumSparseLookup.1 "
+    "SparseLengthsWeightedSum.3 SparseLengthsWeightedSumSparse.3 "
+    "SparseLengthsWeightedSumSparseLookup.1"
+)
+def _bag_lengths(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
+    return None if path.summed else Use(Role.PARTS, _size(node, 0, shapes, index - 1))
 
 
 @_rule("NegativeLogLikelihoodLoss.1 SoftmaxCrossEntropyLoss.1")

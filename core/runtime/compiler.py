@@ -18,6 +18,8 @@ from .values import as_value
 
 Way = Literal["kernel", "function", "reference", "unsupported"]
 Functions = Mapping[ir.OperatorIdentifier, ir.Function]
+# Runs a function call in the runtime's stead. It gets the compiled body, and then the inputs.
+Delegates = Mapping[ir.Node, Callable[..., Any]]
 
 _OWN_DOMAIN = "passlens"
 
@@ -51,10 +53,13 @@ class _Scope:
 
 
 def compile_graph(
-    graph: ir.Graph, functions: Functions, arguments: Mapping[str, ir.Attr] | None = None
+    graph: ir.Graph,
+    functions: Functions,
+    arguments: Mapping[str, ir.Attr] | None = None,
+    delegates: Delegates | None = None,
 ) -> Program:
     """`arguments` are the caller's attributes, when the graph is a function's body."""
-    compiler = _Compiler(functions)
+    compiler = _Compiler(functions, delegates)
     return compiler.finish(compiler.body(graph, _Scope(graph.opset_imports, arguments or {}, 0)))
 
 
@@ -67,8 +72,8 @@ def compile_node(node: ir.Node, opsets: Mapping[str, int], functions: Functions)
 
 
 class _Compiler:
-    def __init__(self, functions: Functions) -> None:
-        self._functions = functions
+    def __init__(self, functions: Functions, delegates: Delegates | None = None) -> None:
+        self._functions, self._delegates = functions, delegates or {}
         # A function is compiled for each call, and its values then get new slots.
         self._slots: dict[ir.Value, int] = {}
         self._frame: list[ir.TensorProtocol | None] = [None]
@@ -150,6 +155,8 @@ class _Compiler:
             opsets = {**scope.opsets, **local.opset_imports}
             bodies = [self.body(local.graph, _Scope(opsets, attributes, scope.depth + 1))]
             function = partial(_call, bodies[0])
+            if node in self._delegates:
+                function = partial(self._delegates[node], function)
         elif way == "function":
             function = fallback.Expansion(node, attributes, scope.opsets, compile_graph)
         else:

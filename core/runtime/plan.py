@@ -1,10 +1,11 @@
 """Running a whole model, or one node."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import onnx_ir as ir
 
+from ..backends.groups import group_calls
 from ..errors import ModelError, RunError
 from ..model import missing_weights
 from ..text import listing
@@ -13,18 +14,43 @@ from .feeds import checked_inputs
 from .state import Hook, Run
 from .values import as_value
 
+if TYPE_CHECKING:
+    from ..backends.execution import GroupRun
+    from ..shapes import Bounds
+
 
 class Plan:
     """A model made ready to run. It shares the model's weights, and any thread may run it.
 
+    The groups of a partitioned model run on the backends that they name, where no hook sees
+    their nodes.
+
+    Args:
+        offload: False runs each group's body like any other function.
+        bounds: For the groups, in place of those that the model was saved with.
+        on_group: Told how each group ran. Without it, a fall back to NumPy is a Python warning.
+
     Raises RunError when the weights file is missing, or an operator has no implementation.
     """
 
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(
+        self,
+        model: ir.Model,
+        *,
+        offload: bool = True,
+        bounds: "Bounds | None" = None,
+        on_group: "Callable[[GroupRun], object] | None" = None,
+    ) -> None:
         if files := sorted({f"'{tensor.location}'" for tensor in missing_weights(model)}):
             raise RunError(f"The model cannot run without its weights file {listing(files)}.")
         self._graph = model.graph
-        self._program = compile_graph(model.graph, model.functions)
+        self._offloading = None
+        if offload and group_calls(model):
+            from ..backends.execution import Offloading  # which builds on this package
+
+            self._offloading = Offloading(model, bounds, on_group)
+        runners = self._offloading.runners if self._offloading else None
+        self._program = compile_graph(model.graph, model.functions, delegates=runners)
 
     def run(
         self,
@@ -44,11 +70,13 @@ class Plan:
             seconds: The time limit, if not `Limits.run_seconds`.
 
         Raises:
-            InputError: An input is missing, or does not fit its declaration.
+            InputError: An input is missing, or does not fit its declaration or a group's bounds.
             NodeError: A node failed.
             LimitError: The run would take too much memory or time.
         """
         values = checked_inputs(self._graph, inputs)
+        if self._offloading is not None:
+            self._offloading.check_inputs(values)
         with Run(values, self._program.weights, hook, seed, seconds).active():
             results = self._program(*values)
         names = (str(value.name) for value in self._graph.outputs)

@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...errors import LimitError
 from ...model import constant_array
+from ...shapes import TensorInfo, const, symbol
+from ...shapes.standalone import infer_alone
 from ..interpreter import Body, NodeLimitError
 from ..registry import kernel
 from ..state import allocate, check_time, current_run
@@ -25,8 +28,9 @@ def if_else(condition: Array, *, then_branch: Body, else_branch: Body) -> tuple[
 class _Collector:
     """The scan outputs of a body, gathered over its iterations."""
 
-    def __init__(self, body: Body, carried: int) -> None:
+    def __init__(self, body: Body, carried: int, opset: int | None = None) -> None:
         assert body.graph is not None
+        self._body, self._opset = body, opset
         self._declared = body.graph.outputs[carried:]
         self._bytes = 0
         self.columns: list[Any] = [[] for _ in self._declared]
@@ -41,10 +45,34 @@ class _Collector:
         return [np.stack(c) if c else self._empty(i) for i, c in enumerate(self.columns)]
 
     def _empty(self, position: int) -> Array:
-        """With no iteration, only the declaration tells the type and the shape."""
+        """With no iteration, the declaration and the weights tell the type and the shape."""
         declared = self._declared[position]
         sizes = [max(dim, 0) if isinstance(dim, int) else 0 for dim in declared.shape or ()]
+        if 0 in sizes and self._opset is not None:
+            fixed = _fixed_sizes(self._body, declared, self._opset)
+            if len(fixed) == len(sizes):
+                sizes = [size or other for size, other in zip(sizes, fixed, strict=True)]
         return np.empty([0, *sizes], declared.dtype.numpy() if declared.dtype else np.float32)
+
+
+def _fixed_sizes(body: Body, output: ir.Value, opset: int) -> list[int]:
+    """The sizes of a Loop body's output that no input can change, with 0 for the others."""
+    assert body.graph is not None
+    run = current_run()
+    known = {body.graph.inputs[0]: TensorInfo(ir.DataType.INT64, ())}
+    for step in body.steps:
+        for value, slot in zip(step.node.inputs, step.inputs, strict=False):
+            array = run.frame[slot]
+            if value is None or constant_array(value) is not None or type(array) is not np.ndarray:
+                continue
+            is_weight = any(array is weight for weight in run.weights.arrays)
+            shape = enumerate(array.shape)
+            sizes = tuple(
+                const(n) if is_weight else symbol(f"in{slot}_{axis}") for axis, n in shape
+            )
+            known[value] = TensorInfo(ir.DataType.from_numpy(array.dtype), sizes)
+    info = infer_alone(body.graph, known, {"": opset})(output)
+    return [size.as_int() or 0 for size in info.sizes or ()]
 
 
 def _never_stops(body: Body) -> bool:
@@ -60,7 +88,11 @@ def _never_stops(body: Body) -> bool:
 
 @kernel("Loop", copies=0)
 def loop(
-    trips: Array | None = None, condition: Array | None = None, *initial: Any, body: Body
+    trips: Array | None = None,
+    condition: Array | None = None,
+    *initial: Any,
+    body: Body,
+    opset: int,
 ) -> tuple[Any, ...]:
     """As in onnxruntime, the body's condition counts even when the node is given none."""
     most = np.inf if trips is None else trips.item()
@@ -69,7 +101,7 @@ def loop(
     if most >= 2**62 and keep_going.item() and _never_stops(body):
         raise LimitError("It never ends: it has no trip count, and its condition stays true.")
     state = list(initial)
-    collector = _Collector(body, 1 + len(state))
+    collector = _Collector(body, 1 + len(state), opset)
     iteration = 0
     with current_run().holding([state, collector.columns]):
         try:

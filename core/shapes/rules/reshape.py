@@ -45,7 +45,7 @@ def _takes_the_rest(
 ) -> bool:
     """Whether the one open axis is the element count over the product of the other axes."""
     if asked != -1:
-        return op.is_filled(op.sizes(0))
+        return len(sizes) == 1 or op.is_filled(op.sizes(0))
     if not op.attr("allowzero", 0):
         return True
     # The specification forbids -1 beside a 0. onnxruntime then leaves the zeros out of both

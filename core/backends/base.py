@@ -1,0 +1,76 @@
+"""The interface of a backend, and the list of them."""
+
+import functools
+import importlib
+import typing
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal
+
+import onnx_ir as ir
+
+from ..errors import PipelineError, root_cause, suggestion
+from ..model import dtype_name
+from ..runtime.values import Array
+from ..shapes import Shapes
+
+# The backend NAME is the class `BACKEND` of the module `on_NAME.py`.
+BackendName = Literal["custom", "onnxruntime", "tvm"]
+BACKEND_NAMES: tuple[BackendName, ...] = typing.get_args(BackendName)
+
+# Takes a compiled model's inputs in order and the seconds that it may use, and gives its outputs.
+Executable = Callable[[Sequence[Array], float], Sequence[Array]]
+
+
+class Backend:
+    """A backend says which nodes it takes and compiles models of them. It never cuts or pads."""
+
+    name: ClassVar[str]
+    package: ClassVar[str | None] = None  # the module that the extra of the backend's name installs
+    min_ops: ClassVar[int] = 1  # a smaller group is not worth compiling
+    executes: ClassVar[bool] = True  # otherwise its groups run on NumPy
+    needs_trial: ClassVar[bool] = False  # hold the first run of each compilation against NumPy
+
+    def refusal(self, node: ir.Node, opset: int, shapes: Shapes) -> str | None:
+        """Why it cannot take this node, worded to follow "Kept conv1: ". None if it can.
+
+        It is asked about the nodes of subgraphs too, and about a function's in place of the call.
+        """
+        raise NotImplementedError
+
+    def compile(self, model: ir.Model) -> Executable:
+        """The model has no functions, and inputs of fixed sizes. Any exception means "cannot"."""
+        raise NotImplementedError
+
+    def type_refusal(
+        self, node: ir.Node, shapes: Shapes, types: frozenset[ir.DataType]
+    ) -> str | None:
+        """For a backend that takes tensors of these types only."""
+        for value in filter(None, (*node.inputs, *node.outputs)):
+            info = shapes[value]
+            if info.contents is not None:
+                return f"{self.name} is handed only tensors, and {value.name} is none"
+            if info.dtype is not None and info.dtype not in types:
+                return f"{self.name} is not handed {dtype_name(info.dtype)}, as {value.name} is"
+        return None
+
+
+def find_backend(name: str) -> Backend:
+    """Raises PipelineError if there is none of that name, or its package is not installed."""
+    if name not in BACKEND_NAMES:
+        raise PipelineError(f"There is no backend '{name}'.{suggestion(name, BACKEND_NAMES)}")
+    backend = _backend(name)
+    try:
+        if backend.package is not None:
+            importlib.import_module(backend.package)
+    except (ImportError, OSError) as error:
+        raise PipelineError(
+            f"The backend {name} needs an extra: pip install 'passlens[{name}]' "
+            f"({root_cause(error)})."
+        ) from error
+    return backend
+
+
+@functools.cache
+def _backend(name: str) -> Backend:
+    backend: Backend = importlib.import_module(f"{__package__}.on_{name}").BACKEND()
+    return backend

@@ -1,0 +1,134 @@
+"""How a cut is stored in a model, and one group as a model of its own.
+
+Exported models hold groups, so this is a stored format:
+
+- A group is a call, in the main graph, of a function `passlens.Group_N` that holds its nodes.
+- The call's inputs are the boundary inputs, and then the weights.
+- Its one attribute, `backend`, is a name. The body does not read it, so any runtime can run it.
+- The bounds are the model's own, in the metadata `passlens.bounds`.
+
+Whether padding is safe is not stored. It is proven anew from the body before each use.
+"""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+
+import onnx
+import onnx_ir as ir
+
+from ..model import constant_tensor
+from ..model.graphs import nested_nodes
+from ..shapes import Shapes, TensorInfo
+
+DOMAIN = "passlens"
+BACKEND_ATTRIBUTE = "backend"
+NAME_STEM = "Group_"
+_NAME = re.compile(rf"{NAME_STEM}[0-9]+")
+
+
+def backend_of(node: ir.Node, model: ir.Model) -> str | None:
+    """The backend that a group's call names. None for any other node."""
+    if node.domain != DOMAIN or not _NAME.fullmatch(node.op_type):
+        return None
+    attribute = node.attributes.get(BACKEND_ATTRIBUTE)
+    if attribute is None or node.op_identifier() not in model.functions:
+        return None
+    return attribute.value if isinstance(attribute.value, str) else None
+
+
+def group_calls(model: ir.Model) -> dict[ir.Node, str]:
+    """Each group, with its backend's name."""
+    nodes = model.graph if model.functions else ()
+    return {node: name for node in nodes if (name := backend_of(node, model)) is not None}
+
+
+def boundary_inputs(call: ir.Node) -> list[ir.Value]:
+    return [v for v in dict.fromkeys(filter(None, call.inputs)) if constant_tensor(v) is None]
+
+
+def handed_weights(call: ir.Node) -> list[ir.Value]:
+    return [v for v in dict.fromkeys(filter(None, call.inputs)) if constant_tensor(v) is not None]
+
+
+def group_model(
+    model: ir.Model,
+    call: ir.Node,
+    declared: Mapping[ir.Value, TensorInfo] | Shapes,
+    fixed: Mapping[ir.Value, ir.TensorProtocol] | None = None,
+) -> ir.Model:
+    """The group alone: its weights inside, its functions inlined, and its border as `declared`.
+
+    The boundary inputs in `fixed` become constants.
+    """
+    twins: dict[ir.Value | None, ir.Value | None] = {None: None}
+    inputs, weights = [], []
+    for value in dict.fromkeys(filter(None, call.inputs)):
+        tensor = (fixed or {}).get(value, constant_tensor(value))
+        twins[value] = twin = ir.Value(name=value.name)
+        if tensor is None:
+            inputs.append(_declare(twin, declared[value]))
+        else:
+            twin.const_value = copy.copy(tensor)  # saving renames it, and stages share it
+            twin.type, twin.shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
+            weights.append(twin)
+    outputs = [ir.Value(name=value.name) for value in call.outputs]
+    operands = [twins[value] for value in call.inputs]
+    attributes = call.attributes.values()
+    inner = ir.Node(
+        DOMAIN, call.op_type, operands, attributes, outputs=outputs, overload=call.overload
+    )
+    graph = ir.Graph(
+        inputs,
+        [twin for twin, value in zip(outputs, call.outputs, strict=True) if value.name],
+        nodes=[inner],
+        initializers=weights,
+        opset_imports=dict(model.opset_imports),
+        name=call.op_type,
+    )
+    alone = _inlined(graph, _called_functions(model, [call]))
+    for twin, value in zip(graph.outputs, (v for v in call.outputs if v.name), strict=True):
+        if not (twin.is_graph_input() or twin.is_initializer()):
+            _declare(twin, declared[value])
+    return alone
+
+
+def _inlined(graph: ir.Graph, functions: Sequence[ir.Function]) -> ir.Model:
+    from onnx_ir.passes.common import InlinePass, NameFixPass
+
+    copies = [function.clone() for function in functions]
+    model = ir.Model(graph, ir_version=8, producer_name="passlens", functions=copies)
+    InlinePass()(model)
+    NameFixPass()(model)
+    used = {"", *(node.domain for node in nested_nodes(graph))}
+    for domain in graph.opset_imports.keys() - used:
+        del graph.opset_imports[domain]
+    opsets = [onnx.helper.make_opsetid(*entry) for entry in graph.opset_imports.items()]
+    model.ir_version = max(8, onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True))
+    return model
+
+
+def _called_functions(model: ir.Model, nodes: list[ir.Node]) -> list[ir.Function]:
+    called: dict[ir.OperatorIdentifier, ir.Function] = {}
+    while nodes:
+        key = nodes.pop().op_identifier()
+        if key in model.functions and key not in called:
+            called[key] = model.functions[key]
+            nodes += nested_nodes(called[key].graph)
+    return list(called.values())
+
+
+def _declare(value: ir.Value, info: TensorInfo) -> ir.Value:
+    """A formula such as `batch*seq` serves as a name, so equal sizes stay equal."""
+    value.type, value.shape = _type_of(info), None
+    if info.sizes is not None:
+        value.shape = ir.Shape(str(s) if s.as_int() is None else s.as_int() for s in info.sizes)
+    return value
+
+
+def _type_of(info: TensorInfo) -> ir.TypeProtocol | None:
+    if info.contents is None:
+        return None if info.dtype is None else ir.TensorType(info.dtype)
+    container = ir.OptionalType if info.contents.is_optional else ir.SequenceType
+    item = _type_of(info.contents.item)
+    return None if item is None else container(item)

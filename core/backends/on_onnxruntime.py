@@ -1,0 +1,100 @@
+"""onnxruntime on the CPU."""
+
+import functools
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+from ..model import operator_name, subgraphs_of, to_bytes
+from ..runtime.values import Array
+from ..shapes import Shapes
+from ..shapes.info import INTEGER_TYPES, WIDE_FLOATS
+from .base import Backend, Executable
+
+# Those that its Python interface exchanges as NumPy arrays.
+_TYPES = INTEGER_TYPES | WIDE_FLOATS | {ir.DataType.FLOAT16}
+
+
+class Onnxruntime(Backend):
+    name = package = "onnxruntime"
+
+    def refusal(self, node: ir.Node, opset: int, shapes: Shapes) -> str | None:
+        if reason := self.type_refusal(node, shapes, _TYPES):
+            return reason
+        types = [shapes[value].dtype for value in node.inputs if value is not None]
+        is_open = None in types or any(a.is_ref() for a in node.attributes.values())
+        if is_open or subgraphs_of(node) or node.op_type == "Constant":
+            return None  # it cannot be tried alone, so compiling its group will tell
+        if complaint := _complaint(_alone(node, opset, shapes)):
+            return f"onnxruntime cannot load this {operator_name(node)} ({complaint})"
+        return None
+
+    def compile(self, model: ir.Model) -> Executable:
+        import onnxruntime
+
+        session = _session(to_bytes(model), threads=0)
+        names = [value.name for value in model.graph.inputs]
+
+        def run(inputs: Sequence[Array], seconds: float) -> list[Array]:
+            options = onnxruntime.RunOptions()
+            options.log_severity_level = 4
+            alarm = threading.Timer(seconds, setattr, (options, "terminate", True))
+            alarm.start()
+            try:
+                return list(session.run(None, dict(zip(names, inputs, strict=True)), options))
+            finally:
+                alarm.cancel()
+
+        return run
+
+
+def _session(model: bytes, threads: int) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # Its optimiser can change results, as by merging unequal quantize pairs.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    # Idle threads that spin would take the cores from NumPy and from the next group.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+
+
+def _alone(node: ir.Node, opset: int, shapes: Shapes) -> bytes:
+    """A model of just this node, without names or shapes, so that like nodes give equal bytes."""
+    inputs = ["" if value is None else f"in{i}" for i, value in enumerate(node.inputs)]
+    outputs = [f"out{i}" if value.name else "" for i, value in enumerate(node.outputs)]
+    proto = onnx.helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
+    proto.attribute.extend(map(ir.serde.serialize_attribute, node.attributes.values()))
+    typed = [
+        onnx.helper.make_tensor_value_info(name, shapes[value].dtype or 0, None)
+        for name, value in zip(inputs, node.inputs, strict=True)
+        if name
+    ]
+    results = [onnx.ValueInfoProto(name=name) for name in outputs if name]
+    graph = onnx.helper.make_graph([proto], "alone", typed, results)
+    opsets = [onnx.helper.make_opsetid(node.domain, opset)]
+    model: bytes = onnx.helper.make_model(
+        graph, opset_imports=opsets, ir_version=8
+    ).SerializeToString()
+    return model
+
+
+@functools.lru_cache(maxsize=1024)
+def _complaint(model: bytes) -> str | None:
+    """Asking the installed version beats any table of its operators, opsets and types."""
+    try:
+        _session(model, threads=1)
+    except Exception as error:
+        text = str(error).strip().split("\n")[0].split(" : ", 3)[-1]
+        return re.sub(r" node with name ''", "", text)[-160:].rstrip(". ")
+    return None
+
+
+BACKEND = Onnxruntime

@@ -1,0 +1,106 @@
+"""Whether a node goes to the backend, and if not, why."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import onnx_ir as ir
+
+from ..errors import PipelineError, suggestion
+from ..model import operator_name
+from ..model.graphs import nested_nodes
+from ..passes.blocklist import Blocklist, has_type, operator_types
+from ..passes.families.purity import is_random
+from ..shapes import BoundShapes, Kind
+from .base import Backend
+from .cutting import is_constant, with_inner_nodes
+from .groups import backend_of
+
+_FLAGS = {
+    Kind.BATCH: "--max-batch N",
+    Kind.FEATURE_MAX_DEFAULT: "--max-seq N",
+    Kind.BATCH_OF_FEATURE_MAX_DEFAULT: "--max-batch N and --max-seq N",
+}
+
+
+class Support:
+    """`ops`, unless empty, lists the only operators to offload."""
+
+    def __init__(
+        self, backend: Backend, ops: Sequence[str], blocklist: Blocklist, bound: BoundShapes
+    ) -> None:
+        self._backend, self._blocklist, self._bound = backend, blocklist, bound
+        self._model = bound.model
+        self._ops = frozenset(name.strip() for name in ops)
+        known = operator_types(self._model) if ops else frozenset()
+        for name in sorted(self._ops - known):
+            near = suggestion(name, sorted(known))
+            raise PipelineError(f"partition: ops lists '{name}', which is no operator type.{near}")
+        self._in_functions: dict[ir.OperatorIdentifier, str | None] = {}
+
+    def refusal(self, node: ir.Node) -> str | None:
+        """Worded to follow "Kept conv1: "."""
+        if (owner := backend_of(node, self._model)) is not None:
+            return f"it is already a group, of {owner}"
+        checks = (self._unlisted, self._unsupported, self._unbounded)
+        for each in with_inner_nodes(node):
+            if reason := self._blocklist.reason(each) or _first(check(each) for check in checks):
+                return reason if each is node else f"it holds {each.name}, and {reason}"
+        return None
+
+    def _unlisted(self, node: ir.Node) -> str | None:
+        if not self._ops or has_type(node, self._ops) or is_constant(node):
+            return None
+        return f"{operator_name(node)} is not among the ops"
+
+    def _unsupported(self, node: ir.Node) -> str | None:
+        if not self._backend.executes and has_type(node, self._ops):
+            return None
+        return self._backend_refusal(node, self._model.opset_imports)
+
+    def _backend_refusal(self, node: ir.Node, opsets: Mapping[str, int]) -> str | None:
+        backend = self._backend
+        if backend.executes and (function := self._model.functions.get(node.op_identifier())):
+            return self._function_refusal(function)
+        if backend.executes and is_random(node):
+            return f"{backend.name} would draw other random numbers"
+        return backend.refusal(node, opsets.get(node.domain, 1), self._bound.shapes)
+
+    def _function_refusal(self, function: ir.Function) -> str | None:
+        """A real backend gets the function inlined, and so must take all of it."""
+        key = function.identifier()
+        if key not in self._in_functions:
+            self._in_functions[key] = _first(
+                f"its function holds {node.name}, and {reason}"
+                for node in nested_nodes(function.graph)
+                if (
+                    reason := self._blocklist.reason(node)
+                    or self._backend_refusal(node, function.opset_imports)
+                )
+            )
+        return self._in_functions[key]
+
+    def _unbounded(self, node: ir.Node) -> str | None:
+        for value in (*node.inputs, *node.outputs):
+            if value is not None and value.name and not self._bound[value].is_bounded:
+                return self._missing_bound(value)
+        return None
+
+    def _missing_bound(self, value: ir.Value) -> str:
+        bound = self._bound
+        sizes = bound.shapes[value].sizes
+        if sizes is None:
+            where = f" after {lost_at}" if (lost_at := bound[value].lost_at) else ""
+            return f"the shape of {value.name} is unknown{where}"
+        wanted = set().union(*(size.symbols for size in sizes if bound.maximum(size) is None))
+        name = self._source(wanted)
+        flag = _FLAGS.get(bound.symbols[name].kind, f"--bound {name}=N")
+        return f"{value.name} is unbounded, since {name} has no bound: give {flag}"
+
+    def _source(self, symbols: set[str]) -> str:
+        """An unbounded symbol that takes its limit from no other."""
+        name = min(symbols, key=lambda name: (self._bound.symbols[name].max is not None, name))
+        limit = self._bound.shapes.symbols[name].limit
+        return self._source(set(limit.symbols)) if limit is not None and limit.symbols else name
+
+
+def _first(reasons: Iterable[str | None]) -> str | None:
+    return next(filter(None, reasons), None)
