@@ -75,7 +75,7 @@ class Edit:
     def constant(self, values: ArrayLike, name: str = "const") -> ir.Value:
         """A fresh initializer; in a function body, which holds none, a Constant node."""
         tensor = make_tensor(np.asarray(values))
-        if self._draft.top_of(self.graph) is not self._draft.model.graph:
+        if self._is_in_function():
             return self._constant_node(tensor)
         tensor.name = self._names.tensor(f"{name}_{self._next_tag()}")
         value = ir.val(tensor.name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
@@ -123,10 +123,18 @@ class Edit:
 
     def hoist(self, body: ir.Graph) -> list[ir.Value]:
         """Move a subgraph's contents to just before the matched node, and return its outputs."""
-        results, nodes, weights = list(body.outputs), list(body), list(body.initializers.values())
         for value in defined_values(body):
             self._names.make_unique(value)
+        nodes, weights = list(body), list(body.initializers.values())
+        results = list(body.outputs)
         body.outputs.clear()
+        if self._is_in_function():
+            for weight in weights:
+                assert weight.const_value is not None
+                constant = self._constant_node(weight.const_value)
+                self._redirect(weight, constant)
+                results = [constant if result is weight else result for result in results]
+            weights = []
         body.initializers.clear()
         body.remove(nodes)
         for weight in weights:
@@ -168,6 +176,9 @@ class Edit:
                 self._remove(producer)
             elif value.is_initializer() and not value.is_graph_input():
                 del value.graph.initializers[str(value.name)]
+
+    def _is_in_function(self) -> bool:
+        return self._draft.top_of(self.graph) is not self._draft.model.graph
 
     def _redirect(self, old: ir.Value, new: ir.Value) -> None:
         if old.is_graph_output():

@@ -56,10 +56,11 @@ class Names:
 
 
 def _claim(wanted: str, taken: Counter[str | None]) -> str:
-    name, attempt = wanted, 1
+    name = wanted
     while name in taken:
-        attempt += 1
-        name = f"{wanted}_{attempt}"
+        # Counting on from the last attempt keeps a thousand equal wishes cheap.
+        taken[wanted] += 1
+        name = f"{wanted}_{taken[wanted]}"
     taken[name] = 1
     return name
 

@@ -81,8 +81,8 @@ class Rewriter:
             except Decline as reason:
                 self.remark(node, f"Kept {node.name}: {reason}.")
 
-    def remark(self, node: ir.Node, sentence: str) -> None:
-        self._remarks.append(Remark(self._pass.name, self._rule, str(node.name), sentence))
+    def remark(self, node: ir.Node, sentence: str, *, warn: bool = False) -> None:
+        self._remarks.append(Remark(self._pass.name, self._rule, str(node.name), sentence, warn))
 
     @contextmanager
     def rewrite(

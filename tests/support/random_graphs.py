@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from passlens.core.model import from_proto, to_bytes
-from passlens.core.passes import Pipeline, Stage, run_pipeline
+from passlens.core.passes import Pipeline, Stage, all_passes, run_pipeline
 from passlens.core.passes.default import DEFAULT_PASSES
 from support import ort_session, signed
 from support.random_steps import STEPS, Unfit, need
@@ -242,11 +242,18 @@ def random_model(seed):
     return builder.finish()
 
 
+def exact_passes():
+    """Those that keep the interface and can run with no option, in pipeline form."""
+    passes = all_passes().items()
+    names = {name for name, found in passes if found.exact and not found.changes_interface}
+    return sorted(names - {"upgrade-opset"} | {"upgrade-opset{to=21}"})
+
+
 def random_pipeline(seed, model):
-    """`default`, in its own or another order, or some of its passes once each."""
+    """`default`, in its own or another order, or some exact passes once each."""
     draw = random.Random(seed)
     order = draw.sample(DEFAULT_PASSES, len(DEFAULT_PASSES))
-    some = draw.choices([*DEFAULT_PASSES, "inline-functions", "fuse-activation"], k=14)
+    some = draw.choices(exact_passes(), k=20)
     reordered = f"default{{order={','.join(order)}}}"
     dims = (dim for value in model.graph.input for dim in value.type.tensor_type.shape.dim)
     symbols = ",".join(sorted({dim.dim_param for dim in dims} - {""}))

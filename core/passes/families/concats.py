@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ...text import listing
 from ..edit import Edit
-from ..matching import attribute, is_only_read_by, producer
+from ..matching import attribute, producer
 from ..registry import register
 from ..rewriter import Rewriter
 from .sizes import SizeAwarePass, assumed
@@ -24,8 +24,10 @@ class MergeConcats(SizeAwarePass):
     name = "merge-concats"
 
     def run(self, rewriter: Rewriter) -> None:
-        for rule in (flatten_concat, drop_empty_inputs, rejoin_split):
-            rewriter.apply(rule, "Concat")
+        # From last to first, so that a long chain goes in one rewrite.
+        rewriter.apply_at(flatten_concat, reversed(rewriter.nodes("Concat")))
+        rewriter.apply(drop_empty_inputs, "Concat")
+        rewriter.apply(rejoin_split, "Concat")
 
 
 def _axis(node: ir.Node, rewriter: Rewriter) -> int:
@@ -43,11 +45,12 @@ def _rebuild(edit: Edit, node: ir.Node, inputs: list[ir.Value | None]) -> None:
 
 def flatten_concat(node: ir.Node, rewriter: Rewriter) -> None:
     inputs: list[ir.Value | None] = []
-    merged = []
-    for value in node.inputs:
+    merged, pending = [], list(reversed(node.inputs))
+    while pending:
+        value = pending.pop()
         inner = producer(value, "Concat")
         if inner is not None and _can_absorb(node, inner, rewriter):
-            inputs += inner.inputs
+            pending += reversed(inner.inputs)
             merged.append(str(inner.name))
         else:
             inputs.append(value)
@@ -60,8 +63,10 @@ def flatten_concat(node: ir.Node, rewriter: Rewriter) -> None:
 
 def _can_absorb(node: ir.Node, inner: ir.Node, rewriter: Rewriter) -> bool:
     # Read twice, its inputs would be listed twice, and a chain of such Concats doubles each time.
-    is_read_once = is_only_read_by(inner.outputs[0], node) and len(inner.outputs[0].uses()) == 1
-    return is_read_once and _axis(inner, rewriter) == _axis(node, rewriter)
+    joined = inner.outputs[0]
+    if len(joined.uses()) > 1 or joined.is_graph_output() or inner.graph is not node.graph:
+        return False
+    return _axis(inner, rewriter) == _axis(node, rewriter)
 
 
 def drop_empty_inputs(node: ir.Node, rewriter: Rewriter) -> None:
@@ -69,7 +74,7 @@ def drop_empty_inputs(node: ir.Node, rewriter: Rewriter) -> None:
         return
     axis = _axis(node, rewriter)
     shapes = {value: rewriter.shapes[value].sizes or () for value in node.inputs}
-    empty = [value for value, sizes in shapes.items() if len(sizes) == rank and sizes[axis] == 0]
+    empty = {value for value, sizes in shapes.items() if len(sizes) == rank and sizes[axis] == 0}
     kept = [value for value in node.inputs if value not in empty]
     if not empty or not kept:
         return

@@ -1,12 +1,14 @@
 """Slices that follow one another, or stand side by side."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import onnx_ir as ir
 
 from ...text import listing
-from ..edit import Edit
+from ..edit import Edit, is_used
 from ..log import Decline
 from ..matching import producer
 from ..registry import register
@@ -27,13 +29,22 @@ class MergeSlices(SizeAwarePass):
 
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply(merge_slices, "Slice")
-        rewriter.apply(slices_to_split, "Slice")
+        for earliest, parts in _tilings(rewriter):
+            rewriter.apply_at(partial(slices_to_split, parts), [earliest], name="slices-to-split")
 
 
 class Cut(NamedTuple):
     start: int
     end: int
     step: int
+
+
+class Part(NamedTuple):
+    """A Slice that takes one stretch of one axis of fixed size."""
+
+    node: ir.Node
+    axis: int
+    taken: range
 
 
 def _cuts(node: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
@@ -96,45 +107,39 @@ def _slice(edit: Edit, data: ir.Value | None, cuts: dict[int, Cut], opset: int) 
     return edit.op("Slice", data, *(int64s(edit, v, name) for name, v in operands.items()))
 
 
-def slices_to_split(node: ir.Node, rewriter: Rewriter) -> None:
-    data = node.inputs[0]
-    if data is None or (own := _part(node, rewriter)) is None:
-        return
-    siblings = [n for n in data.consumers() if n.op_type == "Slice" and n.graph is node.graph]
-    if len(siblings) < 2:
-        return
-    axis, size = own[0], (rewriter.shapes[data].sizes or ())[own[0]].offset
-    parts: dict[int, tuple[int, ir.Node]] = {}
-    for sibling in sorted(siblings, key=lambda n: (n is not node, str(n.name))):
-        part = None if sibling.domain or sibling.inputs[0] is not data else _part(sibling, rewriter)
-        if part is not None and part[0] == axis:
-            parts.setdefault(part[1].start, (len(part[1]), sibling))
-    lengths: list[int] = []
-    slices = []
-    while sum(lengths) in parts:
-        length, sibling = parts[sum(lengths)]
-        lengths.append(length)
-        slices.append(sibling)
-    if sum(lengths) != size or len(slices) < 2 or node is not _earliest(slices):
-        return
-    names = listing([str(sibling.name) for sibling in slices])
-    sentence = f"{names} cut axis {axis} of '{data.name}' into parts, which one Split does."
-    with rewriter.rewrite(node, sentence, nonempty=assumed(rewriter, data)) as edit:
-        pieces = split(edit, data, axis, lengths, rewriter.opset(node))
-        for sibling, piece in zip(slices, pieces, strict=True):
-            edit.replace(sibling.outputs[0], piece)
+def _tilings(rewriter: Rewriter) -> Iterator[tuple[ir.Node, list[Part]]]:
+    """The sets of Slices that between them take a whole tensor, each with its earliest node."""
+    siblings: dict[tuple[ir.Graph | None, ir.Value | None, int], dict[int, Part]] = {}
+
+    def collect(node: ir.Node, rewriter: Rewriter) -> None:
+        if (part := _part(node, rewriter)) is not None:
+            by_start = siblings.setdefault((node.graph, node.inputs[0], part.axis), {})
+            by_start.setdefault(part.taken.start, part)
+
+    rewriter.apply(collect, "Slice", name="slices-to-split")
+    for (_, data, axis), by_start in siblings.items():
+        parts, reached = {}, 0
+        while (part := by_start.get(reached)) is not None:
+            parts[part.node], reached = part, part.taken.stop
+        if len(parts) > 1 and reached == (rewriter.shapes[data].sizes or ())[axis]:
+            earliest = next(part.node for part in by_start.values() if part.node in parts)
+            yield earliest, list(parts.values())
 
 
-def _part(node: ir.Node, rewriter: Rewriter) -> tuple[int, range] | None:
-    """The axis and the elements, if a Slice takes one stretch of one axis of fixed size."""
+def slices_to_split(parts: list[Part], earliest: ir.Node, rewriter: Rewriter) -> None:
+    data, axis, lengths = earliest.inputs[0], parts[0].axis, [len(part.taken) for part in parts]
+    names = listing([str(part.node.name) for part in parts])
+    sentence = f"{names} cut axis {axis} of one tensor into parts, which one Split does."
+    with rewriter.rewrite(earliest, sentence, nonempty=assumed(rewriter, data)) as edit:
+        pieces = split(edit, data, axis, lengths, rewriter.opset(earliest))
+        for part, piece in zip(parts, pieces, strict=True):
+            edit.replace(part.node.outputs[0], piece)
+
+
+def _part(node: ir.Node, rewriter: Rewriter) -> Part | None:
     cuts, sizes = _cuts(node, rewriter), rewriter.shapes[node.inputs[0]].sizes
-    if cuts is None or len(cuts) != 1 or not sizes:
+    if cuts is None or len(cuts) != 1 or not sizes or not is_used(node.outputs[0]):
         return None
     ((axis, cut),) = cuts.items()
     taken = range(sizes[axis].as_int() or 0)[cut.start : cut.end]
-    return (axis, taken) if cut.step == 1 and taken else None
-
-
-def _earliest(nodes: list[ir.Node]) -> ir.Node:
-    wanted = set(nodes)
-    return next(node for node in nodes[0].graph or () if node in wanted)
+    return Part(node, axis, taken) if cut.step == 1 and taken else None

@@ -1,6 +1,6 @@
 import pytest
 
-from support import signed
+from support import ort_run, signed
 from support.exact import exact
 from support.rewriting import rewrite
 
@@ -92,8 +92,9 @@ def test_a_loops_growing_state_is_measured_each_time():
 def test_a_stale_declaration_is_ignored():
     text = """g (float[n,3] x) => (int64[2] y, float[n,3] z) <float[1,3] r> {
         r = Relu(x)  y = Shape(r)  z = Neg(r) }"""
-    result = rewrite("default", text)
-    assert "Shape" in result.ops
+    after = rewrite("default", text).after
+    after.graph.ClearField("value_info")
+    assert ort_run(after, {"x": signed(4, 3)})["y"].tolist() == [4, 3]
 
 
 def test_a_call_inside_a_sequence_map_counts_too():
