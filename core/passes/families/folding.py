@@ -147,13 +147,21 @@ def _will_fold(node: ir.Node) -> bool:
     return constants and _reads_only_stored(node) and node.op_type != "DequantizeLinear"
 
 
-def _evaluate(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> dict[ir.Value, NDArray[Any]]:
-    from ...runtime import evaluate_node  # slow to import, and many models have nothing to fold
-
+def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> None:
+    """Where runtimes disagree, the one that runs the model must decide."""
     if node.op_type in ("Div", "Mod") and inputs[1].dtype.kind in "iu" and not inputs[1].all():
         raise Decline("it divides an integer by 0")
     if node.op_type.startswith("Cast") and rewriter.shapes[node.outputs[0]].dtype == _STRING:
         raise Decline("runtimes spell numbers differently")
+    steps = inputs[4] if node.op_type == "Slice" and len(inputs) > 4 else None
+    if steps is not None and ((steps < 0) & (inputs[2] >= 2**31 - 1)).any():
+        raise Decline("runtimes differ on a backward Slice that ends at the largest integer")
+
+
+def _evaluate(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> dict[ir.Value, NDArray[Any]]:
+    from ...runtime import evaluate_node  # slow to import, and many models have nothing to fold
+
+    _require_portable(node, inputs, rewriter)
     try:
         arrays = evaluate_node(node, inputs, rewriter.opsets(node))
     except (RunError, LimitError) as error:

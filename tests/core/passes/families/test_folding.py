@@ -107,3 +107,9 @@ def test_random_operators_are_never_folded_or_merged(random):
 def test_an_integer_division_by_zero_is_left_to_the_run():
     result = rewrite(PASS, "g () => (int64 y) { y = Div(a, b) }", a=np.int64(1), b=np.int64(0))
     assert result.ops == ["Div"]
+
+
+def test_what_runtimes_read_differently_is_left_to_the_run():
+    body = "a = Slice($[1.0,2.0], $[-1], $[end], $[0], $[-1])  y = Concat<axis=0>(a, x)"
+    assert exact(PASS, "float[n] x", body).unchanged
+    assert exact(PASS, "float[n] x", body.replace("[end]", "[-end]")).ops == ["Concat"]
