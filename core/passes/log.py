@@ -31,6 +31,7 @@ class Remark:
     rule: str
     node: str
     sentence: str
+    is_warning: bool = False  # nobody should use the result without having read it
 
 
 @dataclass(frozen=True)

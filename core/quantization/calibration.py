@@ -1,14 +1,16 @@
 """Reading calibration batches, and running a model on them one at a time."""
 
+import glob
 from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
 from ..errors import InputError, RunError
-from ..files import DataFile
-from ..inputs import generate_inputs, read_inputs
+from ..files import DataFile, data_files
+from ..inputs import INPUT_SUFFIXES, generate_inputs, read_inputs
 from ..runtime import NodeRun, Plan
 from ..text import format_shape
 from .distribution import Distribution
@@ -21,6 +23,21 @@ GENERATED_BATCHES = 2
 # The error of a lossy pass is measured on this many batches, since each one's results are kept.
 MEASURED_BATCHES = 4
 _PROGRESS_STEPS = 20  # for each batch
+
+
+def named_batches(pattern: str) -> tuple[DataFile, ...]:
+    """A file, the input files in a folder, or those that a pattern such as `data/*.npz` matches."""
+    try:
+        path = Path(pattern).expanduser()
+        if path.is_file():
+            return data_files([path])
+        found = path.iterdir() if path.is_dir() else map(Path, glob.iglob(str(path)))  # noqa: PTH207
+        files = sorted(f for f in found if f.suffix.lower() in INPUT_SUFFIXES and f.is_file())
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"Cannot read {pattern}: {error}") from error
+    if not files:
+        raise InputError(f"There are no calibration files at {pattern}.")
+    return data_files(files)
 
 
 def read_batch(model: ir.Model, file: DataFile) -> Batch:
@@ -77,7 +94,7 @@ def calibrate(
             progress(f"Calibrating on batch {done + 1} of {count}", (done + share) / count)
 
     try:
-        plan = Plan(model)
+        plan = Plan(model, offload=False)
         for name, batch in batches(model, files):
             where = f" on {name}"
             plan.run(batch, hook=hook)

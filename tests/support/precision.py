@@ -9,7 +9,7 @@ from passlens.core.files import DataFile
 from passlens.core.model import from_proto, to_proto
 from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.runtime import Plan
-from support import ort_run
+from support import ort_run, parse_proto, signed
 from support.rewriting import Rewritten
 
 
@@ -47,3 +47,25 @@ def run_both(proto, **inputs):
 def snr(expected, actual):
     expected = expected.astype(np.float64)
     return 10 * np.log10(np.sum(expected**2) / np.sum((expected - actual) ** 2))
+
+
+LAYERS = """g (float[n, 3, 6, 6] x) => (float[n, 5] y) {
+    [conv] c = Conv(x, w, b)
+    [relu] r = Relu(c)
+    [pool] p = MaxPool<kernel_shape=[2, 2], strides=[2, 2]>(r)
+    [flatten] f = Flatten(p)
+    [dense] product = MatMul(f, m)
+    [shift] y = Add(product, offset) }"""
+
+
+def layers(text=LAYERS, opset=17, **changed):
+    weights = {"w": signed(4, 3, 3, 3), "b": signed(4), "m": signed(16, 5), "offset": signed(5)}
+    return parse_proto(text, opset, **(weights | changed))
+
+
+def images(count=3):
+    return [{"x": signed(8, 3, 6, 6, seed=seed)} for seed in range(count)]
+
+
+def floats(*values):
+    return np.array(values, np.float32)

@@ -26,7 +26,7 @@ from .purity import why_unrepeatable
 _INT8_OPERATORS = {"Int8Quantize": (operators.int8_quantize, 2), "Int8FC": (operators.int8_fc, 4)}
 _FIRST_IR_WITH_OVERLOADS = 10
 # The inputs that are a scale and a zero point, or a zero point alone.
-_PARAMETERS = {
+_PARAMETERS: dict[str, list[tuple[int, ...]]] = {
     "QuantizeLinear": [(1, 2)],
     "DequantizeLinear": [(1, 2)],
     "QLinearConv": [(1, 2), (4, 5), (6, 7)],

@@ -44,7 +44,7 @@ def int8_fc(
     y_scale: float | None = None,
     y_zero_point: int | None = None,
 ) -> Array:
-    if (x.dtype, w.dtype, bias.dtype) != (np.uint8, np.int8, np.int32) or w.ndim != 2:
+    if x.dtype != np.uint8 or w.dtype != np.int8 or bias.dtype != np.int32 or w.ndim != 2:
         raise ValueError("it takes uint8 x, an int8 matrix w and an int32 bias")
     total = matmul_integer(x, w.T, np.array(x_zero_point, np.uint8)) + bias
     real = total.astype(np.float32) * np.float32(x_scale) * np.float32(w_scale)

@@ -8,7 +8,7 @@ from passlens.core.quantization import operators
 from passlens.core.runtime import Plan
 from passlens.core.shapes import infer_shapes
 from support import ort_run, parse_proto, real_model, signed
-from support.precision import calibration_files, lower, run_both
+from support.precision import calibration_files, floats, lower, run_both
 from support.rewriting import rewrite
 
 PASS = "freeze-quant-params"
@@ -27,10 +27,6 @@ def int8_model(text, opset=17, **weights):
     proto = parse_proto(header + text, **weights)
     proto.functions.extend([operators.int8_quantize(opset), operators.int8_fc(opset)])
     return proto
-
-
-def floats(*values):
-    return np.array(values, np.float32)
 
 
 @pytest.mark.parametrize("opset", [12, 17, 21])

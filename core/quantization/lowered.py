@@ -1,0 +1,93 @@
+"""The step of a pipeline that lowers precision, and the changes that a user makes to it."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from ..inputs import bind_inputs
+from ..passes import PassData, Pipeline, PipelineRun, Stage, Step
+from ..passes.blocklist import Blocklist, entry_for
+from ..passes.pipeline import make_pass
+from ..text import plural
+from .calibration import GENERATED_BATCHES, MEASURED_BATCHES, Batch, batches
+from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
+
+LOWERING_PASSES = ("quantize", "fake-fp16", "convert-fp16")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    step: Step
+    exact: Stage  # the float model that it is measured against
+    blocklist: tuple[str, ...]
+
+    @property
+    def is_half(self) -> bool:
+        return self.step.pass_.name != "quantize"
+
+    def spared(self) -> list[str]:
+        """The ids of the blocklisted nodes."""
+        model = self.step.before.model
+        blocked = Blocklist(self.blocklist, model)
+        return [str(node.name) for node in model.graph.all_nodes() if node in blocked]
+
+    def entry(self, node: str) -> str:
+        return entry_for(node, self.step.before.model)
+
+    def measure(self, data: PassData, progress: Callable[[float], None]) -> NoiseReport:
+        """On the same inputs as the output check. `progress` may raise to cancel."""
+        exact, lowered = self.exact.model, self.step.after.model
+        nodes = len(exact.graph) + (RUNS_PER_BATCH - 1) * len(lowered.graph)
+        total, done = max(nodes * _batch_count(data), 1), itertools.count()
+        return measure_noise(
+            exact,
+            lowered,
+            self._batches(data),
+            half=self.is_half,
+            on_node=lambda: progress(next(done) / total),
+        )
+
+    def _batches(self, data: PassData) -> Iterator[Batch]:
+        if data.inputs is not None:
+            yield bind_inputs(self.exact.model, data.inputs)
+        else:
+            for _, batch in batches(self.exact.model, data.calibration[:MEASURED_BATCHES]):
+                yield batch
+
+
+def _batch_count(data: PassData) -> int:
+    if data.inputs is not None:
+        return 1
+    return min(len(data.calibration), MEASURED_BATCHES) or GENERATED_BATCHES
+
+
+def describe_data(data: PassData) -> str:
+    """What the error is measured on."""
+    if data.inputs is not None:
+        return "your own inputs"
+    if len(data.calibration) > MEASURED_BATCHES:
+        return f"the first {MEASURED_BATCHES} of {len(data.calibration)} calibration files"
+    files = len(data.calibration)
+    return plural(files, "calibration file") if files else "generated inputs"
+
+
+def find_lowered(run: PipelineRun) -> Lowered | None:
+    """The last such step."""
+    for position, step in reversed(list(enumerate(run.steps))):
+        if step.pass_.name in LOWERING_PASSES:
+            earlier = run.steps[max(position - 1, 0)]
+            start = earlier if earlier.pass_.name == "insert-observers" else step
+            return Lowered(step, start.before, getattr(step.pass_, "blocklist", ()))
+    return None
+
+
+def with_lowering(pipeline: Pipeline, name: str | None) -> Pipeline:
+    """The pipeline with its last lowering pass replaced or removed. The blocklist carries over."""
+    held = [(slot, old) for slot, old, _ in pipeline.slots() if slot.name in LOWERING_PASSES]
+    if not held:
+        return pipeline if name is None else pipeline.added(make_pass(name, {}))
+    slot, old = held[-1]
+    if name is None:
+        return pipeline.toggled(slot)
+    carried = {"blocklist": getattr(old, "blocklist", ())}
+    return pipeline.configured(slot, replace(make_pass(name, {}), **carried))
