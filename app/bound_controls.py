@@ -32,10 +32,11 @@ def bounds_menu(page: Page, bound: BoundShapes) -> None:
         limit = bound.symbols[name]
         origin = ", ".join(f"{value}[{axis}]" for value, axis in symbol.axes[:3]) or symbol.node
         st.number_input(
-            plain(f"{name}: {origin}"),
+            plain(name),
             0,
             LARGEST_BOUND,
             placeholder="unbounded" if limit.max is None else f"{limit.max}, {limit.source}",
+            help=plain(f"The size of {origin}"),
             width=380,
             **showing(
                 f"bound {name}", _shown(named.get(name)), partial(set_bound, name), typed=True

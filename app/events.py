@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from passlens.components.pass_list import UNUSED
 from passlens.components.web_component import Event
@@ -26,12 +27,19 @@ def on_pass_event(page: Page, event: Event) -> None:
             visitor.go_to(view="diff", show=page.name_of(slot), rewrite=1)
         case "options":
             visitor.editing = slot
+        case "toggle" if slot.name == "default":
+            _use(page, Pipeline.parse(f"{pipeline},default"))
         case "toggle" if slot.entry == UNUSED:
             _use(page, pipeline.added(all_passes()[slot.name]()))
         case "toggle" if configured:
             _use(page, pipeline.toggled(slot))
         case "move" if configured and pipeline.find(Slot(*event["to"])):
             _use(page, pipeline.moved(slot, Slot(*event["to"])))
+        case "block" if configured and hasattr(configured, "blocklist"):
+            item, items = event["item"], configured.blocklist
+            items = tuple(i for i in items if i != item) if item in items else (*items, item)
+            changes: dict[str, Any] = {"blocklist": items}
+            _use(page, pipeline.configured(slot, replace(configured, **changes)))
         case "skip" if configured:
             skip = tuple(sorted(set(configured.skip) ^ {event["node"]}))
             _use(page, pipeline.configured(slot, replace(configured, skip=skip)))

@@ -4,11 +4,13 @@ import re
 
 import streamlit as st
 
+# All ASCII punctuation, but for an underscore inside a word: screen readers get a label unparsed.
+_SIGNS = re.compile(r"(?!(?<=[^\W_])_[^\W_])[!-/:-@\[-`{-~]")
 _JOINER = "\u2060"  # invisible
 
 
 def plain(text: str) -> str:
-    escaped = re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text).replace("\n", "  \n")
+    escaped = _SIGNS.sub(r"\\\g<0>", text).replace("\n", "  \n")
     # Links, emoji and icons are found after the escapes are gone, so those are broken up too.
     return re.sub(r"(?i)\\:(?=\S)|\\@|www(?=\\\.)", rf"\g<0>{_JOINER}", escaped)
 

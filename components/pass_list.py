@@ -35,6 +35,13 @@ def pass_list(
                 ("default, repeated until nothing changes" if is_default else "Once", row)
             )
     used = {slot.name for slot, _, _ in run.pipeline.slots()}
+    if not any(isinstance(entry, Default) for entry in run.pipeline.entries):
+        whole = {
+            "entry": UNUSED,
+            "name": "default",
+            "summary": "All the exact clean-ups, in rounds.",
+        }
+        listed.append(("More passes", whole))
     for name in sorted(all_passes().keys() - used):
         slot = Slot(UNUSED, name)
         listed.append(("More passes", _row(slot, all_passes()[name](), None, None, slot == shown)))

@@ -75,8 +75,11 @@ def heat_map(array: NDArray[Any], number: int) -> tuple[str, list[list[float | N
     matrix = np.atleast_2d(array[leading])
     steps = [math.ceil(size / _HEAT_SIDE) for size in matrix.shape]
     cells = matrix[:: steps[0], :: steps[1]].astype(np.float64)
-    finite = np.isfinite(cells)
-    scaled = np.round(cells / (np.abs(cells[finite]).max(initial=0) or 1), 2)
+    finite = cells[np.isfinite(cells)]
+    if finite.size and finite.min() < finite.max():
+        # Values of one sign start from the one nearest 0, or their differences would not show.
+        cells = cells - np.clip(0, finite.min(), finite.max())
+    scaled = np.round(cells / (np.abs(cells[np.isfinite(cells)]).max(initial=0) or 1), 2)
     axes = [":" if step == 1 else f"::{step}" for step in steps[2 - min(array.ndim, 2) :]]
     rows = [[cell if math.isfinite(cell) else None for cell in row] for row in scaled.tolist()]
     return f"[{', '.join([*map(str, leading), *axes])}]", rows

@@ -8,7 +8,7 @@ function element(tag, properties = {}, ...children) {
     if (name.startsWith("on")) made[name] = value;
     else if (value !== false && value != null) made.setAttribute(name, value === true ? "" : value);
   }
-  made.append(...children.flat().filter((child) => child || child === 0));
+  made.append(...children.flat(Infinity).filter((child) => child || child === 0));
   return made;
 }
 

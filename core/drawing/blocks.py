@@ -3,16 +3,19 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import onnx_ir as ir
+
+from .ranking import stretches
 
 # For each slot, the blocks around it from the outermost in, each named by its whole path.
 Paths = dict[str, tuple[str, ...]]
 
 _SMALLEST_BLOCK = 3
+_SMALLEST_STRETCH = 8
 _FLAT_UP_TO = 260  # cards; a graph this small opens with nothing collapsed
-_OVERVIEW_CARDS = 48
+_OVERVIEW_CARDS = 32
 _PART_CARDS = 150
 
 
@@ -28,7 +31,7 @@ def module_path(node: ir.Node) -> tuple[str, ...] | None:
 
 
 def find_blocks(
-    modules: Mapping[str, tuple[str, ...] | None], edges: Iterable[tuple[str, str]]
+    modules: Mapping[str, tuple[str, ...] | None], edges: Sequence[tuple[str, str]]
 ) -> Paths:
     """The blocks worth drawing, given each slot's module in execution order."""
     placed = _place_unnamed(modules, edges)
@@ -44,7 +47,8 @@ def find_blocks(
         )
 
     by_module = {path: blocks_around(path) for path in set(placed.values())}
-    return _split_crowded({slot: by_module[path] for slot, path in placed.items()})
+    paths = {slot: by_module[path] for slot, path in placed.items()}
+    return _split_crowded(_gather_loose(paths, edges))
 
 
 def _place_unnamed(
@@ -65,6 +69,19 @@ def _place_unnamed(
     return dict(reversed(placed.items()))
 
 
+def _gather_loose(paths: Paths, edges: Sequence[tuple[str, str]]) -> Paths:
+    """Many nodes between the top blocks, such as the making of a mask, would swamp an overview."""
+    loose = {slot for slot, path in paths.items() if not path}
+    if len(loose) > len(paths) / 2:
+        return paths
+    inner_edges = [edge for edge in edges if edge[0] in paths and edge[1] in paths]
+    stretch_of = stretches(loose, list(paths), inner_edges)
+    sizes = Counter(stretch_of.values())
+    large = sorted(stretch for stretch, size in sizes.items() if size >= _SMALLEST_STRETCH)
+    names = {stretch: f"between blocks {number}" for number, stretch in enumerate(large, 1)}
+    return paths | {slot: (names[s],) for slot, s in stretch_of.items() if s in names}
+
+
 def _split_crowded(paths: Paths) -> Paths:
     """Where names give no structure, number the loose nodes into parts in execution order."""
     loose = defaultdict(list)
@@ -79,20 +96,29 @@ def _split_crowded(paths: Paths) -> Paths:
 
 
 def overview(paths: Paths) -> set[str]:
-    """The blocks that are open at first: whole levels, for as long as the picture stays small."""
+    """The blocks that are open at first.
+
+    Level by level, while the picture stays small, those open that hold mostly other blocks.
+    """
     if len(paths) <= _FLAT_UP_TO:
         return all_blocks(paths.values())
-    depth = 0
-    while depth < max(map(len, paths.values())):
-        now, then = _cards_at(paths, depth), _cards_at(paths, depth + 1)
-        if then > (_OVERVIEW_CARDS if now > 8 else _FLAT_UP_TO):
+    loose = Counter(path[-1] for path in paths.values() if path)
+    inner = defaultdict(set)
+    for path in set(paths.values()):
+        for outer, block in pairwise(("", *path)):
+            inner[outer].add(block)
+    opened: set[str] = set()
+    level, cards = inner[""], len(inner[""]) + len(paths) - loose.total()
+    while level:
+        # A picture of one or two closed blocks says nothing.
+        level = {block for block in level if loose[block] <= len(inner[block]) or cards < 3}
+        more = sum(loose[block] + len(inner[block]) - 1 for block in level)
+        if cards + more > (_OVERVIEW_CARDS if cards > 8 else _FLAT_UP_TO):
             break
-        depth += 1
-    return all_blocks(path[:depth] for path in paths.values())
-
-
-def _cards_at(paths: Paths, depth: int) -> int:
-    return len({path[depth] if len(path) > depth else (slot,) for slot, path in paths.items()})
+        opened |= level
+        cards += more
+        level = {block for outer in level for block in inner[outer]}
+    return opened
 
 
 def all_blocks(paths: Iterable[Sequence[str]]) -> set[str]:

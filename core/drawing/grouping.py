@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from ..text import format_count, plural
-from .ranking import topological_order
+from .ranking import stretches
 from .scene import Card, Link, Scene, slot_of
 from .style import CHANGE_SIGNS, elide
 
@@ -74,12 +74,4 @@ def far_from(
     for _ in range(hops):
         near |= {end for edge in edges if not near.isdisjoint(edge) for end in edge}
     hidden = {slot for slot in slots if slot not in near and slot.startswith("node:")}
-    sources = defaultdict(list)
-    for source, target in edges:
-        sources[target].append(source)
-    # A path that leaves the hidden cards comes back to a later group, so no cycle can arise.
-    level: dict[str, int] = {}
-    for slot in topological_order(slots, edges):
-        levels = (level.get(s, 0) + (s in hidden and slot not in hidden) for s in sources[slot])
-        level[slot] = max(levels, default=0)
-    return {slot: slot_of("gap", str(level[slot])) for slot in hidden}
+    return {slot: slot_of("gap", str(n)) for slot, n in stretches(hidden, slots, edges).items()}

@@ -1,8 +1,8 @@
-"""A cheap estimate of Graphviz's ranks, to find in advance the edges that would slow it down."""
+"""Orders and levels of cards."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 Edge = tuple[str, str]
 
@@ -33,7 +33,10 @@ def topological_order(slots: Sequence[str], edges: Sequence[Edge]) -> list[str]:
 
 
 def estimate_ranks(slots: Sequence[str], edges: Sequence[Edge]) -> dict[str, int]:
-    """Ranks in topological order. An edge that closes a cycle does not go down."""
+    """A cheap guess at Graphviz's ranks, to find in advance the edges that would slow it down.
+
+    The slots come in topological order. An edge that closes a cycle does not go down.
+    """
     order = topological_order(slots, edges)
     position = {slot: index for index, slot in enumerate(order)}
     sources, targets = defaultdict(list), defaultdict(list)
@@ -49,3 +52,20 @@ def estimate_ranks(slots: Sequence[str], edges: Sequence[Edge]) -> dict[str, int
         if targets[slot] and len(targets[slot]) >= len(sources[slot]):
             ranks[slot] = min(ranks[target] for target in targets[slot]) - 1
     return ranks
+
+
+def stretches(
+    chosen: Collection[str], slots: Sequence[str], edges: Sequence[Edge]
+) -> dict[str, int]:
+    """Number the chosen slots so that those of one number can be folded into one card.
+
+    A path that leaves the chosen slots comes back to a higher number, so no cycle can arise.
+    """
+    sources = defaultdict(list)
+    for source, target in edges:
+        sources[target].append(source)
+    level: dict[str, int] = {}
+    for slot in topological_order(slots, edges):
+        levels = (level.get(s, 0) + (s in chosen and slot not in chosen) for s in sources[slot])
+        level[slot] = max(levels, default=0)
+    return {slot: level[slot] for slot in slots if slot in chosen}

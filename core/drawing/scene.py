@@ -10,7 +10,7 @@ from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
 from ..model.operators import input_name
 from ..model.scopes import ModelIndex
 from ..model.tensors import describe_tensor
-from ..text import format_shape
+from ..text import format_shape, plural
 from .clutter import quantization_pairs, shape_arithmetic
 from .style import elide, family_of
 
@@ -167,7 +167,10 @@ class _Builder:
     ) -> Card:
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS - 1 :] = [(f"{len(rows) - _MOST_ROWS + 1} more", "")]
-        rows += [(f"› {name}", f"{len(body)} nodes") for name, body in subgraphs_of(node)]
+        rows += [
+            (f"› {name}", plural(sum(n.op_type != "Constant" for n in body), "operator"))
+            for name, body in subgraphs_of(node)
+        ]
         results = [value for value in node.outputs if value.name]
         label = self._label(results[0]) if results else ""
         bodies = self._index.entered_by(node)

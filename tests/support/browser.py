@@ -81,7 +81,7 @@ class Screen:
         self.inspector = page.get_by_role("region", name="Inspector")
         self.sentence = page.locator(".sentence")
         self.alerts = page.get_by_test_id("stAlert")
-        page.wait_for_selector(f'{READY}, [data-testid="stAlert"], [data-testid="stException"]')
+        page.wait_for_selector(".st-key-view, [data-testid=stException]")
         self.settle()
 
     def settle(self):
@@ -91,11 +91,13 @@ class Screen:
         for _ in range(2):
             self.page.wait_for_timeout(150)
             self.page.wait_for_function(idle)
+        faults = self.page.get_by_test_id("stException").all_inner_texts()
+        assert not faults, faults
 
     def close(self):
         faults = self.page.get_by_test_id("stException").all_inner_texts()
         self.context.close()
-        assert (faults, self.script_errors) == ([], [])
+        assert not (faults or self.script_errors), (faults, self.script_errors)
 
     def cards(self, pane=0, **data):
         """The cards in view, by `name`, `kind` or `change`."""

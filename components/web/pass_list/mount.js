@@ -9,7 +9,7 @@ export default function mount(component) {
     const act = (type, more = {}) => send({ type, entry: row.entry, name: row.name, ...more });
     const toggle = element("input", {
       type: "checkbox",
-      checked: row.enabled,
+      checked: Boolean(row.enabled),
       "aria-label": row.name,
       "data-focus": `toggle ${row.name}`,
       onchange: () => act("toggle"),
