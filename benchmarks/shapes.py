@@ -5,6 +5,7 @@
 Needs the `benchmarks` extra. Prints Markdown tables.
 """
 
+import gc
 import logging
 import sys
 import time
@@ -139,6 +140,7 @@ def scaling_row(nodes: int) -> list[str]:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as the `passlens` command does
     print_table(
         ["Model", "Tensors", "Bounded", "Equal to the real shape", "Inference", "A new bound"],
         [coverage_row(name) for name in sys.argv[1:] or MAIN],

@@ -17,7 +17,7 @@ from .expr import Expr, Form, symbol
 from .findings import NO_CAVEATS, Caveats, Constraint, Findings, Problem, Symbol
 from .hints import Hint, parse_hints
 from .hull import hull
-from .info import UNKNOWN, Dim, TensorInfo, info_of_tensor
+from .info import UNKNOWN, TensorInfo, info_of_tensor
 from .interface import Interface, Refinements
 from .memory import Schedule
 from .scope import Run, Scope
@@ -103,10 +103,6 @@ class Shapes:
     @property
     def input_symbols(self) -> list[str]:
         return list(self._run.inputs)
-
-    @property
-    def input_dims(self) -> dict[str, tuple[Dim, ...] | None]:
-        return {name: info.dims for name, info in self.inputs.items()}
 
     @cached_property
     def constraints(self) -> list[Constraint]:

@@ -90,11 +90,6 @@ def _span_after(op: Op, dtype: ir.DataType) -> Span | None:
     return Span(low, high, meet) if fits(low, dtype) and fits(high, dtype) else None
 
 
-@rule("Sum")
-def sum_of(op: Op) -> TensorInfo:
-    return op.tensor(broadcast_inputs(op))
-
-
 @rule("Mod")
 def mod(op: Op) -> TensorInfo:
     def remainder(a: Expr, b: Expr) -> Expr | None:

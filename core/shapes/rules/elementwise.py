@@ -48,7 +48,7 @@ def dropout(op: Op) -> list[TensorInfo]:
     return [op[0].without_values(), op[0].without_values(_T.BOOL if op.opset >= 10 else None)]
 
 
-@rule("BitShift BitwiseAnd BitwiseOr BitwiseXor Mean StringConcat")
+@rule("BitShift BitwiseAnd BitwiseOr BitwiseXor Mean StringConcat Sum")
 def broadcast_only(op: Op) -> TensorInfo:
     return op.tensor(broadcast_inputs(op))
 

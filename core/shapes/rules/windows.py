@@ -33,12 +33,15 @@ def _is_same_padded(op: Op) -> bool:
 
 
 def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool) -> list[Expr]:
-    counts = []
+    counts: list[Expr] = []
     for size, (extent, stride, before, after) in zip(spatial, _geometry(op, kernel), strict=True):
         room = size + before + after - extent
         too_small = f"a window of {extent} does not fit in {size + before + after}"
         if _is_same_padded(op):
             count = ceil_div(size, stride)
+            # onnxruntime pads a pool as if it were not dilated, and so may give fewer.
+            if is_pool and extent != kernel[len(counts)]:
+                count = op.at_most(len(counts) + 2, count)
         elif is_pool:
             count = _pool_count(op, size, before, room, stride)
             op.need(count, 0, too_small)

@@ -83,6 +83,7 @@ def test_reshape_demands_a_multiple():
         ("kernel_shape=[1], strides=[2], ceil_mode=1", 12, "6"),
         ("kernel_shape=[3], strides=[2], pads=[1,1]", "h", "(h+1)//2"),
         ('kernel_shape=[3], strides=[4], auto_pad="SAME_UPPER"', "h", "(h+3)//4"),
+        ('kernel_shape=[3], strides=[2], dilations=[2], auto_pad="SAME_UPPER"', 9, "≤5"),
         ("kernel_shape=[2], strides=[2]", "h", "max(h//2,1)"),
         ("kernel_shape=[2], strides=[2]", 1, "1"),
     ],
