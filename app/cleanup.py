@@ -1,44 +1,62 @@
 """Freeing what a visitor held, once they have replaced it or left.
 
-Streamlit keeps a disconnected session for `server.disconnectedSessionTTL` seconds in case the
-browser comes back, and then drops it only when another visitor happens to leave.
+Streamlit would keep every upload and every callback until the session ends, and a disconnected
+session until some other visitor leaves. This is the one module that reaches into its internals.
 """
 
 import asyncio
+import ctypes
 import gc
+import sys
 import threading
 from contextlib import suppress
 from typing import NamedTuple
 
 import streamlit as st
 from streamlit import runtime
-from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.scriptrunner import ScriptRunContext, get_script_run_ctx
 
-from .jobs import Jobs
+from .jobs import Jobs, wait_for_cancelled
+from .visitor import Visitor
 
-_SETTLE_SECONDS = 1  # for cancelled jobs and a stopped script to end
+_SETTLE_SECONDS = 1  # for the script to end
+_CANCEL_SECONDS = 60
 
 
 class _Session(NamedTuple):
-    id: str
+    context: ScriptRunContext
     jobs: Jobs
 
 
-def collect_soon() -> None:
-    """Graphs are cyclic, and the collector counts objects, not the bytes that they hold."""
-    timer = threading.Timer(_SETTLE_SECONDS, gc.collect)
-    timer.daemon = True
-    timer.start()
+def before_run(visitor: Visitor) -> None:
+    context = get_script_run_ctx()
+    assert context is not None
+    _while_connected(_Session(context, visitor.jobs))
+    if st.session_state.get("uploads freed", 0) != visitor.uploads:
+        st.session_state["uploads freed"] = visitor.uploads
+        context.uploaded_file_mgr.remove_session_files(context.session_id)
+        visitor.has_garbage = True
 
 
-def free_on_departure(jobs: Jobs) -> None:
-    if (context := get_script_run_ctx()) is not None:
-        _while_connected(_Session(context.session_id, jobs))
+def after_run(visitor: Visitor) -> None:
+    context = get_script_run_ctx()
+    assert context is not None
+    if visitor.has_garbage:
+        visitor.has_garbage = False
+        _forget_callbacks(context, keep=context.shared.widget_ids_this_run.snapshot())
+        _collect_soon()
+
+
+def _forget_callbacks(context: ScriptRunContext, keep: frozenset[str]) -> None:
+    """A callback holds the page that it was made for, and so that page's model."""
+    widgets = context.session_state._state._new_widget_state.widget_metadata
+    for widget in widgets.keys() - keep:
+        del widgets[widget]
 
 
 def _disconnected(session: _Session) -> None:
     session.jobs.drop_running()
-    # Just before Streamlit forgets the session, after which it could no longer be closed.
+    # The browser may come back. Past its time to live, the session could no longer be closed.
     grace = 0.9 * st.get_option("server.disconnectedSessionTTL")
     with suppress(RuntimeError):  # outside the server's event loop, it is closed already
         asyncio.get_running_loop().call_later(grace, _close_if_gone, session)
@@ -51,8 +69,28 @@ def _while_connected(_session: _Session) -> _Session:
 
 
 def _close_if_gone(session: _Session) -> None:
-    server = runtime.get_instance()
-    if not server.is_active_session(session.id):
-        session.jobs.clear()
-        server.close_session(session.id)
-        collect_soon()
+    server, context = runtime.get_instance(), session.context
+    if server.is_active_session(context.session_id):
+        return
+    session.jobs.clear()
+    server.close_session(context.session_id)
+    # Streamlit's loop holds on to the last session that it served, so that is emptied too.
+    context.session_state._state.clear()
+    context.fragment_storage.clear()
+    _forget_callbacks(context, keep=frozenset())
+    _collect_soon()
+
+
+def _collect_soon() -> None:
+    timer = threading.Timer(_SETTLE_SECONDS, _collect)
+    timer.daemon = True
+    timer.start()
+
+
+def _collect() -> None:
+    wait_for_cancelled(_CANCEL_SECONDS)
+    # Graphs are cyclic, and the collector goes by counts of objects, not by the bytes they hold.
+    gc.collect()
+    # glibc keeps freed memory for the thread that freed it, and each click has a new thread.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -8,6 +8,8 @@ from passlens.core.errors import PasslensError
 
 T = TypeVar("T")
 
+_unfinished: set["Job[Any]"] = set()
+
 
 class CancelledError(BaseException):
     """Not an Exception, so that nothing on its way out takes it for a failure of the model."""
@@ -23,6 +25,7 @@ class Job(Generic[T]):
         self.progress = 0.0
         self.cancelled = False
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        _unfinished.add(self)
         self._thread.start()
 
     def _run(self, work: Callable[["Job[T]"], T]) -> None:
@@ -35,6 +38,8 @@ class Job(Generic[T]):
         except Exception as error:
             self.error = f"This is a fault in Passlens: {type(error).__name__}: {error}"
             raise
+        finally:
+            _unfinished.discard(self)
 
     def tick(self, progress: float | None = None) -> None:
         if self.cancelled:
@@ -73,12 +78,23 @@ class Jobs:
         if name in self._jobs:
             self._jobs[name].cancelled = True
 
+    def drop(self, name: str) -> None:
+        """Cancel a job and forget it, so that `ensure` starts it again."""
+        if (job := self._jobs.pop(name, None)) is not None:
+            job.cancelled = True
+
     def drop_running(self) -> None:
-        """Cancel what is unfinished, and forget it, so that `ensure` starts it again."""
-        for name in [name for name, job in self._jobs.items() if job.running]:
-            self._jobs.pop(name).cancelled = True
+        for name, job in list(self._jobs.items()):
+            if job.running:
+                self.drop(name)
 
     def clear(self) -> None:
-        for name in self._jobs:
-            self.cancel(name)
-        self._jobs.clear()
+        for name in list(self._jobs):
+            self.drop(name)
+
+
+def wait_for_cancelled(seconds: float) -> None:
+    """A cancelled job holds its model until it next ticks."""
+    for job in _unfinished.copy():
+        if job.cancelled:
+            job.wait(seconds)

@@ -2,6 +2,7 @@
 
 import importlib
 from importlib.resources import files
+from urllib.parse import urlencode
 
 import streamlit as st
 
@@ -15,6 +16,7 @@ from passlens.components import messages
 from passlens.core.errors import PasslensError
 
 POLL_SECONDS = 0.4
+LONGEST_PARAMETER = 32_000
 
 
 def main() -> None:
@@ -22,7 +24,7 @@ def main() -> None:
     style = files("passlens.app").joinpath("page.css").read_text(encoding="utf-8")
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
-    cleanup.free_on_departure(visitor.jobs)
+    cleanup.before_run(visitor)
     if visitor.choices.view not in VIEWS:
         unknown = visitor.choices.view
         visitor.choose(view="diff")
@@ -47,9 +49,7 @@ def main() -> None:
         model_editor.show(visitor)
     remember_in_url(page)
     page.keep_checking()
-    if visitor.has_garbage:
-        visitor.has_garbage = False
-        cleanup.collect_soon()
+    cleanup.after_run(visitor)
     if page.watched:
         with st.container(key="watcher"):
             watch(page)
@@ -75,7 +75,12 @@ def show_view(page: Page) -> None:
 
 
 def remember_in_url(page: Page) -> None:
-    parameters = page.choices.to_url()
+    # With a huge query, such as a whole printed graph, the server would refuse a reload.
+    parameters = {
+        name: values
+        for name, values in page.choices.to_url().items()
+        if len(urlencode({name: values}, doseq=True)) <= LONGEST_PARAMETER
+    }
     if parameters != {name: st.query_params.get_all(name) for name in st.query_params}:
         st.query_params.from_dict(parameters)
 

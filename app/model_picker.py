@@ -73,6 +73,7 @@ def file_fields(key: str, upload_label: str, path_label: str, on_open: Opener) -
             with reporting_errors():
                 on_open(Path(path).name, load_model(path, launch.settings.weights_dir))
                 st.session_state[path_key] = ""
+                visitor.has_garbage = True
 
     st.file_uploader(
         upload_label,

@@ -22,6 +22,7 @@ from .visitor import Visitor
 # By pass, and under None for the whole pipeline. A pass that is absent is still being checked.
 Checks = dict[Slot | None, Check]
 Progress = Callable[[str, float], None]
+_CHECK_BYTES = 1024
 
 
 @dataclass
@@ -56,7 +57,8 @@ class Page:
         """The pass whose diff is chosen, or None for the whole pipeline."""
         slots = [slot for slot, _, _ in self.run.pipeline.slots()]
         slots += [Slot(UNUSED, name) for name in all_passes()]
-        return next((slot for slot in slots if self.name_of(slot) == self.choices.show), None)
+        named = (slot for slot in slots if self.choices.show.partition("#")[0] == slot.name)
+        return next((slot for slot in named if self.name_of(slot) == self.choices.show), None)
 
     def fault_position(self, check: Check | None) -> dict[str, Any] | None:
         """The choices that show the first wrong rewrite, if the check found one."""
@@ -68,10 +70,14 @@ class Page:
         return {"view": "diff", "show": show, "rewrite": earlier + fault.index + 1}
 
     def _checks_key(self) -> object:
-        return str(self.run.pipeline), self.run.final.key, self.visitor.data.key
+        return "checks", str(self.run.pipeline), self.run.final.key, self.visitor.data.key
 
     def load_checks(self) -> None:
-        if job := self.visitor.jobs.get("checks", self._checks_key()):
+        # Finished ones are cached, so that going back to a pipeline draws the page only once.
+        if finished := self.study.cache.peek(self._checks_key()):
+            self.checks = finished
+            self.visitor.jobs.drop("checks")
+        elif job := self.visitor.jobs.get("checks", self._checks_key()):
             self.checks = dict(job.result or {})
             if job.error:
                 failed = Check("not checked", job.error)
@@ -92,6 +98,9 @@ class Page:
     def keep_checking(self) -> None:
         """Called last, so that the checks never hold up the picture."""
         run, make_checker = self.run, self.checker_maker()
+        if len(self.checks) > len(run.rows):
+            return
+        key, cache = self._checks_key(), self.study.cache
 
         def check_all(job: Job[Checks]) -> Checks:
             checker = make_checker(on_node=lambda _: job.tick())
@@ -99,11 +108,10 @@ class Page:
             job.result = checks
             for row in run.rows:
                 checks[row.slot] = checker.check_row(row)
-            return checks
+            return cache.get(key, lambda: checks, lambda _: _CHECK_BYTES * len(checks))
 
-        job = self.visitor.jobs.ensure("checks", self._checks_key(), check_all)
-        if len(self.checks) <= len(run.rows):
-            self.watched.append(lambda: len(job.result or {}) > len(self.checks) or not job.running)
+        job = self.visitor.jobs.ensure("checks", key, check_all)
+        self.watched.append(lambda: len(job.result or {}) > len(self.checks) or not job.running)
 
 
 def work_out(visitor: Visitor, progress: Progress) -> Page:

@@ -40,7 +40,7 @@ class Visitor:
     error: str | None = None  # shown until the next choice
     editing: tuple[int, str] | None = None  # the pass whose options are open
     dialog: Literal["", "text", "hub"] = ""  # the open dialog for getting a model
-    has_garbage: bool = False  # a model was replaced, and only the collector can free a graph
+    has_garbage: bool = False  # a file was replaced, and cleanup.py has yet to free it
     moves: int = 0  # counts the requests to move the camera
     uploads: int = 0  # a new number empties the upload fields, and frees their files
     jobs: Jobs = field(default_factory=Jobs)

@@ -39,6 +39,11 @@ class Cache:
         result: T = entry[0]
         return result
 
+    def peek(self, key: Hashable) -> Any:
+        """The value, or None if it is not there."""
+        with self._lock:
+            return self._entries.get(key, (None,))[0]
+
     def __contains__(self, key: Hashable) -> bool:
         with self._lock:
             return key in self._entries

@@ -27,6 +27,7 @@ from .text import (
 _CLOSE_UPS = 3  # for each pass: one rewrite of each of its commonest kinds
 _SMALL_PICTURE = 16  # cards; with fewer, a pass needs no close-ups
 _LARGEST_PICTURE = 120
+_FEW_ROWS = 5
 _MOST_ROWS = 2000
 _SHAPE_COLUMNS = ("Tensor", "Type", "Formula", "Bound", "Note")
 
@@ -129,7 +130,10 @@ class _Report:
             yield _long_table("Shapes that changed", ("Tensor", "Before", "After"), shapes)
         rewrites = [[_account(rewrite)] for rewrite in row.rewrites]
         yield _long_table("Every rewrite", (), rewrites)
-        yield _long_table("Why not elsewhere", (), [[remark.sentence] for remark in row.remarks])
+        remarks = [[remark.sentence] for remark in row.remarks]
+        if len(remarks) > _FEW_ROWS:
+            yield tag("p", f"Declined in {len(remarks):,} places. The first: {remarks[0][0]}")
+        yield _long_table("Why not", (), remarks)
 
     def _changed_shapes(self, step: Step) -> list[list[str]]:
         old, new = (self._study.bound(s, self._bounds).tensors for s in (step.before, step.after))
@@ -141,7 +145,7 @@ class _Report:
     def _pictures(self, step: Step, close_ups: bool) -> Iterator[Html]:
         log = step.report.rewrites
         view = self._diff(step.before, step.after, log, MAIN)
-        if view is not None and _cards(view) <= _SMALL_PICTURE and self._scopes(step) == {MAIN}:
+        if view is not None and _shows_each_change(view) and self._scopes(step) == {MAIN}:
             yield self._figure(view)
             return
         groups = group_rewrites(log, self._study.operators(self._run)) if close_ups else []
@@ -172,6 +176,7 @@ class _Report:
         for options in (
             ViewOptions(scope, "open", changes_only=True),
             ViewOptions(scope, "overview", changes_only=True),
+            ViewOptions(scope, "overview"),
             ViewOptions(scope, "closed"),
         ):
             view = build_view(sides, options)
@@ -192,6 +197,11 @@ def _cards(view: View) -> int:
     return max(len(scene.cards) for scene in view.scenes)
 
 
+def _shows_each_change(view: View) -> bool:
+    has_blocks = any(c.kind == "block" for scene in view.scenes for c in scene.cards.values())
+    return _cards(view) <= _SMALL_PICTURE and not has_blocks
+
+
 def _account(rewrite: Rewrite) -> Html:
     formula = tag("pre", rewrite.formula) if rewrite.formula else ""
     return tag("div", rewrite.sentence, formula)
@@ -209,7 +219,7 @@ def _check_parts(check: Check) -> Iterator[Html]:
 
 
 def _long_table(
-    title: str, head: Sequence[str], rows: Sequence[Sequence[str]], few: int = 5
+    title: str, head: Sequence[str], rows: Sequence[Sequence[str]], few: int = _FEW_ROWS
 ) -> Html:
     """Folded, unless it has only a few rows."""
     if not rows:

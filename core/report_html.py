@@ -52,9 +52,8 @@ th, .muted { color: #5d6779; }
 pre { margin: 4px 0; padding: 6px 10px; border-radius: 6px; background: #f3f5f8; font-size: 12.5px;
   white-space: pre-wrap; overflow-wrap: anywhere; }
 summary { margin: 6px 0; color: #2563eb; cursor: pointer; }
-figure { width: fit-content; max-width: 100%; max-height: 720px; margin: 8px 0; overflow: auto;
+figure { width: fit-content; max-width: 100%; margin: 8px 0; overflow: hidden;
   border: 1px solid #d8dde6; border-radius: 8px; }
 figure svg { display: block; max-width: 100%; height: auto; }
 .match { color: #15803d; } .differs { color: #c81e1e; } .lossy, .not-checked { color: #a85f00; }
-@media print { figure { max-height: none; } }
 """

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
@@ -35,7 +36,9 @@ def load_model(
     `mapped` maps inline weights too. That opens faster and runs slower, and the file must not be
     rewritten while the model is in use.
     """
-    file = Path(path).expanduser()
+    file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
+    if "\0" in str(file):
+        raise ModelError("A path cannot hold a NUL character.")
     if weights_dir is not None and not Path(weights_dir).is_dir():
         raise ModelError(f"The weights folder {weights_dir} does not exist.")
     try:

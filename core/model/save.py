@@ -77,6 +77,9 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
     _drop_weight_declarations(skeleton.graph)
+    for opset in skeleton.opset_import:
+        if not opset.domain:
+            opset.ClearField("domain")  # or an unchanged model would grow by two bytes
     if skeleton.ir_version < 4:
         _list_weights_as_inputs(model, skeleton)
     return skeleton, weights

@@ -17,6 +17,7 @@ from .wire import RawData
 
 # A mapping holds a file descriptor, and some models have a file for each small tensor.
 _MAP_FROM_BYTES = 1 << 20
+_GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 
 class ExternalFiles:
@@ -67,10 +68,26 @@ def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: Externa
                     ir.Shape(tensor.shape.numpy()),
                 )
         for node in graph:
-            for name, attribute in node.attributes.data.items():
-                if attribute.type is ir.AttributeType.TENSOR and not attribute.is_ref():
-                    tensor = _materialise(attribute.value, None, files)
-                    node.attributes[name] = ir.AttrTensor(name, tensor, attribute.doc_string)
+            _attach_to_attributes(node.attributes.data, files)
+    for function in model.functions.values():
+        if any(default.type in _GRAPH_TYPES for default in function.attributes.values()):
+            # Nothing would check its nodes, or where its weights come from.
+            raise ModelError(
+                f"The function '{function.name}' has a graph as an attribute's default, "
+                "which is not supported."
+            )
+        _attach_to_attributes(function.attributes.data, files)
+
+
+def _attach_to_attributes(attributes: dict[str, ir.Attr], files: ExternalFiles) -> None:
+    """An external tensor that is left as it is would read any file that it names."""
+    for name, attribute in attributes.items():
+        if attribute.type is ir.AttributeType.TENSOR and not attribute.is_ref():
+            tensor = _materialise(attribute.value, None, files)
+            attributes[name] = ir.AttrTensor(name, tensor, attribute.doc_string)
+        elif attribute.type is ir.AttributeType.TENSORS and not attribute.is_ref():
+            tensors = [_materialise(each, None, files) for each in attribute.value]
+            attributes[name] = ir.AttrTensors(name, tensors, attribute.doc_string)
 
 
 def _materialise(

@@ -1,6 +1,7 @@
 """A pass's options are its dataclass fields. This reads them from text and writes them back."""
 
 import dataclasses
+import functools
 import json
 import math
 import re
@@ -86,7 +87,12 @@ def quote(text: str) -> str:
     return text if re.fullmatch(r'[^\s{}="\[][^\s{}="]*', text) else json.dumps(text)
 
 
-def options_of(pass_type: type) -> dict[str, Option]:
+def options_of(pass_type: type) -> Mapping[str, Option]:
+    return _read_options(pass_type)
+
+
+@functools.cache  # reading type hints is slow, and the page writes its pipeline on every click
+def _read_options(pass_type: type) -> Mapping[str, Option]:
     hints = typing.get_type_hints(pass_type)
     options = {}
     for field in dataclasses.fields(pass_type):
