@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from .backends.execution import GroupRun
 from .limits import current_limits
 from .model import constant_array
 from .model.scopes import ModelIndex
 from .runtime import NodeError, NodeRun, Plan
+from .shapes import Bounds
 
 
 class _FoundError(Exception):
@@ -21,7 +23,11 @@ class Trace:
     """`progress` gets the share of the main graph that has run, and cancels by raising."""
 
     def __init__(
-        self, index: ModelIndex, inputs: Mapping[str, Any], progress: Callable[[float], None]
+        self,
+        index: ModelIndex,
+        inputs: Mapping[str, Any],
+        progress: Callable[[float], None],
+        bounds: Bounds | None = None,
     ) -> None:
         self.index, self.inputs = index, inputs
         self.key = uuid.uuid4().hex  # stands for this run in caches
@@ -31,7 +37,10 @@ class Trace:
         self.first_infinity: str | None = None
         self.outputs: dict[str, Any] = {}
         self.failure: NodeError | None = None  # what ran before it can still be looked at
-        self._plan = Plan(index.model)
+        self.groups: dict[str, GroupRun] = {}  # of a partitioned model, by the call's id
+        self._plan = Plan(
+            index.model, bounds=bounds, on_group=lambda run: self.groups.setdefault(run.node, run)
+        )
         self._values: dict[str, Any] = dict(inputs)
         self._room = current_limits().cache_bytes // 4
         self._progress = progress
@@ -45,7 +54,9 @@ class Trace:
         name = str(event.node.name)
         if name not in self.seconds:  # a node in a Loop keeps its first trip's tensors
             self._keep(event)
-        self.seconds[name] += event.seconds
+        # A group's own figure leaves out compiling it.
+        seconds = self.groups[name].seconds if name in self.groups else event.seconds
+        self.seconds[name] += seconds
         if self.first_nan is None and _any(event.outputs, _is_not_finite):
             if _any(event.outputs, np.isnan):
                 self.first_nan = name
@@ -53,7 +64,7 @@ class Trace:
                 self.first_infinity = name
         if event.depth == 0:
             self._done += 1
-            self.total_seconds += event.seconds
+            self.total_seconds += seconds
         self._progress(self._done / len(self.index.model.graph))
 
     def _keep(self, event: NodeRun) -> None:

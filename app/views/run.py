@@ -14,7 +14,7 @@ from passlens.core.drawing.paint import heat, warning
 from passlens.core.drawing.view import Side
 from passlens.core.inputs import bind_inputs, generate_inputs
 from passlens.core.outputs import describe_value, save_npz
-from passlens.core.text import format_seconds
+from passlens.core.text import format_seconds, listing
 from passlens.core.trace import Trace
 
 from ..bound_controls import example_inputs_field
@@ -40,11 +40,11 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     def work(job: Job[Trace]) -> Trace:
         model = side.index.model
         if data.inputs is not None:
-            return Trace(side.index, bind_inputs(model, data.inputs), job.tick)
+            return Trace(side.index, bind_inputs(model, data.inputs), job.tick, bounds)
         inputs = generate_inputs(
             model, seed=seed, sizes=sizes, bounds=bounds, on_node=lambda _: job.tick()
         )
-        return Trace(side.index, inputs, job.tick)
+        return Trace(side.index, inputs, job.tick, bounds)
 
     job = page.visitor.jobs.get("run", key)
     trace: Trace | None = job.result if job else None
@@ -85,7 +85,9 @@ def _colouring(trace: Trace) -> Colouring:
 
 
 def _summary(trace: Trace) -> list[Block]:
-    blocks = [panel.title("Run", f"{format_seconds(trace.total_seconds)} on NumPy")]
+    places = listing(sorted({"NumPy", *(group.ran_on for group in trace.groups.values())}))
+    blocks = [panel.title("Run", f"{format_seconds(trace.total_seconds)} on {places}")]
+    blocks += [panel.text(str(run), tone="warn") for run in trace.groups.values() if run.fallback]
     if trace.failure is not None:
         blocks.append(
             panel.text(node_link(str(trace.failure.node_id)), f": {trace.failure}", tone="bad")
@@ -118,7 +120,7 @@ def _details(page: Page, trace: Trace, kind: str, name: str) -> list[Block]:
     return [
         panel.text(describe_value(value)),
         *value_blocks(value, page.choices.slice),
-        panel.heading("Tensor"),
+        panel.heading("At the bounds"),
     ]
 
 

@@ -17,6 +17,7 @@ from collections.abc import Mapping, Sequence
 import onnx
 import onnx_ir as ir
 
+from ..errors import ModelError, root_cause
 from ..model import constant_tensor
 from ..model.graphs import nested_nodes
 from ..shapes import Shapes, TensorInfo
@@ -98,7 +99,10 @@ def _inlined(graph: ir.Graph, functions: Sequence[ir.Function]) -> ir.Model:
 
     copies = [function.clone() for function in functions]
     model = ir.Model(graph, ir_version=8, producer_name="passlens", functions=copies)
-    InlinePass()(model)
+    try:
+        InlinePass()(model)
+    except (ValueError, ir.passes.PassError) as error:
+        raise ModelError(f"{graph.name} cannot be inlined: {root_cause(error)}.") from error
     NameFixPass()(model)
     used = {"", *(node.domain for node in nested_nodes(graph))}
     for domain in graph.opset_imports.keys() - used:

@@ -1,6 +1,7 @@
 """onnxruntime on the CPU."""
 
 import functools
+import os
 import re
 import threading
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from .base import Backend, Executable
 
 # Those that its Python interface exchanges as NumPy arrays.
 _TYPES = INTEGER_TYPES | WIDE_FLOATS | {ir.DataType.FLOAT16}
+_MOST_THREADS = 4  # each compiled group has its own, and a model may have hundreds of groups
 
 
 class Onnxruntime(Backend):
@@ -36,7 +38,7 @@ class Onnxruntime(Backend):
     def compile(self, model: ir.Model) -> Executable:
         import onnxruntime
 
-        session = _session(to_bytes(model), threads=0)
+        session = _session(to_bytes(model), threads=min(os.cpu_count() or 1, _MOST_THREADS))
         names = [value.name for value in model.graph.inputs]
 
         def run(inputs: Sequence[Array], seconds: float) -> list[Array]:

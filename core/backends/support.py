@@ -14,6 +14,7 @@ from .base import Backend
 from .cutting import is_constant, with_inner_nodes
 from .groups import backend_of
 
+NO_BOUND = "has no bound"  # marks the refusals that an option would lift
 _FLAGS = {
     Kind.BATCH: "--max-batch N",
     Kind.FEATURE_MAX_DEFAULT: "--max-seq N",
@@ -49,7 +50,7 @@ class Support:
     def _unlisted(self, node: ir.Node) -> str | None:
         if not self._ops or has_type(node, self._ops) or is_constant(node):
             return None
-        return f"{operator_name(node)} is not among the ops"
+        return f"{operator_name(node)} is not in the list of ops"
 
     def _unsupported(self, node: ir.Node) -> str | None:
         if not self._backend.executes and has_type(node, self._ops):
@@ -93,7 +94,7 @@ class Support:
         wanted = set().union(*(size.symbols for size in sizes if bound.maximum(size) is None))
         name = self._source(wanted)
         flag = _FLAGS.get(bound.symbols[name].kind, f"--bound {name}=N")
-        return f"{value.name} is unbounded, since {name} has no bound: give {flag}"
+        return f"{value.name} is unbounded, since {name} {NO_BOUND}: give {flag}"
 
     def _source(self, symbols: set[str]) -> str:
         """An unbounded symbol that takes its limit from no other."""

@@ -9,6 +9,7 @@ from ..inputs.trace import Trace
 from ..model import all_nodes, subgraphs_of
 from ..model.graphs import nested_nodes
 from ..passes import Rewrite
+from ..runtime import how_it_runs
 from ..text import listing
 from .outputs import compare_outputs
 
@@ -91,6 +92,8 @@ def _sources(
         pending += node.inputs
         for _, body in subgraphs_of(node):
             pending.extend(body.outputs)
-        if (function := model.functions.get(node.op_identifier())) is not None:
+        function = model.functions.get(node.op_identifier())
+        # Where a kernel stands in for the body, no rule may edit that.
+        if function is not None and how_it_runs(node, model) == "function":
             pending.extend(function.outputs)
     return found

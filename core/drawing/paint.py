@@ -1,16 +1,18 @@
 """Colouring a graph by a figure for each node."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ..shapes import BoundShapes
-from ..text import format_bytes, format_count
+from ..text import format_bytes, format_count, plural
 from .view import Paint
 
 # From cool grey to deep red. White titles stay readable on every one.
 _RAMP = np.array([(122, 134, 154), (176, 122, 40), (208, 84, 24), (168, 20, 48)])
+_GROUP_COLOURS = ("#2563c9", "#b8560f", "#1a7f4b", "#8a3fb8", "#0e7c8c", "#b8306e", "#77700f")
+_MIXED_COLOUR = "#44507a"
 
 
 def heat(
@@ -45,6 +47,26 @@ def warning(notes: Mapping[str, str], otherwise: Paint | None = None) -> Paint:
         if note is None:
             return otherwise(nodes) if otherwise else None
         return "#c2185b", f"! {note}"
+
+    return paint
+
+
+def by_group(
+    groups: Sequence[tuple[str, Iterable[str]]], others: Collection[str], others_name: str
+) -> Paint:
+    """A colour for each named group of nodes, and grey for the `others`."""
+    number_of = {node: number for number, (_, nodes) in enumerate(groups) for node in nodes}
+
+    def paint(nodes: Sequence[str]) -> tuple[str, str] | None:
+        numbers = {number_of[node] for node in nodes if node in number_of}
+        outside = sum(node in others for node in nodes)
+        if not numbers:
+            return (heat_colour(0), others_name) if outside else None
+        if len(numbers) == 1 and not outside:
+            number = numbers.pop()
+            return _GROUP_COLOURS[number % len(_GROUP_COLOURS)], groups[number][0]
+        rest = f", {outside} on {others_name}" if outside else ""
+        return _MIXED_COLOUR, plural(len(numbers), "group") + rest
 
     return paint
 

@@ -15,12 +15,11 @@ from ...backends.cutting import (
     with_inner_nodes,
 )
 from ...backends.groups import BACKEND_ATTRIBUTE, NAME_STEM
-from ...backends.support import Support
+from ...backends.support import NO_BOUND, Support
 from ...shapes import Bounds, bound_shapes, infer_shapes, store_bounds, stored_bounds
 from ...text import listing, plural
 from ..blocklist import HELP, Blocklist
 from ..functions import DOMAIN, import_domain
-from ..log import Decline
 from ..options import option
 from ..registry import Pass, register
 from ..rewriter import Rewriter
@@ -66,8 +65,12 @@ class Partition(Pass):
                 groups[nodes[0]] = [node for node in own if node not in blocklist], nodes
         grouper = _Grouper(rewriter, backend, bounds, [*constants, *itertools.chain(*cut)])
 
+        # A forgotten bound would otherwise look like a backend that supports nothing.
+        unbounded = next((n for n, reason in reasons.items() if NO_BOUND in (reason or "")), None)
+
         def keep_on_numpy(node: ir.Node, rewriter: Rewriter) -> None:
-            raise Decline(reasons[node])
+            sentence = f"Kept {node.name} on NumPy: {reasons[node]}."
+            rewriter.remark(node, sentence, warn=node is unbounded)
 
         def offload_group(first: ir.Node, rewriter: Rewriter) -> None:
             grouper.offload(*groups[first])

@@ -12,7 +12,7 @@ import onnx.parser
 import onnx_ir as ir
 
 from ..edit import Edit
-from ..functions import DOMAIN, define_function
+from ..functions import DOMAIN, define_function, import_domain
 from ..rewriter import Rewriter
 
 OLDEST_OPSET = 11  # in which the bodies are valid; that of BatchOneHot needs 15
@@ -209,8 +209,13 @@ def call(
 ) -> ir.Node:
     """Add a call of one of the operators, and its function if the model lacks that."""
     proto = definition(name, rewriter.opset(edit.graph[0]))
-    op_type = define_function(rewriter, edit, ir.serde.deserialize_function(proto))
-    return edit.node(op_type, inputs, attributes, domain=DOMAIN, outputs=len(proto.output))
+    held = rewriter.model.functions.get((DOMAIN, name, ""))
+    # The name fixes what these mean, so a body that is spelled otherwise serves as well.
+    if held is not None and len(held.inputs) == len(proto.input):
+        import_domain(rewriter, edit)
+    else:
+        name = define_function(rewriter, edit, ir.serde.deserialize_function(proto))
+    return edit.node(name, inputs, attributes, domain=DOMAIN, outputs=len(proto.output))
 
 
 def calls_of(rewriter: Rewriter, *names: str) -> list[ir.Node]:

@@ -49,8 +49,7 @@ def split_lookup(node: ir.Node, rewriter: Rewriter) -> None:
     with rewriter.rewrite(node, sentence) as edit:
         if is_pruned:
             operands = [indices, lengths, mapping, *weights]
-            indices, lengths, *weights = call(
-                rewriter, edit, f"{node.op_type}Lookup", operands
-            ).outputs
+            lookup = call(rewriter, edit, f"{node.op_type}Lookup", operands)
+            indices, lengths, weights = lookup.outputs[0], lookup.outputs[1], [*lookup.outputs[2:]]
         sums = call(rewriter, edit, plain, [table, *weights, indices, lengths])
         edit.replace(node.outputs[0], sums.outputs[0])
