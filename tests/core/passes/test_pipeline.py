@@ -51,6 +51,10 @@ def test_default_leaves_out_reorders_and_configures_its_passes():
     assert Pipeline.parse(str(pipeline)) == pipeline
 
 
+def test_an_option_of_all_its_passes_is_written_once():
+    assert str(Pipeline.parse("default{may-be-empty=past}")) == "default{may-be-empty=past}"
+
+
 @pytest.mark.parametrize("text", ["", "none", " \r\n"])
 def test_the_empty_pipeline(text):
     assert str(Pipeline.parse(text)) == "none"
