@@ -60,9 +60,10 @@ def _fault(array: Array, batch: Batch) -> str | None:
     # An additive mask may hold -inf.
     if array.dtype.kind in "fV" and (array == np.inf).any():
         return f"holds infinity, first at {np.argwhere(array == np.inf)[0].tolist()}"
-    # Beside other data, an empty inner axis is real: a decoder starts with an empty cache.
+    # Beside other data, an empty inner axis or list of indices is real, as in a decoder's cache.
     has_data = any(getattr(value, "size", 1) for value in batch.values())
-    if array.shape[:1] == (0,) or not has_data:
+    is_index_list = array.ndim == 1 and array.dtype.kind in "iu"
+    if not has_data or (array.shape[:1] == (0,) and not is_index_list):
         return f"has no rows: its shape is {format_shape(array.shape)}"
     return None
 

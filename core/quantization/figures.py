@@ -10,11 +10,9 @@ import onnx_ir as ir
 from ..model import constant_array
 from ..shapes.quantization import quantization_of
 from .distribution import Distribution
-from .parameters import HALF_MAX, Array, Grid
+from .parameters import HALF_MAX, HALF_OVERFLOW, HALF_UNDERFLOW, Array, Grid
 
 _CHUNK = 1 << 20
-# From here on a float32 rounds to an infinite float16, and up to here to 0.
-_OVERFLOW, _UNDERFLOW = 65520.0, 2.0**-25
 
 
 def format_decibels(decibels: float) -> str:
@@ -74,8 +72,8 @@ class TensorNoise:
         self.values.add(exact)
         if self.is_half:
             sizes = np.abs(exact)
-            self._clipped += int(np.count_nonzero((sizes >= _OVERFLOW) & (sizes < np.inf)))
-            self._lost += int(np.count_nonzero((sizes <= _UNDERFLOW) & (sizes > 0)))
+            self._clipped += int(np.count_nonzero((sizes >= HALF_OVERFLOW) & (sizes < np.inf)))
+            self._lost += int(np.count_nonzero((sizes <= HALF_UNDERFLOW) & (sizes > 0)))
         elif self.span is not None:
             low, high = self.span[0] - self._slack, self.span[1] + self._slack
             self._clipped += int(np.count_nonzero((exact < low) | (exact > high)))

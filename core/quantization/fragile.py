@@ -10,12 +10,32 @@ from ..model import constant_array, constant_tensor
 _MOVES = {"Cast", "Expand", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
 _ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Floor", "Ceil", "Round", "Min", "Max"}
 _MASK_CARRIERS = _MOVES | {"Add", "Sub", "Mul", "Where", "Min", "Max", "Concat", "Trilu"}
+_INTEGER_KERNELS = ("MatMulInteger", "ConvInteger", "DynamicQuantizeLinear")
 _MOST_SIZES = 8
 _MASK_LEVEL = -1e4  # the mildest that exporters use
 _SINGULAR_INPUTS = {"Div": 1, "Log": 0, "Reciprocal": 0}  # at which 0 gives infinity
 
 
-def size_arithmetic(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
+def under_any_rounding(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
+    return _rescaling(nodes) | _size_arithmetic(nodes)
+
+
+def under_int8(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
+    return _divisors(nodes) | masks(nodes) | under_any_rounding(nodes)
+
+
+def _rescaling(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
+    """In a model that is quantized already: the sums are huge, and the scales tiny."""
+    found = {}
+    for node in nodes:
+        makers = {maker.op_type for v in node.inputs if v and (maker := v.producer())}
+        if node.op_type in ("Cast", "Mul") and not makers.isdisjoint(_INTEGER_KERNELS):
+            readers = [n for n in node.outputs[0].consumers() if n.op_type == "Mul"]
+            found |= dict.fromkeys([node, *readers], "it rescales the sums of an integer kernel")
+    return found
+
+
+def _size_arithmetic(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
     """Exporters compute Resize's sizes and the like in floats."""
     found: dict[ir.Node, str] = {}
 
@@ -71,7 +91,7 @@ def _is_mask_level(value: ir.Value) -> bool:
     return bool(array.min(initial=0) <= _MASK_LEVEL or (array.size == 1 and -array <= _MASK_LEVEL))
 
 
-def divisors(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
+def _divisors(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
     """Such as the Add of a normalization's epsilon, which is there to keep a result above 0."""
     found = {}
     for node in nodes:

@@ -6,7 +6,10 @@ HALF_OPERATORS = (
     *("Conv", "Gemm", "MatMul", "Add", "Sub", "Mul", "Div", "Sum", "Relu", "Sigmoid", "Tanh"),
     *("LayerNormalization", "BatchNormalization", "SparseLengthsSum"),
 )
-_LOOKUPS = ("SparseLengthsSum", "SparseLengthsWeightedSum", "SparseLengthsSumSparse")
+_LOOKUPS = (
+    *("SparseLengthsSum", "SparseLengthsWeightedSum"),
+    *("SparseLengthsSumSparse", "SparseLengthsWeightedSumSparse"),
+)
 
 
 def is_mapped(node: ir.Node) -> bool:

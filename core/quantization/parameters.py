@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 HALF_MAX = 65504.0
+# From here on a float32 rounds to an infinite float16, and up to here to 0.
+HALF_OVERFLOW, HALF_UNDERFLOW = 65520.0, 2.0**-25
 # Some processors take anything smaller for 0.
 SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 # Half of int32's range, which leaves the other half to the products that are added to a bias.

@@ -1,6 +1,6 @@
 """Real half precision."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from ...model import constant_array, make_tensor, missing_weights, subgraphs_of
 from ...model.operators import find_schema
 from ...quantization import fragile
 from ...quantization.half import is_mapped
-from ...quantization.parameters import HALF_MAX, Array, to_half
+from ...quantization.parameters import HALF_OVERFLOW, HALF_UNDERFLOW, Array, to_half
 from ...text import listing
 from ..edit import Edit, is_used
 from ..log import Decline
@@ -25,6 +25,8 @@ _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 # An attribute decides the type of what these make.
 _SOURCES = ("Cast", "ConstantOfShape")
 _QUANTIZING = ("QuantizeLinear", "DequantizeLinear", "QLinearMatMul")
+# A float32 result of these stays one whatever they read, by `to` or by `stash_type`.
+_OWN_RESULT_TYPE = ("Cast", "LayerNormalization")
 # By operator: an input that holds positions, which half precision would move.
 _EXACT_INPUTS = {"Resize": 1}
 
@@ -34,8 +36,9 @@ _EXACT_INPUTS = {"Resize": 1}
 class ConvertFp16(Pass):
     """Turns weights and operators into float16, which halves the file.
 
-    The inputs and outputs stay float32, and a Cast stands wherever the two types meet. A weight
-    beyond ±65504 is clipped to that, while a result beyond it becomes infinite.
+    The inputs and outputs stay float32, and a Cast stands wherever the two types meet. A result
+    beyond ±65504 becomes infinite. A node with a weight beyond that stays float32, unless the
+    weight is an attention mask's, which is clipped.
 
     It takes the same blocklist as `fake-fp16`, so what you spared there can be shipped. As there,
     the result of a blocklisted node stays float32 until an operator that `fake-fp16` maps reads it.
@@ -63,8 +66,9 @@ class _Conversion:
 
     def __init__(self, nodes: list[ir.Node], blocked: dict[str, str]) -> None:
         self._blocked = blocked
-        self._sizes = fragile.size_arithmetic(nodes)
-        self._spared: dict[ir.Value | None, str] = {}  # with the blocklisted node that it is from
+        self._fragile = fragile.under_any_rounding(nodes)
+        self._masks = fragile.masks(nodes)
+        self._spared: dict[ir.Value | None, str] = {}  # with the spared node that it is from
         self._half_of: dict[ir.Value, ir.Value] = {}  # for the results of the Casts back
         self._copies: dict[tuple[ir.Value, ir.Graph], ir.Value] = {}
 
@@ -75,11 +79,14 @@ class _Conversion:
         self._require_wanted(node, floats)
         if subgraphs_of(node) or node.op_type == "ConstantOfShape":
             return
+        if node.domain and is_mapped(node):
+            self._store_table(node, rewriter)
+            return
         inputs, outputs = _convertible(node, rewriter)
         if not outputs and not any(node.inputs[index] in self._half_of for index in inputs):
             return  # such as a comparison of float32 values, which a Cast would only blur
         sentence = f"{node.name} now {'computes in' if outputs else 'reads'} float16."
-        with rewriter.rewrite(node, sentence + _weight_note(node, inputs)) as edit:
+        with rewriter.rewrite(node, sentence + _weight_note(node)) as edit:
             for index in inputs:
                 edit.set_input(node, index, self._half(edit, rewriter, node.inputs[index]))
             for value in outputs:
@@ -88,14 +95,26 @@ class _Conversion:
 
     def _require_wanted(self, node: ir.Node, floats: list[ir.Value]) -> None:
         origin = next((self._spared[value] for value in floats if value in self._spared), None)
-        if reason := self._blocked.get(str(node.name)):
+        reason = self._blocked.get(str(node.name))
+        if node not in self._masks and (huge := _weights_of(node, _is_too_large)):
+            reason = reason or f"float16 cannot hold {huge}"
+        if reason:
             self._spared.update(dict.fromkeys(node.outputs, str(node.name)))
             raise Decline(reason)
         if origin is not None and not is_mapped(node):
             self._spared.update(dict.fromkeys(node.outputs, origin))
-            raise Decline(f"it reads what the blocklisted {origin} computed in float32")
-        if node in self._sizes and node.op_type not in ("Shape", "Size"):
-            raise Decline(self._sizes[node])
+            raise Decline(f"it reads what {origin} computed in float32")
+        if node in self._fragile and node.op_type not in ("Shape", "Size"):
+            raise Decline(self._fragile[node])
+
+    def _store_table(self, node: ir.Node, rewriter: Rewriter) -> None:
+        """onnxruntime cannot run the definition of SparseLengthsSum in float16."""
+        if constant_array(table := node.inputs[0]) is None:
+            raise Decline("it sums in float32, and its table is not a constant")
+        sentence = f"Stored the table of {node.name} as float16. Its sums stay float32."
+        with rewriter.rewrite(node, sentence) as edit:
+            half = self._half(edit, rewriter, table)
+            edit.set_input(node, 0, edit.op("Cast", half, to=int(_FLOAT)))
 
     def _half(self, edit: Edit, rewriter: Rewriter, value: ir.Value | None) -> ir.Value:
         assert value is not None
@@ -180,7 +199,7 @@ def _convertible(node: ir.Node, rewriter: Rewriter) -> tuple[list[int], list[ir.
     outputs = [value for i, value in results if type_of(schema.outputs, i) in inputs.values()]
     if "dtype" in node.attributes and outputs:
         raise Decline("an attribute fixes the type of its result")
-    if results and not outputs and node.op_type != "Cast":
+    if len(outputs) < len(results) and node.op_type not in _OWN_RESULT_TYPE:
         raise Decline(f"{node.op_type} has no float16 form that follows its inputs in this opset")
     return list(inputs), outputs
 
@@ -192,14 +211,26 @@ def _half_weight(weight: Array) -> Array:
     return np.where(is_infinite, to_half(weight, clamp=False), half) if is_infinite.any() else half
 
 
-def _weight_note(node: ir.Node, inputs: list[int]) -> str:
-    clipped, lost = [], []
-    for value in (node.inputs[index] for index in inputs):
-        if value is not None and (weight := constant_array(value)) is not None:
+def _weights_of(node: ir.Node, test: Callable[[float], bool]) -> str:
+    """The names of the float32 weights whose largest finite magnitude passes the test."""
+    names = []
+    for value in filter(None, dict.fromkeys(node.inputs)):
+        weight = constant_array(value)
+        if weight is not None and weight.dtype == np.float32:
             largest = max(weight.max(initial=0), -weight.min(initial=0))
-            if HALF_MAX < largest < np.inf:
-                clipped.append(f"'{value.name}'")
-            elif largest and not to_half(largest, clamp=False):
-                lost.append(f"'{value.name}'")
-    notes = {"Clipped to ±65504": clipped, "Too small for float16, and now 0": lost}
-    return "".join(f" {note}: {listing(names)}." for note, names in notes.items() if names)
+            if not np.isfinite(largest):
+                largest = np.abs(weight[np.isfinite(weight)]).max(initial=0)
+            names += [f"'{value.name}'"] * test(float(largest))
+    return listing(names)
+
+
+def _is_too_large(magnitude: float) -> bool:
+    return magnitude >= HALF_OVERFLOW
+
+
+def _weight_note(node: ir.Node) -> str:
+    notes = {
+        "Clipped to ±65504": _weights_of(node, _is_too_large),
+        "Too small for it, and now 0": _weights_of(node, lambda size: 0 < size <= HALF_UNDERFLOW),
+    }
+    return "".join(f" {note}: {names}." for note, names in notes.items() if names)

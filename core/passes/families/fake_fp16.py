@@ -51,8 +51,8 @@ class FakeFp16(Pass):
         if self.accumulate and rewriter.nodes("Gemm", "MatMul"):
             raise_opset(rewriter, _ACCUMULATION_OPSET)
         nodes = main_nodes(rewriter)
-        sizes = {str(node.name): why for node, why in fragile.size_arithmetic(nodes).items()}
-        rounding = _Rounding(self, sizes | blocked)
+        broken = {str(node.name): why for node, why in fragile.under_any_rounding(nodes).items()}
+        rounding = _Rounding(self, broken | blocked)
         rewriter.apply_at(rounding.round_to_half, filter(is_mapped, nodes))
 
 
@@ -128,6 +128,10 @@ class _Rounding:
         if attribute(node, "transB", 0):
             b = edit.op("Transpose", b, perm=[1, 0])
         axes = [ranks[0] - 1, max(ranks[1] - 2, 0)]
+        sizes = rewriter.shapes[b].sizes
+        if not (sizes and sizes[axes[1]].at_least(1)):
+            # onnxruntime cannot scan an empty axis, and one more product of zeros adds nothing.
+            a, b = (_padded(edit, *each) for each in zip((a, b), ranks, axes, strict=True))
         if min(ranks) > 1:
             # So that a column of a and a row of b broadcast to the result's shape.
             a = edit.op("Unsqueeze", a, edit.constant(np.array([-1], np.int64)))
@@ -137,7 +141,7 @@ class _Rounding:
             for value, axis in zip((a, b), axes, strict=True)
         ]
         zeros = edit.op("ConstantOfShape", edit.op("Shape", edit.op("Mul", *slices)))
-        body = self._step(edit, rewriter, str(node.name))
+        body = self._step(edit, rewriter, str(node.name), max(ranks) - (min(ranks) == 1))
         total = edit.op("Scan", zeros, a, b, body=body, num_scan_inputs=2, scan_input_axes=axes)
 
         def scaled(value: ir.Value | None, factor: str) -> ir.Value | None:
@@ -151,7 +155,7 @@ class _Rounding:
             total = edit.op("Add", total, scaled(bias, "beta"))
         return total
 
-    def _step(self, edit: Edit, rewriter: Rewriter, owner: str) -> ir.Graph:
+    def _step(self, edit: Edit, rewriter: Rewriter, owner: str, rank: int) -> ir.Graph:
         """The Scan's body: total = half(total + half(a * b))."""
         names, nodes = rewriter.names, []
 
@@ -171,4 +175,11 @@ class _Rounding:
         result = half(op("Add", total, half(op("Mul", a, b))))
         for border in (*inputs, result):
             border.type = ir.TensorType(ir.DataType.FLOAT)
+        result.shape = ir.Shape([None] * rank)  # onnxruntime demands it
         return ir.Graph(inputs, [result], nodes=nodes, name="half_step")
+
+
+def _padded(edit: Edit, value: ir.Value | None, rank: int, axis: int) -> ir.Value:
+    pads = np.zeros(2 * rank, np.int64)
+    pads[rank + axis] = 1
+    return edit.op("Pad", value, edit.constant(pads, "pads"))

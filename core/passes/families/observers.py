@@ -55,8 +55,8 @@ def observers_in(rewriter: Rewriter) -> list[ir.Node]:
 
 def placement_for(rewriter: Rewriter, blocked: dict[str, str]) -> Placement:
     nodes = main_nodes(rewriter)
-    broken = fragile.divisors(nodes) | fragile.masks(nodes) | fragile.size_arithmetic(nodes)
-    reasons = {str(node.name): why for node, why in broken.items() if node.op_type != "Constant"}
+    broken = fragile.under_int8(nodes)
+    reasons = {str(node.name): why for node, why in broken.items()}
     return Placement(nodes, rewriter.shapes, reasons | blocked)
 
 

@@ -3,6 +3,7 @@ import onnx_ir as ir
 import pytest
 
 from passlens.core.examples import examples
+from passlens.core.inputs import generate_inputs
 from passlens.core.model import to_proto, weight_bytes
 from passlens.core.passes import all_passes
 from passlens.core.quantization.half import HALF_OPERATORS
@@ -150,3 +151,39 @@ def test_loops_captures_and_sequences(name):
     (step,) = result.run.steps
     for count in range(1, len(step.report.rewrites)):
         assert np.allclose(ort_run(step.replay(count).model, {"x": signed(9)})["y"], wanted, 1e-2)
+
+
+@pytest.mark.parametrize("inner", [0, 3])
+def test_accumulation_over_an_axis_of_any_size(inner):
+    text = "g (float[2, k] a, float[k, 4] b) => (float[2, 4] y) { y = MatMul(a, b) }"
+    a, b = np.ones((2, inner), np.float32), np.ones((inner, 4), np.float32)
+    assert_gives(rewrite("fake-fp16{accumulate}", text), np.full((2, 4), inner), a=a, b=b)
+
+
+def test_a_node_whose_weight_does_not_fit_stays_float32():
+    text = """g (float[n, 1] x) => (float[n, 1] y) {
+        [norm] y = BatchNormalization(x, one, zero, zero, variance) }"""
+    result = rewrite("convert-fp16", text, one=floats(1), zero=floats(0), variance=floats(1e6))
+    assert "Kept norm: float16 cannot hold 'variance'" in result.remarks
+    result.assert_same_outputs(0, x=signed(3, 1))
+
+
+@pytest.mark.parametrize("name", BOTH)
+def test_the_sums_of_an_integer_kernel_do_not_overflow(name):
+    text = """g (float[n, 64] x) => (float[n, 1] y) {
+        q, scale, zero = DynamicQuantizeLinear(x)  total = MatMulInteger(q, w, zero)
+        f = Cast<to=1>(total)  both = Mul(scale, w_scale)  real = Mul(f, both)  y = Relu(real) }"""
+    result = rewrite(name, text, w=np.full((64, 1), 127, np.int8), w_scale=np.float32(1e-6))
+    x = np.ones((1, 64), np.float32)
+    for outputs in run_both(result.after, x=x):
+        assert outputs["y"] == pytest.approx(64 * 127e-6, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", BOTH)
+def test_sparse_lengths_sum_reads_a_rounded_table(name):
+    model = examples()["recommender"].stage.model
+    result, inputs = rewrite(name, to_proto(model)), generate_inputs(model)
+    lookups = {node.name for node in model.graph if node.op_type.startswith("SparseLengthsSum")}
+    assert lookups
+    assert lookups <= {rewrite.node for rewrite in result.run.log}
+    result.assert_same_outputs(5e-3, **inputs)
