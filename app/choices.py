@@ -63,7 +63,15 @@ class Choices:
 
     def for_another_model(self, model: str) -> "Choices":
         """Keeps only what names nothing in the old model."""
-        kept = ("passes", "max_batch", "max_seq", "view", "hide_idle", "hide_shape_arithmetic")
+        kept = (
+            "passes",
+            "max_batch",
+            "max_seq",
+            "view",
+            "hide_idle",
+            "hide_shape_arithmetic",
+            "quant_badges",
+        )
         values = {name: getattr(self, name) for name in (*kept, "lesson", "step")}
         return Choices(model=model, **values)
 
@@ -120,9 +128,9 @@ def _write(value: object) -> str:
 
 
 def _read(kind: Any, texts: Sequence[str]) -> Any:
-    text = texts[-1]
     if kind == tuple[str, ...]:
         return tuple(texts)
+    text = texts[-1]
     if kind is bool:
         return {"1": True, "0": False}.get(text)
     if kind is int:

@@ -9,7 +9,7 @@ from typing import Any
 from passlens.core.errors import PasslensError, suggestion
 from passlens.core.examples import DEFAULT_EXAMPLE
 from passlens.core.model import load_text
-from passlens.core.passes import Pipeline
+from passlens.core.passes import Pipeline, all_passes
 from passlens.core.text import listing
 
 from .choices import TYPED, Choices
@@ -75,18 +75,26 @@ def _parse_step(
     if choices.view not in VIEWS:
         raise PasslensError(f"There is no view '{choices.view}'. There are {', '.join(VIEWS)}.")
     Pipeline.parse(choices.passes)
+    if choices.show and (shown := choices.show.partition("#")[0]) not in all_passes():
+        raise PasslensError(f"There is no pass '{shown}' to show.{suggestion(shown, all_passes())}")
     return LessonStep(_value(step, "look", str), _value(step, "try", str, ""), choices)
 
 
 def _with_table(choices: Choices, table: Mapping[str, Any]) -> Choices:
     """The table's keys and values are those of a link."""
-    _refuse_unknown(table, typing.get_type_hints(Choices).keys() - {"lesson", "step"})
+    types = typing.get_type_hints(Choices)
+    _refuse_unknown(table, types.keys() - {"lesson", "step"})
+    if "text" in table and "model" in table:
+        raise PasslensError("Give a 'model' or the 'text' of one, not both.")
+    for key, value in table.items():
+        if isinstance(value, dict) or (isinstance(value, list) and types[key] != tuple[str, ...]):
+            raise PasslensError(f"'{key}' cannot be {value!r}.")
     if "text" in table or "model" in table:
         choices = replace(choices, model=TYPED, text="")
     parameters = {
         key: [str(int(part) if isinstance(part, bool) else part) for part in parts]
         for key, value in table.items()
-        if (parts := value if isinstance(value, list) else [value])
+        for parts in [value if isinstance(value, list) else [value]]
     }
     choices, unread = choices.with_url(parameters)
     if unread:

@@ -21,7 +21,7 @@ from . import launch
 from .choices import OWN, TYPED, Choices
 from .jobs import Jobs
 
-_FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip", "Via")
+_FORWARDING_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")  # how their names start
 
 
 class Typed(NamedTuple):
@@ -145,6 +145,6 @@ def from_link(parameters: Mapping[str, Sequence[str]]) -> Visitor:
 
 def is_shared() -> bool:
     """Whether the visitor may be a stranger, who must not read this machine's files."""
-    forwarded = any(header in st.context.headers for header in _FORWARDING_HEADERS)
+    forwarded = any(name.lower().startswith(_FORWARDING_HEADERS) for name in st.context.headers)
     local = launch.is_loopback(st.get_option("server.address"))
     return launch.settings.shared or forwarded or not local

@@ -5,6 +5,7 @@ import time
 import urllib.request
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any
 from urllib.parse import parse_qs, urlencode
 
@@ -25,7 +26,8 @@ class Tab:
         self._session = ""
         self._polls: dict[str, float] = {}  # the fragments that ask to be rerun, and how often
         self._known: dict[str, ForwardMsg] = {}  # as in a browser, these are not sent again
-        self._socket = connect(
+        self._stack = ExitStack()
+        connection = connect(
             f"{address.replace('http', 'ws', 1)}/_stcore/stream",
             subprotocols=["streamlit"],
             additional_headers=headers,
@@ -34,13 +36,14 @@ class Tab:
             open_timeout=PATIENCE,
             ping_interval=None,
         )
+        self._socket = self._stack.enter_context(connection)
         self._rerun()
 
     def __enter__(self) -> "Tab":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._socket.close()
+        self._stack.close()
 
     @property
     def link(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ operators at which those arrive then say what they need: an index, a mask, a pos
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -95,10 +96,12 @@ def _trace(start: ir.Value, borders: dict[ir.Value, list[ir.Value]], shapes: Sha
         seen.add(value)
         pending += [(twin, path) for twin in borders.get(value, ())]
         for node, index in value.uses():
-            uses[_use_at(node, index, path, shapes)] = None
-            # Floats reach most of a network by sums, where they no longer stand for themselves.
-            if not (path.summed and start.dtype and start.dtype.is_floating_point()):
-                pending += _onward(node, index, path)
+            # A node with the wrong operands or attribute types says nothing. The run will name it.
+            with suppress(IndexError, TypeError):
+                uses[_use_at(node, index, path, shapes)] = None
+                # Floats reach most of a network by sums, where they no longer stand for themselves.
+                if not (path.summed and start.dtype and start.dtype.is_floating_point()):
+                    pending += _onward(node, index, path)
     return [use for use in uses if use is not None]
 
 

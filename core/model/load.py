@@ -124,6 +124,8 @@ def _prepare(proto: onnx.ModelProto) -> None:
         for opset in owner.opset_import:
             if opset.domain == "ai.onnx":
                 opset.domain = ""
+            if not 0 <= opset.version < 2**31 or not (opset.domain or opset.version):
+                raise ValueError(f"it imports an opset of version {opset.version}")
     nodes = list(_prepared_graph_nodes(proto.graph))
     for function in proto.functions:
         nodes += _prepared_nodes(function.node)

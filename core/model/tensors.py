@@ -108,8 +108,11 @@ def describe_tensor(tensor: ir.TensorProtocol, most_characters: int = 20) -> str
     """The values of a tiny tensor, and the shape of any other."""
     dims = tensor.shape.numpy()
     is_text = tensor.dtype is ir.DataType.STRING
-    if len(dims) <= 1 and tensor.size <= 8 and not (is_text or isinstance(tensor, MissingTensor)):
+    most_values = 8 if len(dims) <= 1 else 1
+    if tensor.size <= most_values and not (is_text or isinstance(tensor, MissingTensor)):
         values = ", ".join(map(format_number, tensor.numpy().reshape(-1)))
+        if len(dims) > 1:
+            return f"{format_shape(dims)} = {values}" if values else format_shape(dims)
         if len(values) <= most_characters:
             return f"= [{values}]" if dims else f"= {values}"
     return format_shape(dims)

@@ -1,5 +1,7 @@
 """The structure that every model must have, when loaded and after each pass."""
 
+from collections import Counter
+
 import onnx_ir as ir
 
 from ..errors import LimitError, ModelError
@@ -21,6 +23,9 @@ def check_structure(model: ir.Model) -> None:
 def _check_graph(
     graph: ir.Graph, outer: dict[str | None, ir.Value], opsets: dict[str, int]
 ) -> None:
+    names = Counter(value.name for value in graph.inputs)
+    if repeated := [name for name, count in names.items() if name and count > 1]:
+        raise ModelError(f"The graph '{graph.name}' has two inputs named '{repeated[0]}'.")
     visible = outer | {value.name: value for value in (*graph.inputs, *graph.initializers.values())}
     for node in graph:
         if node.domain not in opsets:
