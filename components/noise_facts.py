@@ -65,7 +65,6 @@ def table(
     columns = {
         "Node": [tensor.node for tensor in tensors],
         "Operator": [operator_of(tensor.node) for tensor in tensors],
-        "Tensor": [tensor.key for tensor in tensors],
         "Own SNR": [tensor.own.decibels for tensor in tensors],
         "Accumulated SNR": [
             tensor.accumulated.decibels if tensor.accumulated.is_measured else math.nan
@@ -74,6 +73,7 @@ def table(
         "Lowest": [tensor.values.low for tensor in tensors],
         "Highest": [tensor.values.high for tensor in tensors],
         **{title: [getattr(tensor, name) for tensor in tensors] for title, name in lost.items()},
+        "Tensor": [tensor.key for tensor in tensors],
     }
     formats: dict[str, Any] = {
         **dict.fromkeys(["Own SNR", "Accumulated SNR"], format_decibels),

@@ -28,6 +28,7 @@ _FLOAT = "float"
 _MODES = {_FLOAT: "Float", "quantize": "int8", "fake-fp16": "Fake fp16", "convert-fp16": "fp16"}
 _ERRORS = {"own": "Own error", "accumulated": "Accumulated"}
 _TABLE_HEIGHT, _CONTROLS_HEIGHT = 188, 52
+_MOST_ROWS = 5000
 _QUICK_SECONDS = 0.5  # a measurement that ends within this is shown at once
 _INTRODUCTION = (
     "Choose int8 or fp16 below. Each node is then coloured by the error that it adds, and one "
@@ -59,6 +60,9 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         job = page.visitor.jobs.start("precision", key, work)
         job.wait(_QUICK_SECONDS)
     is_running, report = job.running, job.result
+    if report is not None and st.session_state.get("precision shown") != key:
+        st.session_state["precision shown"] = key
+        page.visitor.moves += not page.choices.select  # the camera goes to the worst node
     side = page.study.side(lowered.exact, page.bounds)
     facts = _Facts(page, lowered, side, report or NoiseReport(), lowered.spared())
     colouring = report and Colouring(
@@ -129,14 +133,16 @@ class _Facts:
 
     def _spare_button(self, node: str, label: str = "Keep in float") -> list[Block]:
         if node not in self.spared:
-            return [panel.buttons(self._toggle(label, self.lowered.entry(node)))]
+            kind = self.side.index.nodes[node].op_type
+            one = self._toggle(label, self.lowered.entry(node))
+            return [panel.buttons(one, self._toggle(f"Every {kind}", kind))]
         if (entry := self.lowered.entry(node)) in self.lowered.blocklist:
             return [panel.buttons(self._toggle("Lower it again", entry))]
         return [panel.text("The blocklist keeps it in float.", tone="muted")]
 
     def summary(self, failure: str | None, is_running: bool) -> list[Block]:
         data, name = self.page.visitor.data, self.lowered.step.pass_.name
-        blocks = [panel.title("Precision", f"{name}, on {describe_data(data)}")]
+        blocks = [panel.title("Precision", f"{name}, measured on {describe_data(data)}")]
         if failure is not None:
             blocks.append(panel.text(failure, tone="bad"))
         elif is_running:
@@ -204,7 +210,7 @@ class _Facts:
         nodes = self.side.index.nodes
         go_to = partial(find, self.page, [self.side], "node")
         noise_facts.table(
-            tensors,
+            tensors[:_MOST_ROWS],
             lambda node: nodes[node].op_type,
             self.lowered.is_half,
             _TABLE_HEIGHT,

@@ -26,7 +26,7 @@ def under_int8(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
 
 def _rescaling(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
     """In a model that is quantized already: the sums are huge, and the scales tiny."""
-    found = {}
+    found: dict[ir.Node, str] = {}
     for node in nodes:
         makers = {maker.op_type for v in node.inputs if v and (maker := v.producer())}
         if node.op_type in ("Cast", "Mul") and not makers.isdisjoint(_INTEGER_KERNELS):

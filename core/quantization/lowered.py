@@ -35,7 +35,7 @@ class Lowered:
         return entry_for(node, self.step.before.model)
 
     def measure(self, data: PassData, progress: Callable[[float], None]) -> NoiseReport:
-        """On the same inputs as the output check. `progress` may raise to cancel."""
+        """On the data that `describe_data` names. `progress` may raise to cancel."""
         exact, lowered = self.exact.model, self.step.after.model
         nodes = len(exact.graph) + (RUNS_PER_BATCH - 1) * len(lowered.graph)
         total, done = max(nodes * _batch_count(data), 1), itertools.count()

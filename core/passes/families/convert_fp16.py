@@ -40,8 +40,8 @@ class ConvertFp16(Pass):
     beyond ±65504 becomes infinite. A node with a weight beyond that stays float32, unless the
     weight is an attention mask's, which is clipped.
 
-    It takes the same blocklist as `fake-fp16`, so what you spared there can be shipped. As there,
-    the result of a blocklisted node stays float32 until an operator that `fake-fp16` maps reads it.
+    It takes the same blocklist as fake-fp16, so what you spared there can be shipped. As there,
+    the result of a blocklisted node stays float32 until an operator that fake-fp16 maps reads it.
     Arithmetic on sizes, and operators that have no float16 form, stay float32 too.
     """
 

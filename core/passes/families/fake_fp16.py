@@ -35,7 +35,7 @@ class FakeFp16(Pass):
     and SparseLengthsSum.
 
     float16 has 11 significant bits, so 2049 becomes 2048, and it ends at 65504. Most hardware sums
-    a matrix product in float32. With `accumulate`, a Scan rounds each product and each partial sum
+    a matrix product in float32. With accumulate, a Scan rounds each product and each partial sum
     instead: 2048 + 1 + 1 is then 2048, not 2050.
     """
 

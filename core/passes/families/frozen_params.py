@@ -18,7 +18,7 @@ from ..log import Decline
 from ..matching import operand, require_constant
 from ..registry import Pass, register
 from ..rewriter import Rewriter
-from .inlining import remove_uncalled_functions
+from .dead_code import remove_uncalled_functions
 from .opset import raise_opset
 from .purity import why_unrepeatable
 

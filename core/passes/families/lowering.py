@@ -10,7 +10,8 @@ from ..edit import Edit
 from ..functions import DOMAIN
 from ..names import rename
 from ..rewriter import Rewriter
-from .inlining import inline_call, remove_uncalled_functions
+from .dead_code import remove_uncalled_functions
+from .inlining import inline_call
 
 BLOCKLIST_HELP = f"The nodes that stay in float32. {blocklist.HELP}"
 

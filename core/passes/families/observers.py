@@ -23,7 +23,7 @@ _WEIGHT_DETOURS = ("Identity", "Transpose")
 @register
 @dataclass(frozen=True)
 class InsertObservers(Pass):
-    """Marks each tensor that `quantize` would round, with a node that passes it on unchanged.
+    """Marks each tensor that quantize would round, with a node that passes it on unchanged.
 
     A value needs observing when it is a float tensor, and its producer or a reader is quantizable:
     Conv, ConvTranspose, Gemm, MatMul, Add, Mul or Relu. Weights and embedding tables get a

@@ -5,8 +5,10 @@ import pytest
 
 from passlens import core
 from passlens.core.errors import InputError, PipelineError
+from passlens.core.examples import examples
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import constant_array, from_proto, to_bytes, to_proto
+from passlens.core.passes import Pipeline, run_pipeline
 from passlens.core.runtime import Plan
 from support import ort_run, parse_proto, real_model, signed
 from support.precision import calibration_files, floats, images, layers, lower, run_both, snr
@@ -243,3 +245,12 @@ def test_real_models_shrink_and_run(name, passes, share, least):
     (wanted,) = ort_run(model, inputs).values()
     for outputs in (ort_run(result, inputs), Plan(result).run(inputs)):
         assert snr(wanted, *outputs.values()) > least
+
+
+@pytest.mark.parametrize("passes", ["quantize", "fake-fp16{accumulate}", "convert-fp16"])
+def test_the_result_is_the_same_with_and_without_stages(passes):
+    original, pipeline = examples()["transformer"].stage, Pipeline.parse(f"default,{passes}")
+    untouched = to_bytes(original.model)
+    runs = (run_pipeline(original, pipeline, keep_stages=keep) for keep in (True, False))
+    assert len({to_bytes(run.final.model) for run in runs}) == 1
+    assert to_bytes(original.model) == untouched
