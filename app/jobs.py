@@ -1,6 +1,7 @@
 """Long work in a thread of its own, so that the page stays alive and the work can be cancelled."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
@@ -24,6 +25,7 @@ class Job(Generic[T]):
         self.error: str | None = None
         self.progress = 0.0
         self.cancelled = False
+        self.ended_at = 0.0
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         _unfinished.add(self)
         self._thread.start()

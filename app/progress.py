@@ -18,6 +18,8 @@ def job_controls(
     jobs = page.visitor.jobs
     job = jobs.get(name, key)
     if job is None or not job.running:
+        if job is not None and job.ended_at > page.made_at:
+            st.rerun()  # it ended after the view had looked for its result
 
         def start() -> None:
             jobs.start(name, key, work).wait(_QUICK_SECONDS)
