@@ -90,6 +90,7 @@ def splits() -> None:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # as the command line does
     growth()
     print()
     splits()

@@ -30,7 +30,9 @@ def cut_blocks(
     offloaded = sum(group.operators.total() for group in groups)
     note = f"{offloaded:,} of {plural(offloaded + len(reasons), 'operator')}"
     if flops:
-        note += f", {sum(group.flops or 0 for group in groups) / flops:.1%} of the FLOPs"
+        # Rounded down, so that 100% means all.
+        permille = 1000 * sum(group.flops or 0 for group in groups) // flops
+        note += f", {permille / 10:g}% of the FLOPs"
     blocks = [panel.title(plural(len(groups), "group") if groups else "Nothing offloaded", note)]
     if run is not None:
         blocks += _run_blocks(run)
@@ -157,9 +159,12 @@ def _slicing(group: Group) -> list[Block]:
             blocks.append(panel.text(f"Compiled for each real {name}: {obstacle}.", tone="warn"))
     sliced = zip(layout.outputs, layout.slicing_info(), strict=True)
     lines = [
-        f"{value.name}\n  begins {list(info.begins)}\n  ends {list(info.ends)}\n  "
-        + ("only the first axis shrinks" if info.only_first_axis else "a later axis shrinks")
+        panel.text(
+            tensor_link(str(value.name)),
+            f"\nbegins {list(info.begins)}\nends {list(info.ends)}\n",
+            "only the first axis shrinks" if info.only_first_axis else "a later axis shrinks",
+        )
         for value, info in sliced
         if info is not None
     ]
-    return [*blocks, panel.code("\n".join(lines[:_MOST_ROWS]))] if lines else blocks
+    return blocks + lines[:_MOST_ROWS]

@@ -75,10 +75,10 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     if cut.step or cut.groups:
         run: Measurement | None = job.result if job else None
         title, *rest = cut_blocks(cut.groups, cut.reasons, cut.bound.flops, run)
-        errors = filter(None, [cut.step and cut.step.report.error, job and job.error])
+        errors = [holder.error for holder in (cut.step and cut.step.report, job) if holder]
         area = replace(
             area,
-            summary=[title, *(panel.text(error, tone="bad") for error in errors), *rest],
+            summary=[title, *(panel.text(error, tone="bad") for error in errors if error), *rest],
             colouring=_colouring(cut),
             details=partial(_details, cut, run),
         )

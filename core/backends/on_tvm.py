@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..errors import RunError
-from ..model import constant_array, operator_name, to_proto
+from ..model import constant_tensor, operator_name, to_proto
 from ..passes import Pipeline, Stage, run_pipeline
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
@@ -42,7 +42,7 @@ class Tvm(Backend):
         if all(_folds(value, shapes) for value in node.outputs):
             return None
         # The machine code checks nothing: a bad index or divisor would end the process.
-        if node.op_type == "Gather" and not _has_safe_indices(node, shapes):
+        if node.op_type == "Gather":
             return "tvm does not check that its indices are within the table"
         if node.op_type == "Div" and shapes[node.outputs[0]].dtype not in WIDE_FLOATS:
             return "tvm does not check an integer division for a divisor of 0"
@@ -76,8 +76,8 @@ class Tvm(Backend):
         for node in cleaned.graph:
             if reason := self.refusal(node, cleaned.opset_imports.get("", 0), shapes):
                 raise RunError(f"at {node.name}, {reason}")
-            if any(value.name and shapes[value].static_shape is None for value in node.outputs):
-                raise RunError(f"the sizes of {node.name} depend on values")
+            if not all(_is_filled(value, shapes) for value in (*node.inputs, *node.outputs)):
+                raise RunError(f"at {node.name}, a tensor is empty or has no fixed size")
         for value in cleaned.graph.outputs:
             value.shape = ir.Shape(shapes[value].static_shape or ())
         return cleaned
@@ -89,14 +89,12 @@ def _folds(value: ir.Value, shapes: Shapes) -> bool:
     return elements is not None and None not in elements
 
 
-def _has_safe_indices(gather: ir.Node, shapes: Shapes) -> bool:
-    sizes, indices = shapes[gather.inputs[0]].sizes, constant_array(gather.inputs[-1])
-    axis = gather.attributes.get("axis")
-    if indices is None or not sizes or (axis is not None and axis.is_ref()):
-        return False
-    length = sizes[(0 if axis is None else axis.as_int()) % len(sizes)].as_int()
-    # Against a length that is not fixed yet, they are held when the group is compiled.
-    return length is None or bool(np.all((-length <= indices) & (indices < length)))
+def _is_filled(value: ir.Value | None, shapes: Shapes) -> bool:
+    """TVM computes wrong results from some empty tensors."""
+    if value is None or not value.name or constant_tensor(value) is not None:
+        return True
+    shape = shapes[value].static_shape
+    return shape is not None and 0 not in shape
 
 
 def _as_array(result: Any) -> Array:

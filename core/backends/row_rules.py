@@ -6,6 +6,7 @@ An operator that is missing here is never padded, which is safe.
 
 from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import onnx_ir as ir
@@ -52,6 +53,12 @@ class Rows:
             return tuple(self.attr(attribute, ()))
         elements = self._facts(value).elements
         return None if elements is None else as_ints(elements)
+
+    def is_known(self, index: int) -> bool:
+        """Whether the input is left out, or has a formula for each element."""
+        value = self._input(index)
+        elements = () if value is None else self._facts(value).elements
+        return elements is not None and None not in elements
 
     @property
     def result(self) -> tuple[Sizes, int]:
@@ -215,7 +222,7 @@ def recurrent(op: Rows) -> bool:
 def reshape(op: Rows) -> bool:
     """With as many blocks before the axis on both sides, the real rows lead each block."""
     axis, (sizes, new_axis) = op.axis(), op.result
-    if axis is None or op.axis(1) is not None:
+    if axis is None or not op.is_known(1):  # a target that is data holds the real size
         return False
     if op.node.op_type == "Squeeze" and not op.ints(1, "axes"):  # it would drop a batch of 1
         return False
@@ -250,9 +257,7 @@ def slice_(op: Rows) -> bool:
     steps, axes = op.ints(4), op.ints(3, "axes")
     if not op.only() or steps is None or axes is None:
         return False
-    return all(
-        step == 1 or op.avoids(at) for at, step in zip(axes or range(99), steps, strict=False)
-    )
+    return all(step == 1 or op.avoids(at) for at, step in zip(axes or count(), steps, strict=False))
 
 
 @rule("Pad")

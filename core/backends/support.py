@@ -81,9 +81,14 @@ class Support:
 
     def _unbounded(self, node: ir.Node) -> str | None:
         for value in (*node.inputs, *node.outputs):
-            if value is not None and value.name and not self._bound[value].is_bounded:
+            if value is not None and value.name and not self._is_bounded(value):
                 return self._missing_bound(value)
         return None
+
+    def _is_bounded(self, value: ir.Value) -> bool:
+        if (sizes := self._bound.shapes[value].sizes) is None:
+            return self._bound[value].is_bounded
+        return None not in map(self._bound.maximum, sizes)
 
     def _missing_bound(self, value: ir.Value) -> str:
         bound = self._bound

@@ -10,8 +10,8 @@ from ..log import Decline
 from ..matching import attribute, producer, require_constant, require_inner
 from ..registry import Pass, register
 from ..rewriter import Rewriter
+from .dead_code import remove_uncalled_functions
 from .fusing import require_opset
-from .inlining import remove_uncalled_functions
 from .recommender_operators import OLDEST_OPSET, call
 
 _FUSED = {(DOMAIN, "BatchOneHot"): "CastedBatchOneHot", ("", "OneHot"): "CastedOneHot"}

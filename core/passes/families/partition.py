@@ -42,7 +42,7 @@ class Partition(Pass):
     name = "partition"
     needs_bounds = True
 
-    backend: BackendName = option("custom", "`custom` only pretends.")  # noqa: RUF009
+    backend: BackendName = option("custom", "Who takes the groups.")  # noqa: RUF009
     blocklist: tuple[str, ...] = option((), f"What stays on NumPy. {HELP}")
     min_ops: int | None = option(None, "A smaller group stays. Without it 1, or for tvm 10.")
     ops: tuple[str, ...] = option((), "The only operator types to offload. Without it, all.")

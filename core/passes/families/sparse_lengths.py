@@ -7,8 +7,8 @@ import onnx_ir as ir
 from ...model import constant_array
 from ..registry import Pass, register
 from ..rewriter import Rewriter
+from .dead_code import remove_uncalled_functions
 from .fusing import require_opset
-from .inlining import remove_uncalled_functions
 from .recommender_operators import OLDEST_OPSET, call, calls_of
 
 _INPUT_COUNTS = {"SparseLengthsSumSparse": 4, "SparseLengthsWeightedSumSparse": 5}

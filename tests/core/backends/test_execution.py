@@ -122,6 +122,21 @@ def test_a_wrong_result_is_not_used(monkeypatch, spoil, reason):
     assert all(reason in run.fallback for run in runs_at(dense("tvm"), [2, 2]))
 
 
+def test_tvm_gets_no_empty_tensor():
+    (run,) = runs_at(dense("tvm"), [0])
+    assert "is empty" in run.fallback
+
+
+@pytest.mark.parametrize("lossy", ["fake-fp16", "quantize"])
+def test_onnxruntime_keeps_the_rounding_of_lossy_passes(lossy):
+    result = split("backend=onnxruntime", DENSE % 1, passes=lossy + ",partition{%s}", w=W)
+    inputs = {"x": signed(3, 3)}
+    outputs, (run,) = result.offloaded(inputs)
+    assert run.ran_on == "onnxruntime"
+    assert_same_outputs(outputs, Plan(result.model, offload=False).run(inputs), 1e-6)
+    assert np.abs(outputs["y"] - ort_run(result.before, inputs)["y"]).max() > 1e-5
+
+
 def test_bad_input_is_blamed_on_its_node():
     with pytest.raises(NodeError, match="Node 'look'"):
         split("backend=onnxruntime", LOOKUP, w=W).offloaded({"i": np.int64([3])})
@@ -185,7 +200,8 @@ def test_the_limits_hold_on_a_backend(monkeypatch):
             d = Identity(c)  u = Neg(v) }> }"""
     with pytest.raises(LimitError, match="time limit"):
         Plan(split("backend=onnxruntime", text).model).run({"x": signed(2)}, seconds=0.3)
-    text = "g (float[9000,1] x, float[9000] z) => (float y) { a = Add(x, z) y = ReduceMax<keepdims=0>(a) }"
+    text = """g (float[9000,1] x, float[9000] z) => (float y) {
+        a = Add(x, z)  y = ReduceMax<keepdims=0>(a) }"""
     monkeypatch.setenv("PASSLENS_RUN_BYTES", "1000000")
     with pytest.raises(LimitError, match="memory limit"):
         split("backend=onnxruntime", text).offloaded({"x": signed(9000, 1), "z": signed(9000)})

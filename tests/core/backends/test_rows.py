@@ -158,6 +158,12 @@ def test_two_sizes_that_broadcast_are_not_padded():
     assert not run.padded
 
 
+def test_a_reshape_to_a_shape_that_is_data_is_not_padded():
+    text = "g (float[batch,3] x, int64[1] to) => (float[?] y) { y = Reshape(x, to) }"
+    (run,) = split("backend=onnxruntime", text).assert_runs_right(x=signed(2, 3), to=np.int64([6]))
+    assert not run.padded
+
+
 def test_an_empty_batch_is_not_padded():
     (run,) = cut("y = Relu(x)").assert_runs_right(x=signed(0, 2, 3))
     assert not run.padded

@@ -56,7 +56,8 @@ SEQUENCE = """
         from = Slice(fence, at, at1)  to = Slice(fence, at1, at2)  empty = Equal(from, to)
         sum = If(empty) <
           then_branch = t () => (float[1,4] z) { z = Constant<value = float[1,4] {0,0,0,0}>() },
-          else_branch = e () => (float[1,4] r) { own = Slice(rows, from, to) r = ReduceSum(own, first) }>
+          else_branch = e () => (float[1,4] r) {
+            own = Slice(rows, from, to)  r = ReduceSum(own, first) }>
         new = SequenceInsert(old, sum)  next = Add(i, one)  go_on = Less(next, bags) }>
     y = ConcatFromSequence<axis=0>(sums) }"""
 ONES = SEQUENCE.replace(
@@ -100,6 +101,8 @@ def test_old_opsets(opset):
     assert "Loop" not in result.ops
     for ids, offsets in BAGS:
         assert_same(result, bag_inputs(ids, offsets))
+    upgraded = rewrite("raise-embedding-bag,upgrade-opset", text, opset, **CONSTANTS)
+    assert_same(upgraded, bag_inputs(*BAGS[1]))
 
 
 def test_offsets_that_include_the_last():

@@ -1,3 +1,4 @@
+import cProfile
 import random
 from collections import Counter
 
@@ -5,6 +6,7 @@ import networkx as nx
 import numpy as np
 import onnx
 import pytest
+from partition import tangle
 
 from passlens import core
 from passlens.core.backends.cutting import is_constant, phases, reads
@@ -13,6 +15,7 @@ from passlens.core.errors import PipelineError
 from passlens.core.examples import examples
 from passlens.core.model import all_nodes, from_proto, to_bytes, to_proto
 from passlens.core.model.validate import check_structure
+from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.shapes import Bounds, stored_bounds
 from support import LIGHT_MODELS, assert_same_outputs, ort_run, parse, parse_proto, signed
 from support.random_graphs import PROBES, feeds, random_model
@@ -88,7 +91,8 @@ def test_a_dynamic_axis_needs_a_bound():
 
 
 def test_a_size_that_depends_on_values_needs_its_own_bound():
-    text = """g (int64 n, float[2] x) => (int64[?] y, float[2] z) <int64 zero = {0}, int64 one = {1}> {
+    text = """g (int64 n, float[2] x) => (int64[?] y, float[2] z)
+        <int64 zero = {0}, int64 one = {1}> {
         [count] r = Range(zero, n, one)  y = Neg(r)  z = Abs(x) }"""
     result = split("", text)
     assert result.groups == [["Abs"]]
@@ -241,3 +245,14 @@ def test_the_same_bytes_with_and_without_stages():
     proto = parse_proto(CHAIN)
     direct = core.optimize(parse(CHAIN), "partition{blocklist=Abs}", bounds=Bounds(4, 6))
     assert to_bytes(direct.model) == to_bytes(split("blocklist=Abs", proto).model)
+
+
+def test_the_work_grows_linearly():
+    def calls(count):
+        stage, profile = Stage(from_proto(tangle(count))), cProfile.Profile()
+        pipeline, data = Pipeline.parse("partition{blocklist=Neg}"), PassData(bounds=Bounds(2))
+        profile.runcall(run_pipeline, stage, pipeline, data=data, keep_stages=False)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(10)  # which imports and fills caches
+    assert calls(3000) < 11 * calls(300)
