@@ -42,6 +42,7 @@ class Job(Generic[T]):
             raise
         finally:
             _unfinished.discard(self)
+            self.ended_at = time.monotonic()
 
     def tick(self, progress: float | None = None) -> None:
         if self.cancelled:

@@ -1,5 +1,6 @@
 """What one run of the script shows: the visitor's choices, worked out."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -37,6 +38,7 @@ class Page:
     banner: int = 0  # pixels that a lesson's step takes there
     # While there is one of these, the page polls them, and is drawn again when one says True.
     watched: list[Callable[[], bool]] = field(default_factory=list)
+    made_at: float = field(default_factory=time.monotonic)
 
     @property
     def model_name(self) -> str:

@@ -48,7 +48,7 @@ class Backend:
         for value in filter(None, (*node.inputs, *node.outputs)):
             info = shapes[value]
             if info.contents is not None:
-                return f"{self.name} is handed only tensors, and {value.name} is none"
+                return f"{self.name} is handed only tensors, and {value.name} is no tensor"
             if info.dtype is not None and info.dtype not in types:
                 return f"{self.name} is not handed {dtype_name(info.dtype)}, as {value.name} is"
         return None
