@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 _GRAPH, _GRAPHS = ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS
+# In the main graph's `meta`: the ids that loading gave to nodes without a name.
+MADE_UP_NAMES = "made_up_names"
 
 
 def subgraphs_of(node: ir.Node) -> list[tuple[str, ir.Graph]]:

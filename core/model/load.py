@@ -15,7 +15,7 @@ from ..files import PathLike
 from ..limits import current_limits
 from ..text import listing
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
-from .graphs import all_graphs
+from .graphs import MADE_UP_NAMES, all_graphs
 from .text_form import check_operators, parse_text_form, with_line
 from .validate import UnsortedError, check_size, check_structure, sort_nodes
 from .weights import ExternalFiles, attach_weights, densify
@@ -101,11 +101,12 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: External
     if not proto.HasField("graph"):
         raise ModelError("The file is not an ONNX model: it holds no graph.")
     try:
-        _prepare(proto)
+        made_up = _prepare(proto)
         model = ir.serde.deserialize_model(proto)
         attach_weights(model, large, files)
     except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
         raise ModelError(f"The model is malformed: {root_cause(error)}") from error
+    model.graph.meta[MADE_UP_NAMES] = made_up
     check_size(model)
     try:
         check_structure(model)
@@ -117,8 +118,8 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: External
     return model
 
 
-def _prepare(proto: onnx.ModelProto) -> None:
-    """Mend in the proto what onnx-ir would drop or treat as two different things."""
+def _prepare(proto: onnx.ModelProto) -> frozenset[str]:
+    """Mend in the proto what onnx-ir would drop or misread. Returns the unnamed nodes' new ids."""
     owners: list[onnx.ModelProto | onnx.FunctionProto] = [proto, *proto.functions]
     for owner in owners:
         for opset in owner.opset_import:
@@ -129,11 +130,18 @@ def _prepare(proto: onnx.ModelProto) -> None:
     nodes = list(_prepared_graph_nodes(proto.graph))
     for function in proto.functions:
         nodes += _prepared_nodes(function.node)
+    unnamed = [node for node in nodes if not node.name]
     _assign_ids(nodes)
+    return frozenset(node.name for node in unnamed)
 
 
 def _prepared_graph_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     graph.initializer.extend(map(densify, graph.sparse_initializer))
+    # onnx-ir keeps one declaration for a tensor, and an input's own must be that one.
+    inputs = {value.name: value for value in graph.input if value.HasField("type")}
+    for other in (*graph.output, *graph.value_info):
+        if other.name in inputs:
+            other.type.CopyFrom(inputs[other.name].type)
     return _prepared_nodes(graph.node)
 
 

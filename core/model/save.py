@@ -1,5 +1,6 @@
 """Saving a model."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from ..errors import ModelError, root_cause
 from ..files import PathLike, write_whole
 from ..text import format_bytes
+from .graphs import MADE_UP_NAMES
 from .tensors import MissingTensor
 from .wire import LARGE_BYTES, Weights, model_chunks, raw_bytes
 
@@ -77,6 +79,10 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
             tensor.ClearField("data_location")
             tensor.ClearField("external_data")
     _drop_weight_declarations(skeleton.graph)
+    # What we record in a file, such as its bounds, may refer to nodes by their ids.
+    if not any(key.startswith("passlens") for key in model.metadata_props):
+        for nodes in (skeleton.graph.node, *(function.node for function in skeleton.functions)):
+            _drop_names(nodes, model.graph.meta.get(MADE_UP_NAMES, frozenset()))
     for opset in skeleton.opset_import:
         if not opset.domain:
             opset.ClearField("domain")  # or an unchanged model would grow by two bytes
@@ -145,6 +151,16 @@ def _drop_weight_declarations(graph: onnx.GraphProto) -> None:
     ]
     graph.ClearField("value_info")
     graph.value_info.extend(kept)
+
+
+def _drop_names(nodes: Iterable[onnx.NodeProto], made_up: frozenset[str]) -> None:
+    """Nodes that came without a name leave without one, or the file would grow."""
+    for node in nodes if made_up else ():
+        if node.name in made_up:
+            node.ClearField("name")
+        for attribute in node.attribute:
+            for body in (attribute.g, *attribute.graphs):
+                _drop_names(body.node, made_up)
 
 
 def _list_weights_as_inputs(model: ir.Model, skeleton: onnx.ModelProto) -> None:

@@ -57,4 +57,4 @@ def clone(model: ir.Model, facts: Shapes | None) -> tuple[ir.Model, Shapes | Non
     twins: dict[ir.Value, ir.Value] = {}
     for graph, twin in zip(all_graphs(model), all_graphs(cloned), strict=True):
         twins.update(zip(defined_values(graph), defined_values(twin), strict=True))
-    return cloned, facts.copy_for(twins)
+    return cloned, facts.copy_for(twins, cloned)

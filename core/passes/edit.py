@@ -95,6 +95,9 @@ class Edit:
             new = self._as_node_output(new, before=old.producer())
         if (new in self._fresh or old.is_graph_output()) and not old.is_graph_input():
             self._hand_over_name(old, new)
+        elif new.type is None and (maker := new.producer()) is not None and maker.domain:
+            # After an unknown operator, the declaration is all that tells the type.
+            new.type, new.shape = old.type, old.shape
         self._redirect(old, new)
         self._maybe_dead.append(old)
 

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import onnx_ir as ir
 
-from ...model import constant_array
 from ...shapes.algebra import broadcast_of
 from ...shapes.info import Sizes, as_ints
 from ..edit import Edit
@@ -15,8 +13,8 @@ from ..matching import attribute, producer
 from ..registry import register
 from ..rewriter import Rewriter
 from .affine import SCALINGS, uniform_before
+from .attention_masks import keeping_masked_rows
 from .fusing import (
-    EPSILON,
     either_order,
     require_opset,
     require_private,
@@ -38,7 +36,7 @@ class FuseAttention(SizeAwarePass):
 
     Two MatMuls around a Softmax, with a scale and a mask added to the scores, are one Attention
     from opset 23. It also absorbs the Reshapes and Transposes that split the heads and join them.
-    A row whose mask is minus infinity throughout has no softmax: there it gives zeros, not NaN.
+    A row that is wholly masked keeps its result, even where that is NaN.
     """
 
     name = "fuse-attention"
@@ -55,6 +53,7 @@ class _Attention:
     mask: ir.Value | None
     scale: float
     inner: tuple[ir.Node, ...]
+    zeroes_nan: bool
 
 
 class _Packed(NamedTuple):
@@ -118,7 +117,7 @@ def _match(node: ir.Node, rewriter: Rewriter) -> _Attention | None:
         product, scale = _unscaled(scores, inner)
         if (matmul := producer(product, "MatMul")) is not None:
             (query, a), (key, b) = (_unscaled(operand, inner) for operand in matmul.inputs)
-            return _Attention(query, key, value, mask, scale * a * b, (*inner, matmul))
+            return _Attention(query, key, value, mask, scale * a * b, (*inner, matmul), bool(guard))
     return None
 
 
@@ -188,15 +187,10 @@ def _packed_heads(found: _Attention, node: ir.Node, rewriter: Rewriter) -> _Pack
 
 
 def _full_mask(found: _Attention, scores: Sizes, edit: Edit, rewriter: Rewriter) -> ir.Value:
-    """The mask as onnxruntime needs it: both lengths in full, and above the lowest float."""
-    mask, dtype = found.mask, rewriter.shapes[found.query].dtype
-    assert mask is not None and dtype is not None
-    sizes, known = rewriter.shapes[mask].sizes or (), constant_array(mask)
-    # It takes the lowest float for minus infinity, so a row of padding would give zeros and not
-    # the mean of the values. One step towards 0 changes nothing else beyond rounding.
-    if known is None or np.any(known == np.finfo(dtype.numpy()).min):
-        shrink = np.array(1 - EPSILON[dtype] / 2, dtype.numpy())
-        mask = edit.op("Mul", mask, edit.constant(shrink, "below_one"))
+    """The mask as onnxruntime needs it, with both lengths in full."""
+    dtype, sizes = rewriter.shapes[found.query].dtype, rewriter.shapes[found.mask].sizes or ()
+    assert found.mask is not None and dtype is not None
+    mask = keeping_masked_rows(edit, found.mask, dtype, found.zeroes_nan, rewriter.shapes)
     if sizes[-2:] == scores[2:]:
         return mask
     rows = edit.op("Shape", found.query, start=2, end=3)

@@ -62,6 +62,12 @@ def merge_clips(node: ir.Node, rewriter: Rewriter) -> None:
     first, second = range_of(before), range_of(node)
     low = second.low if first.low is None else second.clip(first.low)
     high = second.high if first.high is None else second.clip(first.high)
+    # Clip reads an absent bound as the largest finite number, which is tighter than infinity.
+    clips = [r for step, r in ((before, first), (node, second)) if step.op_type == "Clip"]
+    if low == -np.inf and any(r.low is None for r in clips):
+        low = None
+    if high == np.inf and any(r.high is None for r in clips):
+        high = None
     x = before.inputs[0]
     typed = (rewriter.shapes[value].dtype for value in (*before.inputs, *node.inputs))
     if (dtype := next(filter(None, typed), None)) is None:

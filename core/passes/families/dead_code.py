@@ -39,13 +39,10 @@ class RemoveDeadCode(Pass):
         rewriter.apply_at(remove_dead_node, reversed(rewriter.nodes()))
         rewriter.apply_at(remove_unread_results, reversed(rewriter.nodes("If", "Loop")))
         rewriter.apply(remove_optional_outputs, *_REQUIRED_OUTPUTS)
-        # The log ties each rewrite to a node. For these two, a body's first node stands in.
+        # The log ties each rewrite to a node. Here a body's first node stands in.
         graphs = list(all_graphs(rewriter.model))
         rewriter.apply_at(remove_unread_weights, [graph[0] for graph in graphs if len(graph)])
-        uncalled = _uncalled_functions(rewriter.model)
-        rewriter.apply_at(
-            remove_uncalled_function, [f[0] for f in uncalled if len(f)], anywhere=True
-        )
+        remove_uncalled_functions(rewriter)
 
 
 def remove_dead_node(node: ir.Node, rewriter: Rewriter) -> None:
@@ -98,11 +95,18 @@ def remove_unread_weights(first: ir.Node, rewriter: Rewriter) -> None:
         edit.drop_if_unused(*unread)
 
 
-def remove_uncalled_function(first: ir.Node, rewriter: Rewriter) -> None:
-    function = next(f for f in rewriter.model.functions.values() if f.graph is first.graph)
-    sentence = f"Removed the function {function_key(function)}: nothing calls it."
-    with rewriter.rewrite(first, sentence) as edit:
-        edit.drop_function(function)
+def remove_uncalled_functions(rewriter: Rewriter) -> None:
+    if not (uncalled := _uncalled_functions(rewriter.model)):
+        return
+
+    def remove_functions(node: ir.Node, rewriter: Rewriter) -> None:
+        names = listing([function_key(function) for function in uncalled])
+        with rewriter.rewrite(node, f"Removed {names}, which nothing calls.") as edit:
+            for function in uncalled:
+                edit.drop_function(function)
+
+    inside = [node for function in uncalled for node in function]
+    rewriter.apply_at(remove_functions, [*inside, *rewriter.model.graph][:1], anywhere=True)
 
 
 def _uncalled_functions(model: ir.Model) -> list[ir.Function]:

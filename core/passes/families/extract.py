@@ -12,7 +12,7 @@ from ..names import rename
 from ..options import option
 from ..registry import Pass, register
 from ..rewriter import Rewriter
-from .inlining import remove_uncalled_functions
+from .dead_code import remove_uncalled_functions
 from .interface import first_node, type_of, update_declarations
 
 

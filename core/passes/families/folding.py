@@ -1,7 +1,9 @@
 """Computing now what every run would compute alike."""
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from ...shapes.ranges import Ranges
 from ...text import format_bytes
 from ..edit import is_used, needs_identity
 from ..log import Decline
-from ..matching import require_constant
+from ..matching import is_only_read_by, require_constant
 from ..options import option
 from ..registry import Pass, register
 from ..rewriter import Rewriter
@@ -26,6 +28,7 @@ from .purity import why_unrepeatable
 _TRIAL_BYTES = 1 << 24
 _STRING = ir.DataType.STRING
 _STRING_BYTES = 8  # a guess, until the strings are there
+_NODE_BYTES = 32  # about the least that a node takes in a file, with its operands' names
 
 
 @register
@@ -37,20 +40,24 @@ class FoldConstants(Pass):
     a Pad's amounts. Folding does it once, not in every run.
 
     A fold must not swell the file, so the result's size is worked out first and set against the
-    constants that it frees. Random operators stay, and so does DequantizeLinear, which keeps a
-    weight small and tells a runtime to use integer kernels. An initializer that is also a graph
-    input is no constant, because a caller can override it.
+    constants that it frees. Folds that do grow it are made only if they fit `max-growth` together.
+
+    Random operators stay, and so does DequantizeLinear, which keeps a weight small and tells a
+    runtime to use integer kernels. An initializer that is also a graph input is no constant,
+    because a caller can override it.
     """
 
     name = "fold-constants"
     needs_weights = True
 
-    max_growth: int = option(1024, "The most bytes by which one fold may grow the model.")
+    max_growth: int = option(1024, "The most bytes by which all folds together may grow the model.")
 
     def run(self, rewriter: Rewriter) -> None:
-        rewriter.apply(self.fold)
+        # All or none: with room for some, each further run would fold a few more.
+        together = _growth_together(rewriter, self.max_growth)
+        rewriter.apply(partial(self.fold, crowded=together > self.max_growth), name="fold")
 
-    def fold(self, node: ir.Node, rewriter: Rewriter) -> None:
+    def fold(self, node: ir.Node, rewriter: Rewriter, crowded: bool = False) -> None:
         if not _reads_only_stored(node) or not any(map(is_used, node.outputs)):
             return
         if node.op_type == "Identity":
@@ -64,15 +71,16 @@ class FoldConstants(Pass):
             raise Decline(reason)
         if node.op_type == "DequantizeLinear":
             raise Decline("it keeps its weight quantized, in the file and for integer kernels")
-        freed = _freed_bytes(node, rewriter)
+        freed = _NODE_BYTES + _freed_bytes(node, rewriter)
         expected = _most_bytes(node, rewriter)
         if expected == math.inf:
             raise Decline("the size of its result is not known without computing it")
         is_exact = all(rewriter.shapes[v].static_shape is not None for v in node.outputs if v.name)
         if is_exact or expected > _TRIAL_BYTES:
-            self._require_small(expected - freed)
+            self._require_small(expected - freed, crowded)
         results = _evaluate(node, inputs, rewriter)
-        self._require_small(sum(tensor_bytes(make_tensor(a)) for a in results.values()) - freed)
+        stored = sum(tensor_bytes(make_tensor(array)) for array in results.values())
+        self._require_small(stored - freed, crowded)
         readers = [reader for value in results for reader in value.consumers()]
         sentence = f"Computed {node.name} ahead of time: all its inputs are constants."
         with rewriter.rewrite(node, sentence) as edit:
@@ -83,12 +91,30 @@ class FoldConstants(Pass):
                 if any(rewriter.shapes[value].static_shape is None for value in reader.outputs):
                     edit.infer_again(reader)
 
-    def _require_small(self, growth: float) -> None:
-        if growth > self.max_growth:
+    def _require_small(self, growth: float, crowded: bool) -> None:
+        if growth > (0 if crowded else self.max_growth):
+            others = "" if growth > self.max_growth else " for all such folds together"
             raise Decline(
                 f"storing its result would grow the model by {format_bytes(growth)}, "
-                f"and max-growth is {format_bytes(self.max_growth)}"
+                f"and max-growth is {format_bytes(self.max_growth)}{others}"
             )
+
+
+def _growth_together(rewriter: Rewriter, most_each: int) -> float:
+    """The net bytes that all folds would add, chains included, but for those too large alone."""
+    total = 0.0
+    folded: dict[ir.Value, float] = {}
+    for node in rewriter.nodes():
+        if not _will_fold(node, folded) or why_unrepeatable(node, rewriter.model):
+            continue
+        size = _most_bytes(node, rewriter)
+        passed_on = {v for v in node.inputs if v and v in folded and is_only_read_by(v, node)}
+        freed = _NODE_BYTES + _freed_bytes(node, rewriter) + sum(folded[v] for v in passed_on)
+        growth = 0 if node.op_type == "Identity" else size - freed
+        if growth <= most_each:
+            total += growth
+            folded |= dict.fromkeys(node.outputs, size / len(node.outputs) if size else 0)
+    return total
 
 
 def _reads_only_stored(node: ir.Node) -> bool:
@@ -96,6 +122,10 @@ def _reads_only_stored(node: ir.Node) -> bool:
     for value in node.inputs:
         if value is not None and not value.is_initializer() and constant_tensor(value) is None:
             return False
+    return _computes_tensors(node)
+
+
+def _computes_tensors(node: ir.Node) -> bool:
     makes_no_tensor = node.op_type.startswith(("Sequence", "Optional", "SplitToSequence"))
     return not (node.op_type == "Constant" or node.domain or makes_no_tensor or subgraphs_of(node))
 
@@ -142,9 +172,12 @@ def _freed_bytes(node: ir.Node, rewriter: Rewriter) -> float:
     return freed
 
 
-def _will_fold(node: ir.Node) -> bool:
-    constants = all(value is None or constant_tensor(value) is not None for value in node.inputs)
-    return constants and _reads_only_stored(node) and node.op_type != "DequantizeLinear"
+def _will_fold(node: ir.Node, folded: Container[ir.Value] = ()) -> bool:
+    """`folded` holds the values that earlier folds will have made constants."""
+    for value in node.inputs:
+        if value is not None and value not in folded and constant_tensor(value) is None:
+            return False
+    return _computes_tensors(node) and node.op_type != "DequantizeLinear"
 
 
 def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> None:

@@ -7,12 +7,12 @@ import onnx
 import onnx_ir as ir
 
 from ...model.graphs import defined_values, function_key, nested_nodes
-from ...text import listing
 from ..edit import is_used
 from ..log import Decline
 from ..names import rename
 from ..registry import Pass, register
 from ..rewriter import Rewriter
+from .dead_code import remove_uncalled_functions
 from .fusing import take_over
 
 
@@ -113,21 +113,3 @@ def _version(node: ir.Node, opset: int) -> int | None:
     if not onnx.defs.has(node.op_type, opset, node.domain):
         return None
     return onnx.defs.get_schema(node.op_type, opset, node.domain).since_version
-
-
-def remove_uncalled_functions(rewriter: Rewriter) -> None:
-    model = rewriter.model
-    uncalled, waiting = dict(model.functions), [model.graph]
-    while waiting:
-        called = (uncalled.pop(node.op_identifier(), None) for node in nested_nodes(waiting.pop()))
-        waiting += [function.graph for function in called if function is not None]
-    inside = [node for function in uncalled.values() for node in nested_nodes(function.graph)]
-
-    def remove_functions(node: ir.Node, rewriter: Rewriter) -> None:
-        names = listing([function_key(function) for function in uncalled.values()])
-        with rewriter.rewrite(node, f"Removed {names}, which nothing calls.") as edit:
-            for function in uncalled.values():
-                edit.drop_function(function)
-
-    if uncalled:
-        rewriter.apply_at(remove_functions, [*inside, *model.graph][:1], anywhere=True)

@@ -1,11 +1,13 @@
 """Recognising LayerNormalization and RMSNormalization."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
-from ...model import constant_array
+from ...model import constant_array, make_tensor
+from ..edit import Edit
 from ..log import Decline
 from ..matching import attribute, operand, producer
 from ..registry import register
@@ -19,10 +21,11 @@ from .fusing import (
     scalar,
     sole_reader,
 )
-from .sizes import SizeAwarePass
+from .sizes import SizeAwarePass, int64s
 
 _LAYER, _RMS = "LayerNormalization", "RMSNormalization"
 _FIRST_OPSET = {_LAYER: 17, _RMS: 23}
+_MOST_STORED_ONES = 256  # a longer scale of ones would swell the file
 _FORMULAS = {
     _LAYER: "y = (x − mean(x)) / √(variance(x) + ε) · scale + bias",
     _RMS: "y = x / √(mean(x²) + ε) · scale",
@@ -78,11 +81,18 @@ def recognise_normalization(node: ir.Node, rewriter: Rewriter) -> None:
     formula, nonempty = _FORMULAS[norm.op_type], rewriter.shapes.assumed_nonempty(norm.x)
     with rewriter.rewrite(node, sentence, formula=formula, nonempty=nonempty) as edit:
         assert info.dtype is not None
-        scale = operands[0] or edit.constant(np.ones(row, info.dtype.numpy()), "scale")
+        scale = operands[0] or _ones(edit, row, info.dtype)
         inputs = [norm.x, scale, *filter(None, operands[1:])]
         attributes = {"axis": -len(row), "epsilon": norm.epsilon}
         fused = edit.node(norm.op_type, inputs, attributes, before=last)
         edit.replace(last.outputs[0], fused.outputs[0])
+
+
+def _ones(edit: Edit, shape: tuple[int, ...], dtype: ir.DataType) -> ir.Value:
+    if math.prod(shape) <= _MOST_STORED_ONES:
+        return edit.constant(np.ones(shape, dtype.numpy()), "scale")
+    one = make_tensor(np.ones(1, dtype.numpy()))
+    return edit.op("ConstantOfShape", int64s(edit, shape, "row"), value=one)
 
 
 def match_normalization(node: ir.Node) -> Normalization | None:

@@ -7,13 +7,14 @@ import onnx_ir as ir
 
 from ..log import Decline
 from ..matching import attribute, operand, producer, require_constant, require_inner
-from ..registry import Pass, register
+from ..registry import register
 from ..rewriter import Rewriter
+from .sizes import SizeAwarePass, needed_nonempty
 
 
 @register
 @dataclass(frozen=True)
-class FusePad(Pass):
+class FusePad(SizeAwarePass):
     """Folds a Pad into the Conv or pooling after it.
 
     Conv pads with zeros by itself, without copying its input, so a Pad of zeros around the
@@ -40,13 +41,17 @@ def fold_pad(node: ir.Node, rewriter: Rewriter) -> None:
     own = list(attribute(node, "pads", [0] * len(added)))
     total = [a + b for a, b in zip(own, added, strict=True)]
     _require_same_fill(pad, node)
+    nonempty: frozenset[str] = frozenset()
     if node.op_type != "Conv":
         _require_same_windows(node, own, total)
+        # A pool refuses an empty axis, which the Pad would have filled.
+        sizes = rewriter.shapes[pad.inputs[0]].sizes or ()
+        nonempty = nonempty.union(*(needed_nonempty([size], rewriter) or () for size in sizes[2:]))
     sentence = (
         f"Folded {pad.name} into {node.name}: {node.op_type} can pad its own input to the same "
         f"effect, so its pads are now {total}."
     )
-    with rewriter.rewrite(node, sentence) as edit:
+    with rewriter.rewrite(node, sentence, nonempty=nonempty) as edit:
         edit.set_input(node, 0, pad.inputs[0])
         edit.set_attribute(node, "pads", total)
         edit.set_attribute(node, "auto_pad", None)

@@ -19,6 +19,7 @@ from .sizes import SizeAwarePass, assumed, integers, same_shape
 
 # Larger constants are not searched for being all 0 or all 1: that would read the weights.
 _MOST_ELEMENTS = 1 << 14
+_DIVISORS = {("Div", 1), ("Reciprocal", 0)}
 
 
 @register
@@ -177,6 +178,7 @@ def _neutral_operand(node: ir.Node, rewriter: Rewriter) -> Same | None:
         values, source = _small_constant(operand(node, position)), operand(node, 1 - position)
         if values is None or not (values == neutral).all():
             continue
+        _require_same_zeros(node, values)
         reason = f"{node.op_type} with {str(neutral).lower()} changes nothing"
         if values.ndim == 0:
             return Same(source, reason)
@@ -184,6 +186,17 @@ def _neutral_operand(node: ir.Node, rewriter: Rewriter) -> Same | None:
             return Same(source, reason, by_shape=True)
         raise Decline(f"its constant may broadcast '{source and source.name}' to a larger shape")
     return None
+
+
+def _require_same_zeros(node: ir.Node, values: NDArray[Any]) -> None:
+    """-0 + 0 is +0. That is still equal, but a division by it gives the other infinity."""
+    if node.op_type not in ("Add", "Sub") or values.dtype.kind != "f":
+        return
+    if np.all(np.signbit(values) == (node.op_type == "Add")):
+        return
+    uses = node.outputs[0].uses()
+    if names := [str(use.node.name) for use in uses if (use.node.op_type, use.idx) in _DIVISORS]:
+        raise Decline(f"it turns -0 into 0, and {min(names)} may divide by that")
 
 
 @_test_for("Where")

@@ -99,7 +99,9 @@ def split_to_tensors(node: ir.Node, rewriter: Rewriter) -> None:
         if position is None or position >= len(lengths) or sequence.is_graph_output():
             raise Decline(f"{reader.name} or a graph output needs it as a sequence")
         taken[reader] = position
-    drops_axis = operand(node, 1) is None and not attribute(node, "keepdims", 1)
+    drops_axis = not attribute(node, "keepdims", 1)
+    if drops_axis and operand(node, 1) is not None:
+        raise Decline("runtimes differ on whether keepdims=0 counts when the lengths are given")
     names = listing([str(reader.name) for reader in readers])
     sentence = f"{names} take fixed parts of {node.name}, so no sequence is needed."
     with rewriter.rewrite(node, sentence, nonempty=assumed(rewriter, data)) as edit:

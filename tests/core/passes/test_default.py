@@ -7,7 +7,14 @@ import pytest
 from optimizer_inputs import inputs_for
 
 import models
-from passlens.core.model import count_operators, load_bytes, load_model, missing_weights, to_bytes
+from passlens.core.model import (
+    count_operators,
+    from_proto,
+    load_bytes,
+    load_model,
+    missing_weights,
+    to_bytes,
+)
 from passlens.core.passes import Pipeline, Stage, all_passes, run_pipeline
 from passlens.core.passes.default import DEFAULT_PASSES
 from support import (
@@ -19,8 +26,10 @@ from support import (
     parse_proto,
     real_model,
     real_model_path,
+    signed,
 )
 from support.exact import exact
+from support.rewriting import rewrite
 
 # The fewest operators that onnxslim 0.1.98, onnxsim 0.8.1 or onnxscript 0.7.2 leaves.
 BEST_PEER = dict(zip(models.MAIN, (454, 589, 122, 531, 1031, 2613, 88, 179), strict=True))
@@ -57,6 +66,7 @@ def test_old_and_odd_models_stay_valid(path):
     after = optimised(model).final.model
     onnx.checker.check_model(to_bytes(after))
     assert count_operators(after).total() <= count_operators(model).total()
+    assert len(to_bytes(after)) <= path.stat().st_size
 
 
 def with_external_weights(folder, size, count):
@@ -131,3 +141,23 @@ def test_with_pinned_sizes_minilm_has_no_shape_left():
     assert "Shape" not in count_operators(after)
     inputs = inputs_for("minilm")[0]
     assert_same_outputs(ort_run(after, inputs), ort_run(real_model_path("minilm"), inputs))
+
+
+def test_an_input_that_is_also_an_output_keeps_its_own_declaration():
+    result = rewrite("default", "g (float[n] x) => (float[m] x, int64[1] y) { y = Shape(x) }")
+    assert result.after.graph.input == result.before.graph.input
+    stale = parse_proto("g (float[n] x) => (float[4] x, int64[1] y) { y = Shape(x) }")
+    assert ort_run(optimised(from_proto(stale)).final.model, {"x": signed(3)})["y"] == [3]
+
+
+def test_the_type_declared_after_an_unknown_operator_survives():
+    text = """<ir_version: 10, opset_import: ["": 17, "u": 1]>
+        g (float[n] x) => (float[n] y) <float[n] c> { b = u.Foo(x)  c = Identity(b)  y = Abs(c) }"""
+    result = rewrite("default", text)
+    (declared,) = result.after.graph.value_info
+    assert (declared.name, declared.type) == ("b", result.before.graph.value_info[0].type)
+
+
+def test_a_node_that_came_without_a_name_is_saved_without_one():
+    text = "g (float[n] x) => (float[n] y) { a = Identity(x)  b = Neg(a)  [last] y = Abs(b) }"
+    assert [node.name for node in rewrite("default", text).after.graph.node] == ["", "last"]

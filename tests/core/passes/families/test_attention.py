@@ -39,13 +39,25 @@ def test_masks_that_broadcast(dims):
     check(result, signed(*(SIZES[dim] for dim in dims.split(","))))
 
 
-@pytest.mark.parametrize(("body", "hidden"), [(MASKED, np.finfo("f").min), (GUARDED, -np.inf)])
+@pytest.mark.parametrize("hidden", [np.finfo("f").min, -np.inf])
+@pytest.mark.parametrize("body", [MASKED, GUARDED])
 def test_a_row_that_is_wholly_masked(body, hidden):
     mask = np.zeros((2, 1, 4, 5), np.float32)
     mask[0, 0, 1] = mask[1, 0, :, :2] = hidden
     result = attention(body)
-    assert result.ops == ["Mul", "Attention"]
+    assert result.ops[-1] == "Attention"
     check(result, mask)
+
+
+@pytest.mark.parametrize(("hidden", "repair"), [(np.finfo("f").min, 1), (-np.inf, 3)])
+def test_only_a_mask_that_may_be_infinite_needs_its_rows_searched(hidden, repair):
+    text = f"""g (float[2,3,4,8] q, float[2,3,5,8] k, float[2,3,5,6] v, bool[4,5] keep)
+        => (float[2,3,4,6] y) {{ mask = Where(keep, zero, hidden) {MASKED} }}"""
+    numbers = {"scale": np.float32(0.3), "zero": np.float32(0), "hidden": np.float32(hidden)}
+    result = rewrite("fuse-attention", text, 23, **numbers)
+    assert len(result.ops) == 2 + repair
+    operands = {"q": signed(2, 3, 4, 8), "k": signed(2, 3, 5, 8), "v": signed(2, 3, 5, 6)}
+    result.assert_same_outputs(**operands, keep=np.tri(4, 5, -1, bool))
 
 
 @pytest.mark.parametrize(("whole", "left"), [([0, 0, 12], []), ([1, -1, 12], ["Reshape"] * 2)])

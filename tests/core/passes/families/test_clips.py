@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.fusing import assert_declined, fused
+from support.rewriting import rewrite
 
 FORMS = ["Relu({})", "Clip({}, a)", 'Clip({}, "", b)', "Clip({}, a, b)", "Clip({}, c, d)"]
 X = np.array([-9, -2, -1, 0, 1, 2, 4, 9])
@@ -44,3 +45,10 @@ def test_bounds_as_attributes():
 def test_declines(clip, reason):
     result = fused("merge-clips", f"t = Relu(x) {clip}", (9,), a=1.0, b=2.0, n=np.nan)
     assert_declined(result, reason)
+
+
+def test_an_absent_bound_is_tighter_than_an_infinite_one():
+    text = "g (float[3] x) => (float[3] y) { a = Clip(x)  y = Clip(a, low, high) }"
+    result = rewrite("merge-clips", text, low=np.float32(-np.inf), high=np.float32(np.inf))
+    assert result.ops == ["Clip"]
+    result.assert_same_outputs(x=np.float32([np.inf, -np.inf, 1]))

@@ -113,3 +113,19 @@ def test_what_runtimes_read_differently_is_left_to_the_run():
     body = "a = Slice($[1.0,2.0], $[-1], $[end], $[0], $[-1])  y = Concat<axis=0>(a, x)"
     assert exact(PASS, "float[n] x", body).unchanged
     assert exact(PASS, "float[n] x", body.replace("[end]", "[-end]")).ops == ["Concat"]
+
+
+def test_the_cap_holds_for_all_folds_together():
+    def filling(count):
+        fills = " ".join(f"k{i} = Expand(${i}.5, $[100])" for i in range(count))
+        parts = ", ".join(f"k{i}" for i in range(count))
+        return exact("default", "float[n] x", f"{fills} y = Concat<axis=0>(x, {parts})")
+
+    assert filling(2).ops == ["Concat"]
+    assert filling(30).unchanged
+    assert "together" in filling(30).remarks
+
+
+def test_the_cap_holds_for_a_chain_of_small_steps():
+    steps = " ".join(f"k{i + 1} = Pad(k{i}, $[0,200])" for i in range(20))
+    assert exact("default", "float[1] x", f"{steps} y = Mul(x, k20)", k0=signed(1)).unchanged

@@ -3,6 +3,7 @@ import pytest
 
 from support import signed
 from support.fusing import assert_declined, fused
+from support.rewriting import rewrite
 
 CENTRE = "m = ReduceMean(x, axes) d = Sub(x, m) "
 DIVISIONS = [
@@ -67,3 +68,13 @@ def test_declines():
     assert_declined(normalized(outputs=", float[?,?,?] d"), "graph output")
     assert_declined(normalized("d = Neg(x) " + DIVISIONS[0] + AFFINE, opset=18), "needs opset 23")
     assert_declined(normalized(LAYER + "y = Neg(n)", signed(2, 5, dtype=np.float64)), "float64")
+
+
+def test_a_large_row_without_a_scale_does_not_swell_the_file():
+    text = """g (float[n,40,50] x) => (float[n,40,50] y) {
+        m = ReduceMean<axes=[1,2]>(x)  d = Sub(x, m)  s = Mul(d, d)  v = ReduceMean<axes=[1,2]>(s)
+        e = Add(v, epsilon)  r = Sqrt(e)  y = Div(d, r) }"""
+    result = rewrite("default", text, epsilon=np.float32(1e-5))
+    assert result.ops == ["ConstantOfShape", "LayerNormalization"]
+    assert result.after.ByteSize() < 1000
+    result.assert_same_outputs(x=signed(2, 40, 50))

@@ -3,6 +3,7 @@ import pytest
 
 from support import signed
 from support.fusing import assert_declined, fused
+from support.rewriting import rewrite
 
 AROUND = [0, 0, 1, 0, 0, 0, 2, 1]
 POOL = "kernel_shape=[3,3], strides=[2,1]"
@@ -51,3 +52,11 @@ def test_the_pad_goes(body, options):
 )
 def test_the_pad_stays(body, options, reason):
     assert_declined(padded(body, **options), reason)
+
+
+def test_a_pool_needs_the_axes_that_were_padded_to_hold_something():
+    text = """g (float[n,1,w] x) => (float[n,1,?] y) {
+        p = Pad(x, pads)  y = AveragePool<kernel_shape=[3]>(p) }"""
+    pads = np.array([0, 0, 2, 0, 0, 2])
+    assert rewrite("fuse-pad", text, pads=pads).run.assumes_nonempty == ["w"]
+    assert rewrite("default{may-be-empty=w}", text, pads=pads).ops == ["Pad", "AveragePool"]

@@ -100,3 +100,9 @@ def test_an_attribute_that_the_caller_sets_is_not_guessed():
         t = Transpose<perm: ints = @p>(a)  b = Neg(t) }"""
     body = "h = local.F<p=[0,1]>(x)  y = local.F<p=[1,0]>(h)"
     assert exact("default", "float[3,3] x", body, functions=function).unchanged
+
+
+def test_adding_zero_stays_where_the_sign_of_zero_picks_an_infinity():
+    body = "a = Mul(x, $0.0)  b = Add(a, ${})  y = Reciprocal(b)"
+    assert exact("remove-passthrough", "float[n] x", body.format("0.0")).unchanged
+    assert "Add" not in exact("remove-passthrough", "float[n] x", body.format("-0.0")).ops

@@ -1,6 +1,7 @@
 import pytest
 
 from support.exact import exact
+from support.rewriting import rewrite
 
 PASS = "unpack-sequences"
 X = "float[n,5] x, float[n,5] z"
@@ -43,3 +44,9 @@ def test_known_items_become_tensors(body, formula):
 )
 def test_other_sequences_stay(body):
     assert exact(PASS, X, body).unchanged
+
+
+def test_keepdims_0_with_given_lengths_is_left_to_the_run():
+    text = """g (float[3,2] x) => (float[1,2] y) {
+        s = SplitToSequence<keepdims=0>(x, one)  y = SequenceAt(s, one) }"""
+    assert "runtimes differ" in rewrite("unpack-sequences", text, one=1).remarks

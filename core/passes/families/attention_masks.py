@@ -1,0 +1,64 @@
+"""Rows that a mask hides altogether, which Attention treats unlike a plain Softmax.
+
+Attention gives zeros for a row of minus infinity, and onnxruntime does for a row of the lowest
+float too. Softmax gives NaN for the first, and equal weights for the second.
+"""
+
+import numpy as np
+import onnx_ir as ir
+
+from ...model import constant_array
+from ...shapes import Shapes
+from ..edit import Edit
+from .fusing import EPSILON
+from .sizes import int64s
+
+# Overflow apart, these make no infinity out of finite numbers.
+_KEEPING_FINITE = {
+    *("Add", "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max"),
+    *("Min", "Mul", "Neg", "Pad", "Range", "Reshape", "ScatterND", "Slice", "Squeeze", "Sub"),
+    *("Tile", "Transpose", "Trilu", "Unsqueeze", "Where"),
+}
+
+
+def keeping_masked_rows(
+    edit: Edit, mask: ir.Value, dtype: ir.DataType, zeroes_nan: bool, shapes: Shapes
+) -> ir.Value:
+    """A mask with which Attention gives what the Softmax gave."""
+    known, step = constant_array(mask), EPSILON[dtype] / 2
+    if known is not None:
+        peaks = np.atleast_1d(known).max(axis=-1, initial=-np.inf)
+        if np.all(peaks > np.finfo(dtype.numpy()).min):
+            return mask
+    if zeroes_nan or _is_finite(mask, shapes):
+        # One step towards 0 lifts the lowest float, and is only rounding to any other.
+        return edit.op("Mul", mask, edit.constant(np.array(1 - step, dtype.numpy()), "below_one"))
+    # Softmax ignores a shift of a whole row. This one lifts the lowest float, and -inf + inf = NaN.
+    peak = edit.op("ReduceMax", mask, int64s(edit, [-1], "axes")) if shapes[mask].rank else mask
+    shift = edit.op("Mul", peak, edit.constant(np.array(step, dtype.numpy()), "last_bit"))
+    return edit.op("Sub", mask, shift)
+
+
+def _is_finite(mask: ir.Value, shapes: Shapes) -> bool:
+    """Whether it is built from integers, booleans and finite constants alone."""
+    seen, pending = set(), [mask]
+    while pending:
+        value = pending.pop()
+        dtype, maker = shapes[value].dtype, value.producer()
+        if value in seen or (dtype is not None and not dtype.is_floating_point()):
+            continue
+        seen.add(value)
+        if (numbers := constant_array(value)) is not None:
+            if not np.isfinite(numbers).all():
+                return False
+        elif maker is None or maker.domain:
+            return False
+        elif maker.op_type == "ConstantOfShape":
+            fill = maker.attributes.get("value")
+            if fill is not None and (fill.is_ref() or not np.isfinite(fill.value.numpy()).all()):
+                return False
+        elif maker.op_type in _KEEPING_FINITE:
+            pending += filter(None, maker.inputs)
+        else:
+            return False
+    return True
