@@ -28,7 +28,8 @@ def options_dialog(page: Page) -> None:
     def dialog() -> None:
         st.caption(messages.plain(configured.summary()))
         with st.form("options", border=False):
-            entered = {o: _field(o, configured) for o in options_of(type(configured)).values()}
+            options = sorted(options_of(type(configured)).values(), key=lambda o: o.name == "skip")
+            entered = {option: _field(option, configured) for option in options}
             if not st.form_submit_button("Apply", type="primary"):
                 return
         try:

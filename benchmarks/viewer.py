@@ -9,6 +9,7 @@ import argparse
 import compileall
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -33,14 +34,21 @@ from passlens.core.study import Study  # noqa: E402
 from support.big import deep_network  # noqa: E402
 from support.browser import READY, serving  # noqa: E402
 
-PATIENCE = 300_000  # milliseconds
+PATIENCE = 120_000  # milliseconds
+# Netron sends statistics. With these the browser can reach nothing but this machine.
+OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
 NETRON = str(Path(sys.executable).with_name("netron"))
 
-# Netron waits for these clicks, which its time does not deserve: consent, and "are you sure?".
-ANSWER_NETRON = """
-setInterval(() => {
+# Netron forbids the `eval` that Playwright's selectors need, so this script watches it instead. It
+# also answers "this graph is large, go on?" at once.
+WATCH_NETRON = """
+const watch = setInterval(() => {
   const button = document.getElementById("message-button");
-  if (document.body?.matches(".notification, .alert") && button?.offsetParent) button.click();
+  if (document.body?.matches(".notification, .alert")) button.click();
+  if (document.body?.matches(".default") && document.querySelector("svg .node")) {
+    clearInterval(watch);
+    console.log("drawn");
+  }
 }, 20);
 """
 
@@ -83,16 +91,13 @@ def time_passlens(browser: Browser, model: Path, *flags: str, link: str = "") ->
 
 def time_netron(browser: Browser, model: Path) -> float:
     page = new_page(browser)
-    page.add_init_script(ANSWER_NETRON)
-    # Netron looks up the visitor's country and sends statistics. Fail those at once.
-    page.route(lambda url: "//localhost" not in url, lambda route: route.abort())
+    page.add_init_script(WATCH_NETRON)
+    page.context.add_cookies([{"name": "consent", "value": "1", "url": "http://localhost"}])
     start = time.perf_counter()
-    with serving(model, command=(NETRON, "--host", "localhost", "--port"), ping="/") as (
-        address,
-        _,
-    ):
-        page.goto(address)
-        page.wait_for_selector("body.default #canvas .node", state="attached")
+    command = NETRON, "--host", "localhost", "--port"
+    with serving(model, command=command, ping="/", stderr=subprocess.DEVNULL) as (address, _):
+        with page.expect_console_message(lambda message: message.text == "drawn"):
+            page.goto(address)
         seconds = time.perf_counter() - start
     page.context.close()
     return seconds
@@ -115,6 +120,24 @@ def launch_table(browser: Browser, repeats: int) -> None:
         peer = peer or times
         sooner = statistics.geometric_mean(p / t for p, t in zip(peer, times, strict=True))
         print(f"| {title} | {' | '.join(f'{t:.1f} s' for t in times)} | {sooner:.2f} |", flush=True)
+
+
+def toggle_table(browser: Browser) -> None:
+    """Each toggle gives a pipeline that has not run before, so nothing after it is cached."""
+    page = new_page(browser)
+    print("\n| Switching off, on minilm | Until redrawn |\n|---|--:|")
+    with serving(model_path("minilm")) as (address, _):
+        page.goto(address)
+        page.wait_for_selector(READY)
+        for name in ("merge-reshapes", "fold-shape-operands", "simplify-shape-arithmetic"):
+            page.wait_for_selector(".st-key-watcher", state="detached")
+            page.wait_for_timeout(1000)
+            picture = page.evaluate("passlensViewer.data.id")
+            start = time.perf_counter()
+            page.get_by_role("checkbox", name=name).click()
+            page.wait_for_function("old => passlensViewer.data.id !== old", arg=picture)
+            print(f"| `{name}` | {time.perf_counter() - start:.2f} s |", flush=True)
+    page.context.close()
 
 
 def layout_table() -> None:
@@ -152,8 +175,9 @@ def main() -> None:
     for folder in ("app", "components", "core"):
         compileall.compile_dir(ROOT / folder, quiet=1)  # as pip does for both of us
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as scratch:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         launch_table(browser, repeats)
+        toggle_table(browser)
         layout_table()
         pan_table(browser, Path(scratch))
 

@@ -55,7 +55,7 @@ def pass_blocks(slot: Slot, configured: Pass, pipeline: Pipeline) -> list[Block]
     ]
     return [
         panel.title(slot.name, ", ".join(traits)),
-        panel.text(paragraphs(configured.explanation())),
+        panel.text(paragraphs(configured.explanation()).replace("`", "")),
         *([panel.code(" ".join(written))] if written else []),
         panel.buttons(*actions),
         *panel.facts(restore, "Rewrites switched off"),

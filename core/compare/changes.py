@@ -46,19 +46,17 @@ def find_changes(before: ModelIndex, after: ModelIndex, log: Sequence[Rewrite]) 
 def group_rewrites(
     log: Sequence[Rewrite], operator_of: Mapping[str, str]
 ) -> list[tuple[str, int, int]]:
-    """Rewrites of the same operators by the same rule: a title, the count and the first's index."""
-    first: dict[tuple[str, str], int] = {}
-    counts: Counter[tuple[str, str]] = Counter()
-    for position, rewrite in enumerate(log):
-        old = _operators(rewrite.altered + rewrite.removed[::-1], operator_of)
-        new = _operators(rewrite.altered + rewrite.added, operator_of)
-        group = (
-            rewrite.pass_name,
-            f"{old or 'weights'} → {new}" if new else f"{old or 'weights'} removed",
-        )
-        first.setdefault(group, position)
-        counts[group] += 1
-    return [(group[1], count, first[group]) for group, count in counts.most_common()]
+    """Rewrites of the same operators: a title, their count and the first one's index."""
+    titles = [_title(rewrite, operator_of) for rewrite in log]
+    return [(title, count, titles.index(title)) for title, count in Counter(titles).most_common()]
+
+
+def _title(rewrite: Rewrite, operator_of: Mapping[str, str]) -> str:
+    old = _operators(rewrite.altered + rewrite.removed[::-1], operator_of)
+    new = _operators(rewrite.altered + rewrite.added, operator_of)
+    if old and new:
+        return f"{old} → {new}"
+    return f"{new} added" if new else f"{old or 'A constant'} removed"
 
 
 def _operators(nodes: Sequence[str], operator_of: Mapping[str, str]) -> str:

@@ -70,7 +70,9 @@ def _to_dot(problem: Problem) -> str:
 
     names = {key: f"n{number}" for number, key in enumerate(problem.sizes)}
     clusters = _frame_names(problem)
-    root = graphviz.Digraph(graph_attr=_GRAPH, node_attr=_NODE, edge_attr=_EDGE)
+    # The old ranking treats each cluster apart, and can make an edge into one point upwards.
+    settings = {**_GRAPH, "newrank": "true"} if clusters else _GRAPH
+    root = graphviz.Digraph(graph_attr=settings, node_attr=_NODE, edge_attr=_EDGE)
     parts: dict[tuple[str, ...], Any] = {(): root}
     for key, (width, height) in problem.sizes.items():
         path = problem.frames.get(key, ())
@@ -89,7 +91,9 @@ def _to_dot(problem: Problem) -> str:
                 graphviz.Digraph(graph_attr={"rank": rank}, body=[f"{names[k]}\n" for k in keys])
             )
     for number, (source, target) in enumerate(problem.edges):
-        root.edge(names[source], names[target], id=str(number))
+        # Stubs have tuples for keys. With equal weights they would pull a chain of cards sideways.
+        is_minor = isinstance(source, tuple) or isinstance(target, tuple)
+        root.edge(names[source], names[target], id=str(number), weight="1" if is_minor else "3")
     return str(root.source)
 
 

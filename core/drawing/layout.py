@@ -4,6 +4,7 @@ Graphviz's time grows with the length of edges and faster than the number of nod
 is cut into two labelled stubs, and a big graph is laid out in bands that are then joined.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -14,6 +15,8 @@ from .ranking import Edge, estimate_ranks
 from .style import METRICS
 
 _LONGEST_EDGE = 24  # ranks
+_NEAR = 2  # ranks
+_WIDE_FAN = 6  # edges
 _BANDS_FROM = 600  # cards
 _BAND_CARDS = 300
 _MOST_CROSSINGS = 32  # edges drawn from one band into the next
@@ -75,6 +78,10 @@ def _owner(key: Hashable) -> str:
 def _long_edges(edges: Sequence[Edge], ranks: Mapping[str, int]) -> set[Edge]:
     spans = {edge: ranks[edge[1]] - ranks[edge[0]] for edge in edges}
     cut = {edge for edge, span in spans.items() if not 0 < span <= _LONGEST_EDGE}
+    # A tensor that every layer reads, such as a mask, would be a wide fan of parallel lines.
+    far = [edge for edge, span in spans.items() if span > _NEAR]
+    fans = Counter(source for source, _ in far)
+    cut.update(edge for edge in far if fans[edge[0]] >= _WIDE_FAN)
     # Graphviz adds a hidden node wherever an edge passes a rank. Keep their number linear.
     excess = sum(span - 1 for edge, span in spans.items() if edge not in cut)
     excess -= 400 + 2 * len(ranks)

@@ -1,5 +1,6 @@
 """A pipeline: which passes run, in what order, with what options. Its string is its whole state."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -23,8 +24,15 @@ class Default:
         options = [f"order={','.join(names)}"] if names != DEFAULT_PASSES else []
         if self.without:
             options.append(f"without={','.join(name for name in names if name in self.without)}")
+        setters = defaultdict(list)
         for member in self.members:
-            options += [f"{member.name}.{written}" for written in write_options(member)]
+            for written in write_options(member):
+                setters[written].append(member.name)
+        for written, setting in setters.items():
+            is_shared = len(setting) > 1 and {*setting} == {
+                *_members_with(written.partition("=")[0])
+            }
+            options += [written] if is_shared else [f"{name}.{written}" for name in setting]
         return _entry_text("default", options)
 
 

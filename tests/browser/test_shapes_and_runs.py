@@ -20,11 +20,14 @@ def test_the_table_follows_the_bounds_and_links_to_the_graph(visit):
     screen.press("Bounds")
     screen.type("seq", 600)
     expect(screen.inspector).to_contain_text("needs seq ≤ 512, but the bounds allow 600")
-    screen.page.keyboard.press("Escape")
+    screen.press("Bounds")
     screen.type("Filter the tensors", "raw_scores")
     (row,) = csv.DictReader(io.StringIO(screen.download("CSV").decode("utf-8-sig")))
     assert (row["Formula"], row["Bytes"]) == ("[batch, 4, seq, seq]", str(8 * 4 * 600 * 600 * 4))
-    screen.page.get_by_test_id("stDataFrame").click(position={"x": 40, "y": 48})
+    table = screen.page.get_by_test_id("stDataFrame")
+    table.hover(position={"x": 50, "y": 50})  # the grid takes a click only on a hovered cell
+    screen.settle()
+    table.click(position={"x": 40, "y": 48})
     expect(screen.cards(name="scores")).to_have_count(1)
     expect(screen.inspector).to_contain_text(re.compile("axis 2.*at most 600.*from tokens", re.S))
 
@@ -73,7 +76,7 @@ def test_the_first_nan_is_pointed_out_and_a_long_run_cancelled(visit, tmp_path):
     screen.press("Run")
     expect(screen.inspector).to_contain_text("The first NaN is made by root")
     endless = """g (float[1] x) => (float[1] y) { y = Loop(trips, "", x) <body = b
-        (int64 i, bool go, float[1] v) => (bool on, float[1] w) { on = Not(go) w = Neg(v) }> }"""
+        (int64 i, bool go, float[1] v) => (bool on, float[1] w) { on = Or(go, go) w = Neg(v) }> }"""
     open_text(screen, tmp_path, endless, trips=np.array(10**12))
     screen.press("Run")
     screen.press("Cancel")

@@ -35,7 +35,9 @@ def free_port():
 
 
 @contextmanager
-def serving(*arguments, command=(PASSLENS, "--no-browser", "--port"), **popen):
+def serving(
+    *arguments, command=(PASSLENS, "--no-browser", "--port"), ping="/_stcore/health", **popen
+):
     """Yields the app's address and its process. The command's last word takes the port."""
     port = free_port()
     program, *flags = command
@@ -43,7 +45,7 @@ def serving(*arguments, command=(PASSLENS, "--no-browser", "--port"), **popen):
     server = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, **popen)
     try:
         address = f"http://localhost:{port}"
-        wait_for_server(f"{address}/_stcore/health", server)
+        wait_for_server(address + ping, server)
         yield address, server
     finally:
         server.kill()

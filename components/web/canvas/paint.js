@@ -138,7 +138,7 @@ function paintHalo(context, card, look, marks) {
   const selected = marks.selected.has(card);
   if (!selected && !marks.highlighted.has(card)) return;
   box(context, card.x - 5, card.y - 5, card.w + 10, card.h + 10, 9, `${look.accent}33`);
-  if (selected) stroke(context, look.accent, 2);
+  if (selected || marks.current.has(card)) stroke(context, look.accent, selected ? 2 : 1.2);
 }
 
 function paintCard(context, card, look, withText) {

@@ -10,7 +10,7 @@ class Viewer {
     this.pointer = { selection: NOTHING, highlight: [], spotlight: [], focus: "" };
     this.selection = NOTHING;
     this.search = new Search(({ kind, name }) => this.send({ type: "find", kind, name }));
-    this.minimap = new Minimap((x, y) => this.move({ ...this.camera, x, y }));
+    this.minimap = new Minimap((x, y) => this.moveNear(x, y));
     this.trail = element("nav", { class: "trail", "aria-label": "Subgraph" });
     this.stage = element("div", { class: "stage" });
     this.root = element("div", { class: "viewer" }, toolbar(this), this.stage);
@@ -119,6 +119,7 @@ class Viewer {
         selected: new Set(selected.filter((card) => !isTensor || !card.colour)),
         tensors: new Set(isTensor ? this.selection.names : []),
         highlighted: new Set(pane.graph.cardsOf({ kind: "node", names: this.pointer.highlight })),
+        current: new Set(pane.graph.cardsOf({ kind: "node", names: this.pointer.spotlight })),
         traced: this.trace && selected.length ? pane.graph.trace(selected, this.trace) : null,
       };
     }
@@ -139,6 +140,14 @@ class Viewer {
     this.camera = onGraph(camera, this.extent);
     cancelAnimationFrame(this.nextFrame);
     this.nextFrame = requestAnimationFrame(() => this.paint());
+  }
+
+  /** The minimap is too narrow to aim with, so this goes to the card that is nearest. */
+  moveNear(x, y) {
+    const distance = (card) => Math.abs(card.y - y) + Math.abs(card.x - x) / 20;
+    const cards = this.panes.flatMap((pane) => pane.graph.cards);
+    const card = cards.reduce((best, other) => (distance(other) < distance(best) ? other : best));
+    this.move(snug({ ...this.camera, x: card.x + card.w / 2, y }, this.extent, this.panes[0]));
   }
 
   zoom(factor) {

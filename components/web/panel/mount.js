@@ -9,7 +9,12 @@ export default function mount(component) {
     if (typeof part === "string") return part;
     if (Array.isArray(part)) return part.map(inline);
     const title = part.event.type === "find" && part.event.name; // the text may be shortened
-    return element("button", { class: "link", title, onclick: () => send(part.event) }, part.text);
+    const onclick = (event) => {
+      event.preventDefault();
+      send(part.event);
+    };
+    // An anchor, since a button cannot wrap with the text around it.
+    return element("a", { class: "link", role: "button", href: "#", title, onclick }, part.text);
   };
   const makers = {
     title: ({ text, note }) =>
