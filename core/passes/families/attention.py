@@ -13,9 +13,8 @@ from ..matching import attribute, producer
 from ..registry import register
 from ..rewriter import Rewriter
 from .affine import SCALINGS, uniform_before
-from .attention_masks import keeping_masked_rows
+from .attention_masks import Mask, additive_mask, scores_and_masks
 from .fusing import (
-    either_order,
     require_opset,
     require_private,
     require_single_or_half,
@@ -34,8 +33,8 @@ _SWAP_LAST = (0, 1, 3, 2)
 class FuseAttention(SizeAwarePass):
     """Recognises scaled dot-product attention.
 
-    Two MatMuls around a Softmax, with a scale and a mask added to the scores, are one Attention
-    from opset 23. It also absorbs the Reshapes and Transposes that split the heads and join them.
+    Two MatMuls around a Softmax, with a scale and a mask on the scores, are one Attention from
+    opset 23. It also absorbs the Reshapes and Transposes that split the heads and join them.
     A row that is wholly masked keeps its result, even where that is NaN.
     """
 
@@ -50,7 +49,7 @@ class _Attention:
     query: ir.Value
     transposed_key: ir.Value
     value: ir.Value
-    mask: ir.Value | None
+    mask: Mask | None
     scale: float
     inner: tuple[ir.Node, ...]
     zeroes_nan: bool
@@ -83,8 +82,8 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
     if (nonempty := needed_nonempty((*scores, q[3], v[3]), rewriter)) is None:
         raise Decline("one of its sizes may be 0, which runtimes refuse for Attention")
     if found.mask is not None:
-        _require_mask_within(found.mask, scores, rewriter)
-        operands.append(found.mask)
+        _require_mask_within(found.mask.value, scores, rewriter)
+        operands.append(found.mask.value)
     packed = _packed_heads(found, node, rewriter)
     result = packed.result if packed else node.outputs[0]
     sentence = (
@@ -111,9 +110,9 @@ def _match(node: ir.Node, rewriter: Rewriter) -> _Attention | None:
     default_axis = 1 if rewriter.opset(node) < 13 else -1
     if softmax is None or value is None or attribute(softmax, "axis", default_axis) not in (-1, 3):
         return None
-    plus = producer(softmax.inputs[0], "Add")
-    for scores, mask in either_order(plus) if plus else [(softmax.inputs[0], None)]:
-        inner = [*guard, softmax, *filter(None, [plus])]
+    masking = producer(softmax.inputs[0], "Add", "Where")
+    for scores, mask in scores_and_masks(masking) if masking else [(softmax.inputs[0], None)]:
+        inner = [*guard, softmax, *filter(None, [masking])]
         product, scale = _unscaled(scores, inner)
         if (matmul := producer(product, "MatMul")) is not None:
             (query, a), (key, b) = (_unscaled(operand, inner) for operand in matmul.inputs)
@@ -188,10 +187,10 @@ def _packed_heads(found: _Attention, node: ir.Node, rewriter: Rewriter) -> _Pack
 
 def _full_mask(found: _Attention, scores: Sizes, edit: Edit, rewriter: Rewriter) -> ir.Value:
     """The mask as onnxruntime needs it, with both lengths in full."""
-    dtype, sizes = rewriter.shapes[found.query].dtype, rewriter.shapes[found.mask].sizes or ()
+    dtype = rewriter.shapes[found.query].dtype
     assert found.mask is not None and dtype is not None
-    mask = keeping_masked_rows(edit, found.mask, dtype, found.zeroes_nan, rewriter.shapes)
-    if sizes[-2:] == scores[2:]:
+    mask = additive_mask(edit, found.mask, dtype, found.zeroes_nan, rewriter.shapes)
+    if (rewriter.shapes[found.mask.value].sizes or ())[-2:] == scores[2:]:
         return mask
     rows = edit.op("Shape", found.query, start=2, end=3)
     columns = edit.op("Shape", found.transposed_key, start=3)

@@ -1,18 +1,22 @@
-"""Rows that a mask hides altogether, which Attention treats unlike a plain Softmax.
+"""The masks of attention scores, and the rows that they hide altogether.
 
 Attention gives zeros for a row of minus infinity, and onnxruntime does for a row of the lowest
 float too. Softmax gives NaN for the first, and equal weights for the second.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import onnx_ir as ir
 
-from ...model import constant_array
+from ...model import constant_array, constant_tensor
 from ...shapes import Shapes
 from ..edit import Edit
-from .fusing import EPSILON
+from .fusing import EPSILON, either_order, scalar
 from .sizes import int64s
 
+# A score added to this is lost in rounding, just as if it had been replaced.
+_HIGHEST_FILL = -1e30
 # Overflow apart, these make no infinity out of finite numbers.
 _KEEPING_FINITE = {
     *("Add", "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max"),
@@ -21,10 +25,47 @@ _KEEPING_FINITE = {
 }
 
 
-def keeping_masked_rows(
-    edit: Edit, mask: ir.Value, dtype: ir.DataType, zeroes_nan: bool, shapes: Shapes
+class Mask(NamedTuple):
+    """A tensor that is added to the scores, or the condition on which a Where keeps them."""
+
+    value: ir.Value
+    choices: tuple[float, float] | None = None  # to add where the condition holds, and elsewhere
+
+
+def scores_and_masks(node: ir.Node) -> list[tuple[ir.Value, Mask]]:
+    """Each way to read an Add or a Where as a masking of scores."""
+    if node.op_type == "Add":
+        return [(scores, Mask(mask)) for scores, mask in either_order(node)]
+    condition, if_true, if_false = node.inputs
+    assert condition and if_true and if_false
+    if (fill := _hiding_fill(if_false)) is not None:
+        return [(if_true, Mask(condition, (0, fill)))]
+    if (fill := _hiding_fill(if_true)) is not None:
+        return [(if_false, Mask(condition, (fill, 0)))]
+    return []
+
+
+def _hiding_fill(value: ir.Value) -> float | None:
+    fill, tensor = scalar(value), constant_tensor(value)
+    if fill is None or tensor is None or len(tensor.shape) > 4:
+        return None
+    return fill if fill <= _HIGHEST_FILL else None
+
+
+def additive_mask(
+    edit: Edit, mask: Mask, dtype: ir.DataType, zeroes_nan: bool, shapes: Shapes
 ) -> ir.Value:
     """A mask with which Attention gives what the Softmax gave."""
+    value = mask.value
+    if mask.choices is not None:
+        choices = (edit.constant(np.array(number, dtype.numpy())) for number in mask.choices)
+        value = edit.op("Where", value, *choices)
+    return _keeping_hidden_rows(edit, value, dtype, zeroes_nan, shapes)
+
+
+def _keeping_hidden_rows(
+    edit: Edit, mask: ir.Value, dtype: ir.DataType, zeroes_nan: bool, shapes: Shapes
+) -> ir.Value:
     known, step = constant_array(mask), EPSILON[dtype] / 2
     if known is not None:
         peaks = np.atleast_1d(known).max(axis=-1, initial=-np.inf)

@@ -10,7 +10,7 @@ from ..matching import attribute, operand, producer, require_constant, require_i
 from ..registry import Pass, register
 from ..rewriter import Rewriter
 from .affine import SCALINGS, SHIFTS, as_affine
-from .fusing import Array, narrowed, take_over
+from .fusing import EPSILON, Array, narrowed, take_over
 from .layers import Layer, as_layer
 
 _LAYERS = ("Conv", "ConvTranspose", "Gemm")
@@ -69,6 +69,8 @@ def fold_channel_constant(node: ir.Node, rewriter: Rewriter) -> None:
     if node.op_type in SCALINGS and operand(before, 2) is None:
         _fold(node, layer, k, None, "y·k:  W′ = W·k", rewriter)
         return
+    if np.any(np.abs(shift) * EPSILON[layer.dtype] >= 0.25):
+        raise Decline("its constant is so large that adding it rounds, as may be its purpose")
     with np.errstate(all="ignore"):
         bias = layer.bias() * k
         shifted = bias + shift

@@ -1,7 +1,8 @@
 """Recognising LayerNormalization and RMSNormalization."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
@@ -38,7 +39,7 @@ class FuseLayerNorm(SizeAwarePass):
     """Recognises LayerNormalization and RMSNormalization.
 
     Both divide each row by its root mean square and scale it. LayerNormalization also subtracts
-    the row's mean first, and adds a bias last. Exporters spell them with up to nine operators.
+    the row's mean first, and adds a bias last. Exporters spell them with up to twelve operators.
     ONNX has LayerNormalization as one from opset 17, and RMSNormalization from opset 23.
     """
 
@@ -46,6 +47,7 @@ class FuseLayerNorm(SizeAwarePass):
 
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply(recognise_normalization, "Div", "Mul")
+        rewriter.apply(recognise_distributed_form, "Add")
 
 
 @dataclass(frozen=True)
@@ -62,27 +64,79 @@ class Normalization:
 def recognise_normalization(node: ir.Node, rewriter: Rewriter) -> None:
     if (norm := match_normalization(node)) is None:
         return
-    require_opset(norm.op_type, _FIRST_OPSET[norm.op_type], node, rewriter)
-    require_private(norm.inner, node)
-    info = rewriter.shapes[norm.x]
-    require_single_or_half(norm.op_type, info.dtype)
-    require_rank_kept(norm.inner, norm.x, rewriter)
-    row = _row_shape(norm, rewriter)
+    row = _require_fusable(norm, node, rewriter)
     nodes, operands = [node], []
     for op_type in ("Mul", "Add") if norm.op_type == _LAYER else ("Mul",):
         step, value = _step_after(nodes[-1], op_type, row, rewriter) or (None, None)
         nodes += [step] if step else []
         operands.append(value)
-    last = nodes[-1]
+    _fuse(norm, nodes, operands, row, rewriter)
+
+
+def recognise_distributed_form(node: ir.Node, rewriter: Rewriter) -> None:
+    """TensorFlow's x·k + (bias − mean·k), where k = scale / √(variance + ε)."""
+    for scaled, offset in either_order(node):
+        times_x, minus = producer(scaled, "Mul"), producer(offset, "Sub")
+        times_mean = producer(minus.inputs[1], "Mul") if minus else None
+        if not (times_x and minus and times_mean):
+            continue
+        for x, k in either_order(times_x):
+            found = _scaled_normalization(k)
+            if found is None:
+                continue
+            norm, scale = found
+            mean = norm.inner[0].outputs[0]
+            if norm.x is not x or set(times_mean.inputs) != {mean, k}:
+                continue
+            norm = replace(norm, inner=(*norm.inner, times_x, times_mean, minus))
+            operands = [scale, minus.inputs[0]]
+            row = _require_fusable(norm, node, rewriter, operands)
+            _fuse(norm, [node], operands, row, rewriter)
+            return
+
+
+def _scaled_normalization(k: ir.Value) -> tuple[Normalization, ir.Value] | None:
+    """The layer normalization and its scale, if k is that scale / √(variance + ε)."""
+    if (quotient := producer(k, "Mul", "Div")) is None:
+        return None
+    for scale, under_root, roots in _divisions_by_root(quotient):
+        norm = _match_under_root(under_root, (*roots, quotient))
+        if norm is not None and norm.op_type == _LAYER:
+            return norm, scale
+    return None
+
+
+def _require_fusable(
+    norm: Normalization, last: ir.Node, rewriter: Rewriter, operands: Sequence[ir.Value | None] = ()
+) -> tuple[int, ...]:
+    """Returns the shape of one row."""
+    require_opset(norm.op_type, _FIRST_OPSET[norm.op_type], last, rewriter)
+    require_private(norm.inner, last)
+    require_single_or_half(norm.op_type, rewriter.shapes[norm.x].dtype)
+    require_rank_kept(norm.inner, norm.x, rewriter)
+    row = _row_shape(norm, rewriter)
+    if any(rewriter.shapes[value].static_shape != row for value in operands):
+        raise Decline("its scale or its bias does not have the shape of one row")
+    return row
+
+
+def _fuse(
+    norm: Normalization,
+    nodes: list[ir.Node],
+    operands: list[ir.Value | None],
+    row: tuple[int, ...],
+    rewriter: Rewriter,
+) -> None:
+    """`nodes` follow the inner ones, and `operands` are the scale and the bias."""
+    last, dtype = nodes[-1], rewriter.shapes[norm.x].dtype
+    assert dtype is not None
     sentence = (
         f"Replaced {len(norm.inner) + len(nodes)} nodes up to {last.name}: "
         f"together they are {norm.op_type}."
     )
     formula, nonempty = _FORMULAS[norm.op_type], rewriter.shapes.assumed_nonempty(norm.x)
-    with rewriter.rewrite(node, sentence, formula=formula, nonempty=nonempty) as edit:
-        assert info.dtype is not None
-        scale = operands[0] or _ones(edit, row, info.dtype)
-        inputs = [norm.x, scale, *filter(None, operands[1:])]
+    with rewriter.rewrite(nodes[0], sentence, formula=formula, nonempty=nonempty) as edit:
+        inputs = [norm.x, operands[0] or _ones(edit, row, dtype), *filter(None, operands[1:])]
         attributes = {"axis": -len(row), "epsilon": norm.epsilon}
         fused = edit.node(norm.op_type, inputs, attributes, before=last)
         edit.replace(last.outputs[0], fused.outputs[0])
@@ -98,21 +152,31 @@ def _ones(edit: Edit, shape: tuple[int, ...], dtype: ir.DataType) -> ir.Value:
 def match_normalization(node: ir.Node) -> Normalization | None:
     """The normalization whose division is this Div, or this Mul by a reciprocal."""
     for d, under_root, roots in _divisions_by_root(node):
-        plus = producer(under_root, "Add")
-        for mean_square, addend in either_order(plus) if plus else []:
-            variance, epsilon = producer(mean_square, "ReduceMean"), scalar(addend)
-            square = producer(variance.inputs[0], "Pow", "Mul") if variance else None
-            if not (plus and variance and square and _squares(square, d)) or epsilon is None:
-                continue
-            if not (axes := _reduced_axes(variance)):
-                continue
-            inner = (square, variance, plus, *roots)
-            centre = producer(d, "Sub")
-            mean = producer(centre.inputs[1], "ReduceMean") if centre else None
-            x = mean.inputs[0] if mean and _reduced_axes(mean) == axes else None
-            if centre and mean and x and centre.inputs[0] is x:
-                return Normalization(_LAYER, x, axes, epsilon, (mean, centre, *inner))
-            return Normalization(_RMS, d, axes, epsilon, inner)
+        if (norm := _match_under_root(under_root, tuple(roots), d)) is not None:
+            return norm
+    return None
+
+
+def _match_under_root(
+    under_root: ir.Value | None, after: tuple[ir.Node, ...], wanted: ir.Value | None = None
+) -> Normalization | None:
+    """The normalization with this mean(d²) + ε. If `wanted` is given, d must be that."""
+    plus = producer(under_root, "Add")
+    for mean_square, addend in either_order(plus) if plus else []:
+        variance, epsilon = producer(mean_square, "ReduceMean"), scalar(addend)
+        square = producer(variance.inputs[0], "Pow", "Mul") if variance else None
+        d = wanted or (square.inputs[0] if square else None)
+        if not (plus and variance and square and d and _squares(square, d)) or epsilon is None:
+            continue
+        if not (axes := _reduced_axes(variance)):
+            continue
+        inner = (square, variance, plus, *after)
+        centre = producer(d, "Sub")
+        mean = producer(centre.inputs[1], "ReduceMean") if centre else None
+        x = mean.inputs[0] if mean and _reduced_axes(mean) == axes else None
+        if centre and mean and x and centre.inputs[0] is x:
+            return Normalization(_LAYER, x, axes, epsilon, (mean, centre, *inner))
+        return Normalization(_RMS, d, axes, epsilon, inner)
     return None
 
 

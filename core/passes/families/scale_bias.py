@@ -17,7 +17,14 @@ from .layers import as_layer, require_cheap_copy
 from .normalization import match_normalization
 
 # These turn a change in the last digit into a jump, as when a size is computed in floats.
-_JUMPS = {"Floor", "Ceil", "Round", "Cast", "Equal", "Range", "Resize"}
+_JUMPS = {"Floor", "Ceil", "Round", "Cast", "Equal", "Range", "Resize", "Mod"}
+_JUMPS |= {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+# A whole number that goes through these can still be whole at a jump.
+_ON_THE_WAY = {
+    *("Abs", "Add", "Clip", "Concat", "Gather", "Identity", "Max", "Min", "Neg", "Relu"),
+    *("Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where", *SCALINGS),
+}
+_FARTHEST_JUMP = 6
 # How far a step may go beyond the merged one. Further, it is there to round or to saturate.
 _MOST_DETOUR = 64
 
@@ -51,6 +58,8 @@ def merge_scalings(node: ir.Node, rewriter: Rewriter) -> None:
         scale = first.scale * second.scale
     if np.any(np.abs(first.scale) > _MOST_DETOUR**2 * np.maximum(np.abs(scale), 1)):
         raise Decline(f"it mostly undoes {first.node.name}, which may overflow in between")
+    if np.any(np.abs(first.scale) * _MOST_DETOUR**2 < np.minimum(np.abs(scale), 1)):
+        raise Decline(f"it mostly undoes {first.node.name}, which may underflow in between")
     factor = narrowed(scale, first.dtype, "the product of the constants")
     sentence = f"Merged {first.node.name} and {node.name}: two constant scalings are one."
     with rewriter.rewrite(node, sentence, formula="(x·a)·b = x·(a·b)") as edit:
@@ -88,12 +97,23 @@ def _pair(node: ir.Node, op_types: tuple[str, ...]) -> tuple[Affine, Affine] | N
     if not 0 < size <= max(np.prod(first.shape), np.prod(second.shape)):
         return None
     _require_loose(first)
-    if jumps := [reader for reader in node.outputs[0].consumers() if reader.op_type in _JUMPS]:
-        raise Decline(f"{min(str(jump.name) for jump in jumps)} depends on how it rounds")
+    if jump := _jump_after(node):
+        raise Decline(f"{jump} depends on how it rounds")
     for step in (first, second):
         if not step.is_uniform:
             require_cheap_copy(step.constant, f"the constant of {step.node.name}")
     return first, second
+
+
+def _jump_after(node: ir.Node) -> str | None:
+    """The id of the nearest node that would turn this one's last digit into a jump."""
+    reached = {node}
+    for _ in range(_FARTHEST_JUMP):
+        readers = {reader for maker in reached for reader in maker.successors()}
+        if jumps := [str(reader.name) for reader in readers if reader.op_type in _JUMPS]:
+            return min(jumps)
+        reached = {reader for reader in readers if reader.op_type in _ON_THE_WAY}
+    return None
 
 
 def fold_scale_after_matmul(node: ir.Node, rewriter: Rewriter) -> None:

@@ -89,3 +89,17 @@ def test_a_softmax_over_the_queries_is_no_attention():
 )
 def test_declines(options, reason):
     assert_declined(attention(MASKED, **options), reason)
+
+
+@pytest.mark.parametrize("hidden", [np.finfo("f").min, -1e30, -np.inf, -1e4])
+@pytest.mark.parametrize("choices", ["c, hidden", "hidden, c"])
+def test_a_where_masks_if_its_fill_would_absorb_any_score(choices, hidden):
+    text = f"""g (float[2,3,4,8] q, float[2,3,5,8] k, float[2,3,5,6] v, bool[2,1,1,5] keep)
+        => (float[2,3,4,6] y) {{ {CORE} a = Where(keep, {choices}) w = Softmax(a)
+        y = MatMul(w, v) }}"""
+    result = rewrite("default", text, 23, scale=np.float32(0.3), hidden=np.float32(hidden))
+    assert ("Attention" in result.ops) == (hidden != -1e4)
+    operands = {"q": signed(2, 3, 4, 8), "k": signed(2, 3, 5, 8), "v": signed(2, 3, 5, 6)}
+    for first_item in (True, False):
+        keep = np.array([[first_item] * 5, [1, 0, 0, 1, 1]], bool).reshape(2, 1, 1, 5)
+        result.assert_same_outputs(**operands, keep=keep)

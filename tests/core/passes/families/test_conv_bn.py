@@ -5,6 +5,7 @@ import pytest
 from passlens.core.model import constant_array, count_operators, load_model, weight_bytes
 from passlens.core.passes import Pipeline, Stage, run_pipeline
 from support import real_model, signed
+from support.exact import exact
 from support.rewriting import rewrite
 
 NORM = "BatchNormalization<epsilon=0.01>(c, s, o, m, v)"
@@ -166,3 +167,8 @@ def test_resnet50_loses_every_batch_norm():
     final = run_pipeline(Stage(model), Pipeline.parse("fuse-conv-bn")).final.model
     assert count_operators(final).total() == 122
     assert weight_bytes(final) < weight_bytes(model)
+
+
+def test_a_large_constant_that_rounds_is_no_bias():
+    body = "p = Gemm(x, w)  a = Add(p, $12582912.0)  y = Sub(a, $12582912.0)"
+    assert exact("fuse-conv-bn", "float[n,3] x", body, w=signed(3, 2)).unchanged

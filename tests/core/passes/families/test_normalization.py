@@ -78,3 +78,25 @@ def test_a_large_row_without_a_scale_does_not_swell_the_file():
     assert result.ops == ["ConstantOfShape", "LayerNormalization"]
     assert result.after.ByteSize() < 1000
     result.assert_same_outputs(x=signed(2, 40, 50))
+
+
+def distributed(last="y = Add(t, o)", subtracted="m", scale=(8,)):
+    text = f"""g (float[n,3,8] x) => (float[n,3,8] y) {{
+        m = ReduceMean<axes=[2]>(x)  d = Sub(x, m)  s = Mul(d, d)  v = ReduceMean<axes=[2]>(s)
+        e = Add(v, epsilon)  r = Sqrt(e)  i = Reciprocal(r)  k = Mul(i, scale)
+        t = Mul(x, k)  u = Mul({subtracted}, k)  o = Sub(bias, u)  {last} }}"""
+    weights = {"epsilon": np.float32(1e-3), "scale": signed(*scale), "bias": signed(8, seed=1)}
+    result = rewrite("default", text, **weights)
+    result.assert_same_outputs(x=signed(2, 3, 8))
+    return result.ops
+
+
+def test_the_form_with_the_scale_multiplied_out():
+    assert distributed() == distributed("y = Add(o, t)") == ["LayerNormalization"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"subtracted": "v"}, {"scale": (3, 1)}, {"last": "z = Add(t, o) y = Mul(z, k)"}]
+)
+def test_what_only_resembles_that_form_stays(change):
+    assert "LayerNormalization" not in distributed(**change)

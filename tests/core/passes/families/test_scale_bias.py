@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from support import signed
+from support.exact import exact
 from support.fusing import assert_declined, fused
 
 
@@ -90,3 +91,14 @@ def test_gelu_keeps_its_half():
         y = MatMul(g, w)"""
     result = folded(body, root=math.sqrt(2), one=1.0, half=0.5, w=signed(4, 3))
     assert_declined(result, "part of a Gelu")
+
+
+def test_a_size_computed_in_floats_keeps_its_rounding_on_the_way_to_a_floor():
+    body = "a = Mul(x, $1.0)  b = Div(a, $41.0)  c = Unsqueeze(b, $[0])  y = Floor(c)"
+    result = exact("fold-scales", "float[n] x", body)
+    result.assert_same_outputs(x=np.float32([41]))  # 41 times 1/41 is just below 1
+    assert result.unchanged
+
+
+def test_scalings_stay_apart_where_the_first_underflows():
+    assert exact("fold-scales", "float[n] x", "a = Mul(x, $1e-30)  y = Mul(a, $1e30)").unchanged
