@@ -39,12 +39,9 @@ PATIENCE = 120_000  # milliseconds
 OFFLINE = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost"]
 NETRON = str(Path(sys.executable).with_name("netron"))
 
-# Netron forbids the `eval` that Playwright's selectors need, so this script watches it instead. It
-# also answers "this graph is large, go on?" at once.
+# Netron forbids the `eval` that Playwright's selectors need, so this script watches it instead.
 WATCH_NETRON = """
 const watch = setInterval(() => {
-  const button = document.getElementById("message-button");
-  if (document.body?.matches(".notification, .alert")) button.click();
   if (document.body?.matches(".default") && document.querySelector("svg .node")) {
     clearInterval(watch);
     console.log("drawn");
