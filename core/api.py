@@ -70,7 +70,10 @@ def optimize(
     examples = None if inputs is None else bind_inputs(model, inputs)
     data = PassData(examples, data_files(calibration), bounds=bounds)
     checker = Checker(original, inputs=inputs, calibration=data.calibration, tolerance=tolerance)
-    run = run_pipeline(original, pipeline, data=data, keep_stages=report is not None)
+    # The check needs only the two ends of a run of exact passes, and any other pass's own stages.
+    running = [configured for _, configured, enabled in pipeline.slots() if enabled]
+    looks_inside = verify and any(not p.exact or p.changes_interface for p in running)
+    run = run_pipeline(original, pipeline, data=data, keep_stages=looks_inside or bool(report))
     check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
     if report is not None:
         from .report import build_report
