@@ -120,7 +120,11 @@ class _Builder:
                 self.add_source("capture", operand)
             self._source[result] = self._source[operand]
         typed = zero_point or (weight if node.op_type == "DequantizeLinear" else None)
-        self._badges[result] = dtype_name(typed.dtype) if typed else "quantized"
+        grid = dtype_name(typed.dtype) if typed else "quantized"
+        earlier = self._badges.get(operand, "")
+        # A pair that follows another adds to its badge; the second half of a pair adds nothing.
+        is_new = node.op_type == "QuantizeLinear" or not earlier
+        self._badges[result] = ", ".join(filter(None, [earlier, grid * is_new]))
 
     def add_output(self, value: ir.Value) -> None:
         if value not in self._source:

@@ -164,3 +164,11 @@ def test_a_png_shows_the_marks_of_a_diff():
     removed = (0xD1, 0x2F, 0x2F)
     assert removed in [colour for _, colour in left.getcolors(1 << 20)]
     assert removed not in [colour for _, colour in right.getcolors(1 << 20)]
+
+
+def test_quantization_pairs_become_badges_that_show_repeats():
+    scene = view_of(load_model(DATA / "qat_repeats.onnx"), quant_badges=True).scenes[0]
+    titles = [card.title for card in scene.cards.values() if card.kind == "node"]
+    # The last pair stays, since it makes the graph's output.
+    assert titles == ["Conv", "Relu", "Conv", "QuantizeLinear", "DequantizeLinear"]
+    assert sum(link.badge.count("uint8") for link in scene.links) == 5
