@@ -49,7 +49,7 @@ const watch = setInterval(() => {
 }, 20);
 """
 
-# Each frame scrolls, and the canvas is read back so that the time includes rasterising.
+# Scrolls on every frame. Gives the time of our drawing code, and the gaps between frames.
 PAN = """async () => {
   const viewer = globalThis.passlensViewer;
   const { top, bottom } = viewer.extent;
@@ -60,7 +60,6 @@ PAN = """async () => {
     const start = performance.now();
     viewer.camera = { ...viewer.camera, y };
     viewer.paint();
-    viewer.panes[0].context.getImageData(0, 0, 1, 1);
     work.push(performance.now() - start);
     const now = await new Promise(requestAnimationFrame);
     gaps.push(now - last);
@@ -155,7 +154,7 @@ def pan_table(browser: Browser, folder: Path) -> None:
     with serving(folder / "deep.onnx", "--passes=none") as (address, _):
         page.goto(f"{address}/?view=graph&blocks=open")
         page.wait_for_selector(READY)
-        print("\n| Panning 20,000 nodes | Median frame | 95th percentile | Frames a second |")
+        print("\n| Panning 20,000 nodes | Drawing, median | 95th percentile | Frames a second |")
         print("|---|--:|--:|--:|")
         for title, zoom in (("Reading size", 1), ("Zoom 0.15", 0.15), ("Furthest out", 0.002)):
             page.evaluate(f"passlensViewer.camera.zoom = {zoom}")
