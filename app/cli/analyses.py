@@ -1,6 +1,7 @@
 """The commands that look at a model. Each imports what only it needs, to keep start-up short."""
 
 import sys
+from pathlib import Path
 from typing import Literal
 
 import click
@@ -60,6 +61,8 @@ def run(model: str, output: str | None, source: Source) -> None:
     """Run a model on NumPy and on its groups' backends, with --inputs or with generated ones."""
     from passlens.core.inputs import describe_inputs, generate_inputs
 
+    if output is not None and Path(output).resolve() == Path(model).resolve():
+        raise core.PasslensError(f"-o {output} would overwrite the model with its outputs.")
     opened = source.open(model)
     bounds = source.bounds_after_passes(opened)
     inputs = source.examples_for(opened)

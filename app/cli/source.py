@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +12,7 @@ import onnx_ir as ir
 from passlens import core
 from passlens.core.errors import ModelError, suggestion
 from passlens.core.examples import examples
+from passlens.core.files import data_files
 from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.tensors import missing_files
@@ -100,7 +102,12 @@ class Source:
         return stored_bounds(model) if self.passes else self.bounds_for(model)
 
     def open(self, name: str) -> ir.Model:
-        return self.transformed(self.load(name))
+        model = self.load(name)
+        if not self.passes:  # nothing else may read these files, but a slip should not go unsaid
+            data_files(self.calibration)
+            if self.inputs is not None and not Path(self.inputs).is_dir():
+                data_files([self.inputs])
+        return self.transformed(model)
 
 
 def takes_source(command: Callable[..., None]) -> Callable[..., None]:

@@ -168,3 +168,15 @@ def test_resnet50(cli):
     for batch in (1, 2):
         inputs = {"pixel_values": signed(batch, 3, 224, 224)}
         assert_same_outputs(ort_run("out.onnx", inputs), ort_run(path, inputs))
+
+
+def test_run_never_overwrites_the_model(cli):
+    code, _, err = cli("run", "net.onnx", "-o", "./net.onnx")
+    assert (code, "would overwrite the model" in err) == (2, True)
+    assert cli("shapes", "net.onnx")[0] == 0
+
+
+@pytest.mark.parametrize("flag", ["--inputs", "--calibration"])
+def test_a_missing_data_file_is_an_error_even_where_it_is_not_needed(cli, flag):
+    code, _, err = cli("shapes", "net.onnx", flag, "absent.npz")
+    assert (code, "absent.npz" in err) == (2, True)
