@@ -159,6 +159,23 @@ def _extreme(form: Form, operands: tuple[Expr, ...]) -> Expr:
     return kept[0] if len(kept) == 1 else operation(form, *kept)
 
 
+def maximum_parts(expr: Expr) -> list[Expr]:
+    """The expressions whose maximum this is: itself alone, if it is no maximum."""
+    for atom, others in _lone_atoms(expr, Form.MAX):
+        return [operand + others for operand in atom.operands]
+    return [expr]
+
+
+def given_at_least(expr: Expr, floor: int) -> Expr:
+    """The same value, without the cases of a maximum that `expr >= floor` rules out."""
+    parts = maximum_parts(expr)
+    possible = [part for part in parts if not (floor - 1 - part).is_nonnegative()]
+    if len(parts) == 1 or not possible:
+        return expr
+    # A part that never passes the floor can only be the largest by being the floor itself.
+    return maximum(*(floor if (floor - part).is_nonnegative() else part for part in possible))
+
+
 def broadcast_of(*operands: Expr) -> Expr:
     """The size that these sizes broadcast to, given that they can."""
     parts = {part for operand in operands for part in broadcast_parts(operand)} - {ONE}

@@ -15,6 +15,7 @@ from ..model import dtype_name, tensor_keys
 from ..model.graphs import defined_values
 from .bounds import Bounds, dimension_named
 from .costs import count_flops, count_parameters
+from .empty_inputs import Widened, widened_sizes
 from .expr import Expr
 from .findings import Constraint, Problem
 from .inference import Shapes
@@ -81,7 +82,7 @@ class BoundShapes:
         values = defined_values(model.graph) if shapes.hints else []
         self._hinted = [v for v in values if v.name in shapes.hints and not is_weight(v)]
         self._maxima = Maxima(shapes, bounds, {v.name or "": shapes[v] for v in self._hinted})
-        self._dims: dict[tuple[Expr, bool], DimBound] = {}
+        self._dims: dict[tuple[Widened, bool], DimBound] = {}
 
     @property
     def symbols(self) -> dict[str, SymbolBound]:
@@ -94,7 +95,8 @@ class BoundShapes:
         info, caveats = self.shapes[value], self.shapes.caveats(value)
         dims, lost_at = None, caveats.lost_at
         if info.sizes is not None:
-            dims = tuple(self._dim(size, caveats.assumed) for size in info.sizes)
+            sizes = widened_sizes(self.model, self.shapes, value)
+            dims = tuple(self._dim(size, caveats.assumed) for size in sizes)
             lost_at = next((dim.lost_at for dim in dims if dim.lost_at), None)
         elif info.contents is not None:
             lost_at = self._maxima.derive(info.contents.length).lost_at
@@ -103,14 +105,19 @@ class BoundShapes:
         size = self._maxima.bytes(info)
         return TensorBound(info.dtype, dims, size, is_weight(value), quantization, lost_at)
 
-    def _dim(self, size: Expr, assumed: bool) -> DimBound:
-        if (size, assumed) not in self._dims:
-            dim, bound = dim_of(size), self._maxima.derive(size)
-            exact = dim.exact and all(self.shapes.symbols[name].is_input for name in size.symbols)
-            self._dims[size, assumed] = DimBound(
-                str(dim.expr), exact, bound.max, bound.kind, assumed or bound.assumed, bound.lost_at
+    def _dim(self, widened: Widened, assumed: bool) -> DimBound:
+        if (widened, assumed) not in self._dims:
+            dim, bound = dim_of(widened.size), self._maxima.derive(widened.size)
+            is_plain = all(self.shapes.symbols[name].is_input for name in widened.size.symbols)
+            self._dims[widened, assumed] = DimBound(
+                str(dim.expr),
+                dim.exact and widened.exact and is_plain,
+                bound.max,
+                bound.kind,
+                assumed or widened.assumed or bound.assumed,
+                bound.lost_at,
             )
-        return self._dims[size, assumed]
+        return self._dims[widened, assumed]
 
     @cached_property
     def tensors(self) -> dict[str, TensorBound]:

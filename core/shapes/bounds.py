@@ -136,7 +136,15 @@ def parse_bounds(
         shapes = shapes or infer_shapes(model, hints)
         _check_names(list(map(_parse_named, named)), shapes)
         _check_hints(hints, model, shapes)
+        limits = {_declared_name(name, shapes): limit for name, limit in limits.items()}
     return Bounds(batch, seq, limits, hints)
+
+
+def _declared_name(name: str, shapes: Shapes) -> str:
+    """`seq` for `x[1]`, so that a bound replaces a saved one however each is spelled."""
+    size = dimension_named(name, shapes)
+    record = shapes.symbols.get((size and size.as_symbol()) or "")
+    return record.name if record and record.named else name
 
 
 def _parse_named(text: str) -> tuple[str, int]:

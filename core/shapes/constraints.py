@@ -33,7 +33,14 @@ def tidy_constraints(demands: Iterable[Constraint]) -> list[Constraint]:
                 continue
             key = (constraint.kind, constraint.left, constraint.branch, constraint.advised)
             kept[key] = _stronger(kept.get(key, constraint), constraint)
-    return list(kept.values())
+    return [constraint for constraint in kept.values() if not _is_implied(constraint, kept)]
+
+
+def _is_implied(constraint: Constraint, kept: dict[object, Constraint]) -> bool:
+    """Whether it is advice that a firm constraint of the same kind already gives."""
+    firm = kept.get((constraint.kind, constraint.left, constraint.branch, False))
+    is_advice = constraint.advised and constraint.right.as_int() is not None
+    return is_advice and firm is not None and _stronger(firm, constraint) is firm
 
 
 def _stronger(old: Constraint, new: Constraint) -> Constraint:

@@ -39,17 +39,23 @@ def infer_shapes(
     input is concatenated (a key/value cache): there the size gets a bound instead of a formula.
     """
     parsed = parse_hints(hints) if assume else {}
-    known, empty = Refinements(), set(may_be_empty)
+    shapes = infer_from(model, parsed, Refinements(), assume, set(may_be_empty))
+    if assume:
+        shapes.problems += stale_declarations(model, shapes)
+    return shapes
+
+
+def infer_from(
+    model: ir.Model, hints: Mapping[str, Hint], known: Refinements, assume: bool, empty: set[str]
+) -> Shapes:
+    """Infer in rounds, each starting from what the last has shown about the inputs."""
     for _ in range(_MOST_ROUNDS):
-        scope = _infer_once(model, parsed, known, assume, empty)
+        scope = _infer_once(model, hints, known, assume, empty)
         used = set().union(*(caveats.nonempty for caveats in set(scope.caveats.values())))
         empty |= scope.findings.concatenated
         if not (assume and known.learn(scope.findings)) and used.isdisjoint(empty):
             break
-    shapes = Shapes(model, scope, frozenset(empty), known.sizes)
-    if assume:
-        shapes.problems += stale_declarations(model, shapes)
-    return shapes
+    return Shapes(model, scope, frozenset(empty), known)
 
 
 def _infer_once(
@@ -70,13 +76,15 @@ class Shapes:
     """The facts of every value of one model. `shapes[value]` never fails."""
 
     def __init__(
-        self, model: ir.Model, scope: Scope, empty: frozenset[str], solved: Mapping[str, Expr]
+        self, model: ir.Model, scope: Scope, empty: frozenset[str], known: Refinements
     ) -> None:
         self.symbols: dict[str, Symbol] = scope.findings.symbols
         self.problems: list[Problem] = list(scope.findings.problems)
         self.hints = scope.run.hints
         self.may_be_empty = empty  # input symbols that no fact takes to be at least 1
-        self.solved = solved  # input symbols that the nodes pin, each with what replaced it
+        self.solved = known.sizes  # input symbols that the nodes pin, each with what replaced it
+        self.solved_ranks = known.ranks
+        self.when_empty: dict[str, Shapes | None] = {}  # by input symbol; see `empty_inputs`
         self.without_rule = scope.findings.without_rule  # the ids of such nodes
         self.bags = scope.findings.bags
         self.inputs = {value.name or "": scope.facts[value] for value in model.graph.inputs}

@@ -140,7 +140,7 @@ class Maxima:
 
     def _bound_inputs(self) -> None:
         formulas = _defining_formulas(self._shapes)
-        for group, is_firm in equal_groups(self._shapes):
+        for group in equal_groups(self._shapes):
             direct = {s.name: bound for s in group if (bound := self._direct(s.name))}
             # A limit of one's own beats one that comes from B and S.
             leader = min(
@@ -150,16 +150,24 @@ class Maxima:
                 if record.name in direct and (record.name in self._own or leader == record.name):
                     self._set(record.name, direct[record.name])
                 elif leader is not None:
-                    assumed = direct[leader].assumed or not is_firm
-                    self._set(
-                        record.name,
-                        replace(direct[leader], source=f"equals {leader}", assumed=assumed),
-                    )
+                    self._set(record.name, self._follow(record, leader, direct[leader], group))
                 elif len(group) > 1 or record.name not in formulas:
                     self._set(record.name, self._default(group))
         for name, formula in formulas.items():
             if name not in self.symbols:
                 self._set(name, self.derive(formula, f"equals {formula}"))
+
+    def _follow(
+        self, record: Symbol, leader: str, bound: SymbolBound, group: list[Symbol]
+    ) -> SymbolBound:
+        """An axis that only broadcasts with the leader may be longer, so B or S go first."""
+        must_equal = any(
+            record in firm and self._shapes.symbols[leader] in firm
+            for firm in equal_groups(self._shapes, firm_only=True)
+        )
+        if not must_equal and (default := self._default(group)).max is not None:
+            return default
+        return replace(bound, source=f"equals {leader}", assumed=bound.assumed or not must_equal)
 
     def _direct(self, name: str) -> SymbolBound | None:
         if name in self._own:
@@ -200,32 +208,36 @@ def own_bounds(shapes: Shapes, bounds: Bounds) -> dict[str, int]:
     return own
 
 
-def equal_groups(shapes: Shapes) -> list[tuple[list[Symbol], bool]]:
-    """The input symbols that go together, and whether they provably must be equal.
-
-    Two axes that broadcast need not be equal. If one has no name, they are taken to be.
-    """
+def equal_groups(shapes: Shapes, firm_only: bool = False) -> list[list[Symbol]]:
+    """The input symbols that must be equal, and unless `firm_only`, those that likely are."""
     groups = {name: [name] for name in shapes.input_symbols}
-    loose: set[str] = set()
     for constraint in shapes.constraints:
         left, right = constraint.left.as_symbol(), constraint.right.as_symbol()
         if constraint.kind != "equal" or not left or not right or groups[left] is groups[right]:
             continue
-        if not constraint.is_firm:
-            if shapes.symbols[left].named and shapes.symbols[right].named:
-                continue
-            loose.add(left)
-        merged = groups[left] + groups[right]
-        groups.update(dict.fromkeys(merged, merged))
+        if constraint.is_firm or (not firm_only and _look_alike(left, right, shapes)):
+            merged = groups[left] + groups[right]
+            groups.update(dict.fromkeys(merged, merged))
     order = {name: position for position, name in enumerate(shapes.input_symbols)}
     return [
-        (
-            [shapes.symbols[name] for name in sorted(group, key=order.__getitem__)],
-            loose.isdisjoint(group),
-        )
+        [shapes.symbols[name] for name in sorted(group, key=order.__getitem__)]
         for name, group in groups.items()
         if name == group[0]
     ]
+
+
+def _look_alike(left: str, right: str, shapes: Shapes) -> bool:
+    """For two axes that broadcast: one has no name, and both or neither could be the batch."""
+
+    def is_first_dynamic(record: Symbol) -> bool:
+        return any(
+            not any(size.symbols for size in (shapes.inputs[name].sizes or ())[:axis])
+            for name, axis in record.axes
+        )
+
+    first, second = shapes.symbols[left], shapes.symbols[right]
+    is_unnamed = not (first.named and second.named)
+    return is_unnamed and is_first_dynamic(first) == is_first_dynamic(second)
 
 
 def is_batch(group: Iterable[Symbol], shapes: Shapes) -> bool:

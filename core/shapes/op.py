@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import onnx_ir as ir
 
 from ..model import constant_array
+from .algebra import given_at_least
 from .expr import Expr, Form, as_expr, const
 from .findings import Caveats, Constraint, Least, Relation
 from .info import MOST_ELEMENTS, UNKNOWN, Elements, Sizes, TensorInfo, as_ints
@@ -156,6 +157,14 @@ class Op:
             if name not in self.scope.least or self.scope.least[name].value < first:
                 self.scope.least[name] = Least(first, self.caveats)
 
+    def simplest(self, size: Expr) -> Expr:
+        """The size, shortened by the least value that earlier nodes have shown it to have."""
+        known = self.scope.least.get(size - size.offset) if self.scope.run.assume else None
+        if known is None or (short := given_at_least(size, known.value + size.offset)) == size:
+            return size
+        self.caveats = self.caveats.merge(known.caveats)
+        return short
+
     def assumable(self, expr: Expr) -> frozenset[str]:
         """Those of its symbols that may be taken to be at least 1."""
         return expr.symbols & self.scope.run.assumable
@@ -183,7 +192,7 @@ class Op:
     def equal(self, left: Expr, right: Expr | int, what: str = "sizes") -> Expr:
         """Demand that two sizes agree, and return the simpler formula."""
         right = as_expr(right)
-        if left == right:
+        if left == right or (left := self.simplest(left)) == (right := self.simplest(right)):
             return left
         if left.at_least(right + 1) or right.at_least(left + 1):
             raise ShapeError(f"the {what} {left} and {right} differ")

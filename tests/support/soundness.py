@@ -63,6 +63,8 @@ class Auditor:
 
     def check(self, value, real):
         if any(self.sizes.get(name) == 0 for name in self.shapes.assumed_nonempty(value)):
+            if self.bound and not self._undefined and list(self.sizes.values()).count(0) == 1:
+                self._check_reported(value, real)
             return
         info, node = self.shapes[value], value.producer()
         if self.bound and node and node.op_type == "Loop" and self._is_empty_stack(value, real):
@@ -80,6 +82,15 @@ class Auditor:
             self.checked += 1
             self.bounded += bound.is_bounded
             self.tight += bound.dims is not None and tuple(maxima) == real.shape
+
+    def _check_reported(self, value, real):
+        """What a user is told must hold even where the facts assume a symbol to be filled."""
+        sizes = self.shapes[value].sizes or ()
+        dims = self.bound[value].dims or ()
+        for size, dim, number in zip(sizes, dims, np.shape(real) if dims else (), strict=True):
+            where = (value.name, dim, number, self.sizes)
+            assert dim.max is None or dim.assumed or dim.max >= number, where
+            assert not dim.exact or size.evaluate(self.sizes) == number, where
 
     @staticmethod
     def _is_empty_stack(value, real):

@@ -3,14 +3,16 @@
 import math
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from functools import reduce
 
 import onnx_ir as ir
 
-from ..algebra import maximum, minimum, shortest, truncating_div
-from ..expr import ONE, Expr
+from ..algebra import ceil_div, maximum, minimum, shortest, truncating_div
+from ..expr import ONE, ZERO, Expr, const
 from ..info import (
     INTEGER_TYPES,
+    WIDE_FLOATS,
     WIDE_INTEGERS,
     Span,
     TensorInfo,
@@ -46,6 +48,41 @@ def _as_fractions(op: Op, result: TensorInfo) -> TensorInfo:
     return with_numbers(result, tuple(n // common for n in numbers), denominator // common)
 
 
+def _scaled_span(op: Op) -> Span | None:
+    """Limits for sizes times or over a constant such as 0.7, whose product is rounded."""
+    if op.type not in ("Mul", "Div") or op[0].dtype not in WIDE_FLOATS:
+        return None
+    for sizes, factors in [(op[0], op[1]), (op[1], op[0])][: 2 if op.type == "Mul" else 1]:
+        largest, numbers = _largest_size(sizes), as_ints(factors.numbers or [None])
+        if largest is None or not numbers or min(numbers) <= 0:
+            continue
+        values = [Fraction(number, factors.denominator) for number in numbers]
+        scale = max(values) if op.type == "Mul" else 1 / min(values)
+        # Rounded up by more than float32 can be off, to keep the formula's numbers small.
+        thousandths = math.ceil(scale * 1000 * (1 + Fraction(1, 2**20)))
+        return Span(ZERO, ceil_div(largest * thousandths, 1000))
+    return None
+
+
+def _largest_size(info: TensorInfo) -> Expr | None:
+    """A whole number that no element passes, for floats that are known not to be negative."""
+    numbers = [n for n in info.numbers or () if n is not None and n.is_nonnegative()]
+    if numbers and len(numbers) == len(info.numbers or ()):
+        return ceil_div(maximum(*numbers), info.denominator)
+    return info.span.high if info.span and info.span.low == 0 else None
+
+
+@rule("Sqrt")
+def square_root(op: Op) -> TensorInfo:
+    """Vision models take the side of a grid from its number of patches."""
+    result = op[0].without_values()
+    if result.dtype not in WIDE_FLOATS or (largest := _largest_size(op[0])) is None:
+        return result
+    if (number := largest.as_int()) is not None:
+        largest = const(math.isqrt(number) + 1)
+    return result._replace(span=Span(ZERO, largest))
+
+
 def _quotient(a: Expr, b: Expr) -> Expr | None:
     return None if b == 0 else truncating_div(a, b)
 
@@ -63,7 +100,9 @@ def arithmetic(op: Op) -> TensorInfo:
     if op[0].sizes is None and op[1].sizes == ():
         return op[0].without_values()
     if op[0].dtype not in INTEGER_TYPES:
-        return _as_fractions(op, op.tensor(broadcast_inputs(op), op[0].dtype or op[1].dtype))
+        result = _as_fractions(op, op.tensor(broadcast_inputs(op), op[0].dtype or op[1].dtype))
+        is_followed = None not in (result.numbers or (None,))
+        return result if is_followed else result._replace(span=_scaled_span(op))
     result = combine(op, _ARITHMETIC[op.type])
     if result.dtype in WIDE_INTEGERS and (op[0].span or op[1].span):
         return result._replace(span=_span_after(op, result.dtype))

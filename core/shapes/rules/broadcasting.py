@@ -29,6 +29,8 @@ def _broadcast_sizes(op: Op, a: Expr, b: Expr) -> Expr:
         return a
     if a == ONE:
         return b
+    if (a := op.simplest(a)) == (b := op.simplest(b)):
+        return a
     for whole, part in ((a, b), (b, a)):
         if set(broadcast_parts(part)) <= set(broadcast_parts(whole)):
             return whole

@@ -1,5 +1,6 @@
 """Changing the type of a number, and rounding it."""
 
+import math
 import operator
 
 import onnx_ir as ir
@@ -8,6 +9,7 @@ from ..algebra import ceil_div, maximum, minimum, truncating_div
 from ..expr import Expr, const
 from ..info import (
     INTEGER_TYPES,
+    MOST_FLOATS,
     WIDE_FLOATS,
     WIDE_INTEGERS,
     TensorInfo,
@@ -23,15 +25,25 @@ _T = ir.DataType
 @rule("Floor Ceil")
 def rounding(op: Op) -> TensorInfo:
     info, divide = op[0], operator.floordiv if op.type == "Floor" else ceil_div
+    result = info.without_values()._replace(span=info.span)  # its ends are whole numbers
     if info.numbers is None:
-        return info.without_values()
+        return result
     numbers = tuple(n and divide(n, info.denominator) for n in info.numbers)
-    return with_numbers(info.without_values(), numbers)
+    return with_numbers(result, numbers)
 
 
 def _type_named(to: int | str) -> ir.DataType | None:
     """Before opset 6, the type was spelled out."""
     return (_T.__members__[to.upper()] if isinstance(to, str) else _T(to)) or None
+
+
+def _as_bounded_sizes(op: Op, result: TensorInfo, limit: Expr | None) -> TensorInfo:
+    """A symbol for each of a few rounded sizes, so that their bound survives a Concat."""
+    shape = result.static_shape
+    if shape is None or math.prod(shape) > MOST_FLOATS:
+        return result
+    sizes = (op.at_most(f"element{index}", limit) for index in range(math.prod(shape)))
+    return result._replace(numbers=tuple(sizes))
 
 
 @rule("Cast CastLike")
@@ -45,6 +57,8 @@ def cast(op: Op) -> TensorInfo:
         span = span_of(info)
         if all(end is not None and fits(end, dtype) for end in span[:2]):
             result = result._replace(span=span)
+            if info.dtype in WIDE_FLOATS and span.low == 0:
+                return _as_bounded_sizes(op, result, span.high)
     if info.numbers is None or not (dtype in INTEGER_TYPES or dtype in WIDE_FLOATS):
         return result
     if dtype in WIDE_FLOATS:

@@ -16,7 +16,7 @@ _T = ir.DataType
     "GeGLU Gelu GroupNormalization HardSigmoid HardSwish Hardmax InstanceNormalization LRN "
     "LeakyRelu Log Log1p LogCumSumExp LogSoftmax LpNormalization MeanVarianceNormalization Mish "
     "PRelu Reciprocal ReverseSequence RotaryEmbedding Round Scatter ScatterElements ScatterND "
-    "Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign Sqrt SwiGLU Swish Tan Tanh "
+    "Selu Shrink Sigmoid Sign Sin Sinh Softmax Softplus Softsign SwiGLU Swish Tan Tanh "
     "TensorScatter ThresholdedRelu Trilu"
 )
 def same_shape(op: Op) -> TensorInfo:

@@ -31,6 +31,8 @@ def reshape(op: Op) -> TensorInfo:
     if not open_axes:
         _demand_count(op, count, known, sizes)
     elif len(open_axes) == 1 and _takes_the_rest(op, target[open_axes[0]], left + others, sizes):
+        if known == 0 and count == 0:  # onnxruntime leaves the zeros out of both products
+            count, known = (product(maximum(s, 1) for s in side) for side in (left, others))
         sizes[open_axes[0]] = op.divide(count, known)
     else:
         # An empty tensor can take any size on an axis, so nothing bounds those.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ..algebra import ceil_div, maximum, minimum
+from ..algebra import ceil_div, maximum, maximum_parts, minimum
 from ..expr import ZERO, Expr, const, product
 from ..info import Sizes, TensorInfo
 from ..op import Op, ShapeError
@@ -35,6 +35,13 @@ def _is_same_padded(op: Op) -> bool:
 def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool) -> list[Expr]:
     counts: list[Expr] = []
     for size, (extent, stride, before, after) in zip(spatial, _geometry(op, kernel), strict=True):
+        if op.scope.run.assume:
+            # No runtime slides a window over less, and knowing so keeps formulas from nesting.
+            is_free = is_pool or _is_same_padded(op)
+            least = size - 1 if is_free else size + before + after - extent
+            if least.symbols:
+                op.learn(least)
+                size = op.simplest(size)
         room = size + before + after - extent
         too_small = f"a window of {extent} does not fit in {size + before + after}"
         if _is_same_padded(op):
@@ -68,7 +75,9 @@ def _pool_count(op: Op, size: Expr, before: int, room: Expr, stride: int) -> Exp
     if stride == 1 or least_room >= 0 or op.knows(room):
         return count
     # onnxruntime rounds towards zero, so an input a little smaller than the window fills one.
-    return maximum(count, 1 if least_room > -stride else minimum(room + stride, 1), 0)
+    if least_room > -stride:
+        return maximum(count, 1)
+    return maximum(count, *(minimum(part + stride, 1) for part in maximum_parts(room)), 0)
 
 
 def _data_and_weight(op: Op, weight_index: int) -> tuple[Sizes, Sizes]:

@@ -232,3 +232,17 @@ def test_the_stored_format(stored, bounds):
     model = Shaped(TEXT).model
     model.metadata_props[METADATA_KEY] = stored
     assert stored_bounds(model) == bounds
+
+
+def test_an_axis_that_only_broadcasts_keeps_its_default_bound():
+    shaped = Shaped("g (float[?] x, float[?] z) => (float[] y) { y = Add(x, z) }")
+    assert shaped.maxima(batch=9, **{"x[0]": 1}) == [9]
+    assert shaped.maxima(**{"x[0]": 4}) == [4]
+    shaped = Shaped("g (float[?] x, float[?,?] z) => (float[] y) { y = Add(x, z) }")
+    assert shaped.maxima(batch=8, seq=128) == [8, 128]
+
+
+def test_a_bound_by_axis_replaces_a_saved_one_by_symbol():
+    model = Shaped("g (float[b,s] x) => (float[] y) { y = Relu(x) }").model
+    given = parse_bounds(None, None, ["x[1]=5"], None, model)
+    assert given.over(Bounds(named={"s": 9})).named == (("s", 5),)

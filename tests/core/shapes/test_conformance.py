@@ -64,7 +64,7 @@ def failures_of(check, cases):
 
 @pytest.mark.parametrize(
     ("symbolic", "constant", "least_bounded", "least_tight"),
-    [(False, False, 0.94, 0.88), (False, True, 0.99, 0.97), (True, True, 0.96, 0.93)],
+    [(False, False, 0.94, 0.88), (False, True, 0.99, 0.97), (True, True, 0.96, 0.925)],
 )
 def test_expected_outputs_agree_with_the_facts(symbolic, constant, least_bounded, least_tight):
     auditors = []

@@ -155,7 +155,7 @@ def test_sizes_through_floats_are_followed_only_without_rounding(operator, by, f
         y = Cast<to=7>(whole)
     }}"""
     (element,) = Shaped(text, by=np.float32(by))["y"].elements
-    assert (element and str(element)) == formula
+    assert (str(element) if element.symbols == {"n"} else None) == formula
 
 
 def test_a_narrow_cast_loses_the_element():
