@@ -82,8 +82,10 @@ class Differences:
             change = self._tensor_change(before, after)
             return change and Detail("weights", f"{_port_name(new, port)}: {change[0]}", change[1])
         kind: Kind = "wiring" if isinstance(before, Edge) or isinstance(after, Edge) else "weights"
-        change_text = f"{_operand_text(before)} → {_operand_text(after)}"
-        return Detail(kind, f"{_port_name(new, port)}: {change_text}")
+        texts = [_operand_text(before), _operand_text(after)]
+        if isinstance(before, Edge) and isinstance(after, Edge) and texts[0] == texts[1]:
+            texts = [f"{texts[0]} from {edge.item.operator}" for edge in (before, after)]
+        return Detail(kind, f"{_port_name(new, port)}: {' → '.join(texts)}")
 
     def _is_same_source(self, before: Edge, after: Edge) -> bool:
         """A node that was removed or added on the way is its own entry, and no change of wiring."""

@@ -10,7 +10,7 @@ import onnx
 import onnx_ir as ir
 
 from ..errors import suggestion
-from ..model import all_nodes, operator_name, tensor_keys
+from ..model import all_graphs, all_nodes, operator_name, tensor_keys
 from ..model.graphs import nested_nodes, top_graphs
 from .attributes import Defaults
 from .matcher import Fit, Matcher, has_operator
@@ -35,7 +35,8 @@ def find_matches(model: ir.Model, query: Query) -> list[Match]:
     Raises LimitError where the statements can be combined in too many ways to try.
     """
     if query.root is None:
-        return [Match((), {})]  # the print of a graph without nodes
+        # The print of a graph without nodes, which matches only such a graph.
+        return [Match((), {})] if any(len(graph) == 0 for graph in all_graphs(model)) else []
     position = {node: index for index, node in enumerate(all_nodes(model))}
     matcher = Matcher(query, len(position))
     fits: dict[object, Fit] = {}

@@ -163,6 +163,8 @@ def _blame(node: ir.Node, inputs: Sequence[Any], error: Exception) -> Exception:
     shown = [*map(describe, inputs[:8]), *(["..."] if len(inputs) > 8 else [])]
     given = f"inputs {', '.join(shown)}" if inputs else "no inputs"
     reason = str(error).strip().split("\n")[0][:300].rstrip(". ") or type(error).__name__
+    if isinstance(error, TypeError) and "() missing" in reason:
+        reason = f"it lacks the input or attribute {reason.rpartition(': ')[2]}"
     if isinstance(error, MemoryError):
         reason = "The machine is out of memory"
     if isinstance(error, LimitError | MemoryError):

@@ -72,7 +72,8 @@ def flatten(x: Array, *, axis: int = 1) -> Array:
 
 @kernel("Squeeze", copies=0)
 def squeeze(x: Array, axes: Ints | None = None) -> Array:
-    return x.squeeze(None if axes is None else tuple(ints(axes)))
+    # As in onnxruntime, an empty list of axes is like none: every axis of size 1 goes.
+    return x.squeeze(None if axes is None else tuple(ints(axes)) or None)
 
 
 @kernel("Unsqueeze", copies=0)

@@ -187,3 +187,8 @@ def test_resnet50():
     model = real_model("resnet50")
     assert len(found("Relu(BatchNormalization(Conv(*), *))", model)) == 33
     assert len(found("Relu(Add(%a, %b))", model)) == 16
+
+
+def test_an_empty_query_matches_no_graph_that_has_nodes():
+    model = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    assert find_matches(model, parse_query("def nothing { }")) == []
