@@ -39,6 +39,15 @@ def test_the_api_example_runs(tmp_path, monkeypatch):
     assert (tmp_path / "diff.svg").exists()
 
 
+@pytest.mark.parametrize("page", ["shapes.md", "runtime.md", "checking.md", "queries.md"])
+def test_a_topic_example_runs_on_the_public_api(page, tmp_path, monkeypatch):
+    code = python_block(page)
+    assert re.findall(r"^(?:from|import) .*", code, re.MULTILINE) == ["from passlens import core"]
+    monkeypatch.chdir(ROOT)
+    (tmp_path / "example.py").write_text(code, encoding="utf-8")
+    runpy.run_path(str(tmp_path / "example.py"))
+
+
 def test_the_example_pass_works_as_a_plug_in(tmp_path):
     (tmp_path / "my_passes.py").write_text(python_block("extending.md"), encoding="utf-8")
     (installed := tmp_path / "my_passes-1.dist-info").mkdir()
