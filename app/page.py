@@ -118,14 +118,20 @@ class Page:
 
 def work_out(visitor: Visitor, progress: Progress) -> Page:
     """The page for the visitor's choices; if they fail, the last that worked, with the error."""
-    plain = replace(visitor.choices, passes="default", bound=(), hint="", max_batch=8, max_seq=128)
-    *attempts, last_resort = [visitor.choices, visitor.working or plain, replace(plain, passes="")]
-    for choices in attempts:
-        try:
-            return _page_for(visitor, choices, progress)
-        except PasslensError as error:
-            visitor.error = visitor.error or str(error)
-    return _page_for(visitor, last_resort, progress)
+    chosen = visitor.choices
+    plain = replace(chosen, passes="default", bound=(), hint="", max_batch=8, max_seq=128)
+    try:
+        return _page_for(visitor, chosen, progress)
+    except PasslensError as error:
+        visitor.error = visitor.error or str(error)
+    try:
+        page = _page_for(visitor, visitor.working or plain, progress)
+    except PasslensError:
+        page = _page_for(visitor, replace(plain, passes="none"), progress)
+    # A later click starts a run beside this one, and its choices must not be overwritten.
+    if visitor.choices is chosen:
+        visitor.choices = page.choices
+    return page
 
 
 def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
@@ -134,7 +140,7 @@ def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
     data = replace(visitor.data, bounds=choices.bounds(), progress=progress)
     run = study.run(Pipeline.parse(choices.passes), data)
     bounds = study.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
-    visitor.choices = visitor.working = choices
+    visitor.working = choices
     page = Page(visitor, choices, study, run, bounds)
     page.load_checks()
     return page
