@@ -103,6 +103,16 @@ def test_a_skip_connection_after_a_pool_stays_exact():
     assert Shaped(text, w=np.ones((1, 1, 3), np.float32)).dims()[2] == "max((h+1)//2-1,1)"
 
 
+def test_rounded_sizes_that_are_joined_as_floats_keep_their_own_bounds():
+    text = """g (float[h,w] x) => (float[] y) {
+        height = Shape<end=1>(x) width = Shape<start=1>(x)
+        a = Cast<to=1>(height) b = Mul(a, k) rows = Floor(b)
+        c = Cast<to=1>(width) d = Mul(c, k) columns = Floor(d)
+        both = Concat<axis=0>(rows, columns) target = Cast<to=7>(both) y = Resize(x, , , target)
+    }"""
+    assert Shaped(text, k=np.array(0.7, np.float32)).maxima(h=10, w=100) == [8, 71]
+
+
 @pytest.mark.parametrize("rounding", ["Floor", "Ceil", "Identity"])
 @pytest.mark.parametrize(
     ("scaling", "loosest"), [("Mul(f, k)", 71), ("Div(f, k)", 143), ("Sqrt(f)", 100)]
