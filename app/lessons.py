@@ -111,7 +111,7 @@ def _refuse_unknown(table: Mapping[str, Any], known: Collection[str]) -> None:
 
 def _value(table: Mapping[str, Any], key: str, kind: type, default: Any = None) -> Any:
     value = table.get(key, default)
-    if value is None:
+    if default is None and value in (None, ""):
         raise PasslensError(f"'{key}' is missing.")
     if not isinstance(value, kind):
         words = {str: "text", int: "a whole number", dict: "a table", list: f"written [[{key}]]"}

@@ -79,7 +79,7 @@ def _parse_binary(
 
 def _parse_text(data: bytes, suffix: str) -> onnx.ModelProto:
     try:
-        text = data.decode("utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         if suffix in JSON_SUFFIXES:
             return json_format.Parse(text, onnx.ModelProto())
         if suffix in TEXTPROTO_SUFFIXES:
@@ -90,5 +90,7 @@ def _parse_text(data: bytes, suffix: str) -> onnx.ModelProto:
     except RecursionError as error:
         raise ModelError("The text nests graphs or types too deeply.") from error
     except (json_format.ParseError, text_format.ParseError, ValueError) as error:
-        summary = " ".join(str(error).split("Available Fields")[0].split())[:300]
+        # protobuf starts with a clause for each enclosing message, and the cause comes last.
+        cause = re.sub(r"^(Failed to parse \w+ field: )+", r"\1", str(error))
+        summary = " ".join(cause.split("Available Fields")[0].split())[:300]
         raise ModelError(f"The text is not an ONNX model: {summary}") from error

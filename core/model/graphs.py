@@ -1,7 +1,7 @@
 """Walking a model's graphs, subgraphs and function bodies."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import onnx_ir as ir
 
@@ -64,6 +64,20 @@ def captured_values(node: ir.Node) -> list[ir.Value]:
                 if value is not None and value.graph is not body:
                     captured[value] = None
     return list(captured)
+
+
+def called_functions(model: ir.Model, graphs: Iterable[ir.Graph]) -> list[ir.Function]:
+    """The functions that these graphs call, directly or through others."""
+    called: dict[ir.OperatorIdentifier, ir.Function] = {}
+    pending = list(graphs)
+    while pending and len(called) < len(model.functions):
+        for node in nested_nodes(pending.pop()):
+            key = node.op_identifier()
+            if key in model.functions and key not in called:
+                function = called[key] = model.functions[key]
+                defaults = (attribute.value for attribute in function.attributes.values())
+                pending += [function.graph, *(d for d in defaults if isinstance(d, ir.Graph))]
+    return list(called.values())
 
 
 def required_inputs(model: ir.Model) -> list[ir.Value]:

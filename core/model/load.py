@@ -75,6 +75,8 @@ def load_text(text: str) -> ir.Model:
             f"The text has {len(text):,} characters, and a typed model may have {most:,} "
             "(PASSLENS_MAX_TYPED_CHARACTERS). Save it as a .onnxtxt file, and open that."
         )
+    if not text.strip():
+        raise ModelError("The text is empty.")
     proto = parse_text_form(text)
     check_operators(proto, text)
     try:

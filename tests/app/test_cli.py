@@ -45,6 +45,15 @@ def test_optimize_writes_nothing_when_the_outputs_differ(cli, tmp_path):
     assert "at 'gate'" in out
 
 
+def test_the_report_is_written_even_when_the_outputs_differ(cli, tmp_path):
+    words = ["optimize", "net.onnx", "-o", "out.onnx", "--report"]
+    wrong = 'rewrite-rule{rule="Sigmoid(%x) => Tanh(%x)"}'
+    assert cli(*words, "r.HTML", "--passes", wrong)[0] == 1
+    assert "The first wrong rewrite" in (tmp_path / "r.HTML").read_text(encoding="utf-8")
+    assert cli(*words, "net.onnx")[0] == 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["net.onnx", "r.HTML"]
+
+
 def test_not_checked_is_a_warning_and_no_match(cli):
     text = """<ir_version: 10, opset_import: ["": 17, "acme": 1]>
         g (float[2] x) => (float[2] y) { a = Identity(x) y = acme.Twist(a) }"""

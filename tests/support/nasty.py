@@ -12,7 +12,7 @@ NAMES = (SCRIPT, IMAGE, MARKDOWN, FORMULA, BACKSLASHES)
 
 
 def nasty_model():
-    """`default` removes the node SCRIPT, and declines to fold the node IMAGE."""
+    """`default` changes it, so that the names reach the rewrites' sentences too."""
     nodes = [
         helper.make_node("Identity", [FORMULA], [BACKSLASHES], SCRIPT, SCRIPT),
         helper.make_node("ConstantOfShape", ["size"], [IMAGE], IMAGE),

@@ -41,6 +41,12 @@ def test_an_error_names_its_line_with_or_without_a_header(line, message):
         assert str(error.value).startswith(message)
 
 
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"])
+def test_a_comment_in_a_file_ends_with_any_line_end(line_end):
+    text = graph("# first", "y = Neg(x)").replace("\n", line_end)
+    assert len(load_bytes(text.encode("utf-8-sig"), "G.ONNXTXT").graph) == 1
+
+
 def test_a_header_after_a_comment_is_kept():
     assert load_text(HEADER.replace("17", "20") + graph("y = Gelu(x)")).opset_imports == {"": 20}
 
