@@ -10,7 +10,7 @@ from passlens import core
 from passlens.core.files import read_text, write_whole
 from passlens.core.model import dtype_name
 from passlens.core.outputs import describe_value, save_npz
-from passlens.core.text import format_bytes, format_count, or_unbounded, plural
+from passlens.core.text import format_bytes, format_count, listing, or_unbounded, plural
 
 from .printing import json_flag, print_json, print_table, say, warn
 from .source import Source, takes_source
@@ -49,6 +49,10 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
         say(f"FLOPs: {or_unbounded(bound.flops, format_count)}")
         if free := [name for name in bound.shapes.input_symbols if bound.symbols[name].max is None]:
             say(f"Bound {', '.join(free)} with --max-batch, --max-seq or --bound NAME=N.")
+        records = bound.shapes.symbols.values()
+        lost = [s.name for s in records if s.limit is None and bound.symbols[s.name].lost_at]
+        if lost:
+            say(f"Only a run settles {listing(lost)}. Give a limit with --bound NAME=N.")
     for problem in bound.problems:
         warn(str(problem))
 

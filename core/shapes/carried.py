@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import onnx_ir as ir
 
 from .algebra import loosen, maximum
-from .expr import ONE, Atom, Expr
+from .expr import ONE, Atom, Expr, Form, symbol
 from .findings import Findings
-from .info import Contents, TensorInfo
+from .info import Contents, TensorInfo, is_manageable
 from .op import Op, ShapeError
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 # Which carried value, and which axis. A sequence's length counts as its axis -1.
 Slot = tuple[int, int]
 _LENGTH = -1
+_MOST_STEPS = 32
 
 
 def _slots(index: int, info: TensorInfo) -> dict[Slot, Expr]:
@@ -171,8 +172,21 @@ class Loop:
             return start
         if (ceiling := self.bound(result)) is not None:
             return maximum(start, ceiling)
-        growth = self.bound(result - free)
-        return growth and start + steps * maximum(growth, 0)
+        if (growth := self.bound(result - free)) is not None:
+            return start + steps * maximum(growth, 0)
+        return self._limit_by_stepping(start, free, result, steps)
+
+    def _limit_by_stepping(self, start: Expr, free: Expr, result: Expr, steps: Expr) -> Expr | None:
+        """For a size that doubles, say: follow a small fixed number of iterations one by one."""
+        name, limit, count = free.as_symbol() or "", start, steps.as_int()
+        if count is None or count > _MOST_STEPS:
+            return None
+        for _ in range(count):
+            after = self.bound(result.substitute({name: symbol(name, Form.HIDDEN, limit)}))
+            if after is None or not is_manageable(after):
+                return None
+            limit = maximum(limit, after)
+        return limit
 
     def stack(self, index: int, info: TensorInfo, axis: int) -> TensorInfo:
         """The outputs of all iterations, along a new axis."""

@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import MissingTensor, dtype_name
-from .algebra import contains, loosen
+from .algebra import contains, loosen, maximum, minimum
 from .expr import CACHE_SIZE, Atom, Expr, Form, const
 
 Sizes = tuple[Expr, ...]
@@ -171,3 +171,17 @@ def span_of(info: TensorInfo) -> Span:
     if elements and (values := as_ints(elements)):
         return Span(const(min(values)), const(max(values)), reached=True)
     return Span(const(0), const(1)) if info.dtype is _T.BOOL else Span(None, None)
+
+
+def span_of_any(infos: Iterable[TensorInfo]) -> Span:
+    """Limits on an element of whichever of these tensors."""
+    spans: list[Span] = []
+    for info in infos:
+        is_known = info.elements is not None and None not in info.elements
+        spans += [Span(e, e) for e in info.elements or ()] if is_known else [span_of(info)]
+    lows = [span.low for span in spans if span.low is not None]
+    highs = [span.high for span in spans if span.high is not None]
+    return Span(
+        minimum(*lows) if lows and len(lows) == len(spans) else None,
+        maximum(*highs) if highs and len(highs) == len(spans) else None,
+    )

@@ -189,3 +189,10 @@ def test_run_never_overwrites_the_model(cli):
 def test_a_missing_data_file_is_an_error_even_where_it_is_not_needed(cli, flag):
     code, _, err = cli("shapes", "net.onnx", flag, "absent.npz")
     assert (code, "absent.npz" in err) == (2, True)
+
+
+def test_shapes_names_the_size_to_bound(cli):
+    text = "g (int64[1] size) => (float[] y) { [fill] y = ConstantOfShape(size) }"
+    onnx.save(parse_proto(text), "m.onnx")
+    assert "Only a run settles fill_size0" in cli("shapes", "m.onnx")[1]
+    assert "Peak memory: 48 B" in cli("shapes", "m.onnx", "--bound", "fill_size0=10")[1]

@@ -124,6 +124,8 @@ def _span_after(op: Op, dtype: ir.DataType) -> Span | None:
         meet = meet and second.low == second.high
     elif op.type == "Mul" and op.knows(first.low) and op.knows(second.low):
         low, high = first.low * second.low, first.high * second.high
+    elif op.type == "Div" and op.knows(first.low) and op.knows(second.low - 1):
+        low, high, meet = ZERO, first.high // second.low, False
     else:
         return None
     return Span(low, high, meet) if fits(low, dtype) and fits(high, dtype) else None
@@ -136,7 +138,13 @@ def mod(op: Op) -> TensorInfo:
             return (quotient := _quotient(a, b)) and a - quotient * b
         return None if b == 0 else a % b
 
-    return combine(op, remainder)
+    result, divisor = combine(op, remainder), span_of(op[1])
+    if result.dtype not in WIDE_INTEGERS or None not in (result.numbers or (None,)):
+        return result
+    if not (divisor.low and divisor.high and op.knows(divisor.low)):
+        return result
+    largest = maximum(divisor.high - 1, 0)
+    return result._replace(span=Span(-largest if op.attr("fmod", 0) else ZERO, largest))
 
 
 @rule("Pow")

@@ -9,7 +9,16 @@ import numpy as np
 
 from ..algebra import maximum, shortest
 from ..expr import ZERO, Expr, const, product, total
-from ..info import MOST_ELEMENTS, Elements, Span, TensorInfo, element_grid, span_of
+from ..info import (
+    MOST_ELEMENTS,
+    WIDE_INTEGERS,
+    Elements,
+    Span,
+    TensorInfo,
+    element_grid,
+    span_of,
+    span_of_any,
+)
 from ..op import NotKnownError, Op, ShapeError
 from ..registry import rule
 from .broadcasting import broadcast
@@ -64,7 +73,10 @@ def concat(op: Op) -> TensorInfo:
     if sizes[axis].symbols and len(shapes) > 1:
         _note_caches(op, axis)
     result = op.tensor(sizes, next(filter(None, (part.dtype for part in parts)), None))
-    return _joined(parts, result, axis)
+    result = _joined(parts, result, axis)
+    if result.dtype in WIDE_INTEGERS and result.rank == 1 and any(part.span for part in parts):
+        return result._replace(span=span_of_any(parts))  # a shape with a size that a run settles
+    return result
 
 
 def _note_caches(op: Op, axis: int) -> None:

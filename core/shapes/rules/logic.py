@@ -8,7 +8,9 @@ from ..algebra import maximum, minimum
 from ..expr import ONE, ZERO, Expr
 from ..info import (
     INTEGER_TYPES,
+    WIDE_INTEGERS,
     TensorInfo,
+    span_of_any,
 )
 from ..op import Op
 from ..registry import rule
@@ -60,4 +62,7 @@ def where(op: Op) -> TensorInfo:
     result = TensorInfo(op[1].dtype or op[2].dtype, broadcast_inputs(op))
     if result.dtype not in INTEGER_TYPES or (columns := element_columns(op, result)) is None:
         return result
-    return with_numbers(result, tuple(chosen(*column) for column in columns))
+    result = with_numbers(result, tuple(chosen(*column) for column in columns))
+    if result.dtype in WIDE_INTEGERS and None in (result.numbers or ()):
+        return result._replace(span=span_of_any([op[1], op[2]]))
+    return result

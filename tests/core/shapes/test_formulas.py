@@ -128,3 +128,35 @@ def test_a_size_scaled_in_floats_is_bounded(scaling, loosest, rounding):
         (y,) = session.run(None, {"x": np.zeros(size, np.float32)})
         assert y.shape[1] <= shaped.maxima(n=size)[1]
     assert reported(shaped, n=100)[1][1:] == (False, loosest)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "maxima"),
+    [
+        ("a = ArgMax(x) size = Concat<axis=0>(a, two)", [7, 2]),
+        ("a = ArgMax(x) size = Div(a, two)", [3]),
+        ("size = Mod(free, five)", [4]),
+        ("c = Less(free, two) size = Where(c, two, five)", [5]),
+    ],
+)
+def test_a_size_that_a_run_settles_keeps_its_limit_through_arithmetic(nodes, maxima):
+    text = f"g (float[n] x, int64[1] free) => (float[] y) {{ {nodes} y = ConstantOfShape(size) }}"
+    shaped = Shaped(text, two=np.array([2]), five=np.array([5]))
+    assert shaped.maxima(n=8) == maxima
+    inputs = {"x": np.arange(8, dtype=np.float32), "free": np.array([9])}
+    assert list(ort_session(to_proto(shaped.model)).run(None, inputs)[0].shape) == maxima
+
+
+def test_a_size_that_doubles_a_fixed_number_of_times_is_bounded():
+    text = """g (float[n] x) => (float[] y) {
+        [loop] y = Loop<body = b (int64 i, bool go, float[] a) => (bool on, float[] twice) {
+            on = Identity(go)
+            twice = Concat<axis=0>(a, a)
+        }>(trips, , x)
+    }"""
+    shaped = Shaped(text, trips=np.array(3))
+    assert shaped.maxima(n=5) == list(real_shape(shaped, x=(5,))) == [40]
+    assert (shaped.maxima("loop/body/a", n=5), shaped.maxima("loop/body/twice", n=5)) == (
+        [20],
+        [40],
+    )
