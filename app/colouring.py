@@ -10,10 +10,10 @@ from .page import Page
 from .widgets import choosing
 
 _NAMES = {
-    "operator": "Colour by operator",
-    "flops": "Colour by FLOPs",
-    "parameters": "Colour by parameters",
-    "bytes": "Colour by live memory",
+    "operator": "By operator",
+    "flops": "By FLOPs",
+    "parameters": "By parameters",
+    "bytes": "By live memory",
 }
 
 
@@ -23,7 +23,7 @@ def colour_menu(page: Page, bar: DeltaGenerator, side: Side) -> Colouring:
         list(_NAMES),
         format_func=_NAMES.__getitem__,
         label_visibility="collapsed",
-        width=190,
+        width=138,
         **choosing("colour"),
     )
     return Colouring(page.choices.colour, cost_paint(side.bound, page.choices.colour))

@@ -6,6 +6,7 @@ from passlens.components import graph_facts, panel, tensor_facts
 from passlens.components.panel import Block, link, node_link
 from passlens.core.drawing.view import Side, View
 from passlens.core.passes.log import ancestry
+from passlens.core.text import with_short_names
 
 from .page import Page
 
@@ -59,7 +60,7 @@ def _history(page: Page, node: str) -> list[Block]:
         for number, rewrite in enumerate(row.rewrites, start=1):
             if id(rewrite) in involved or node in rewrite.removed:
                 step = link(row.pass_.name, "rewrite", show=show, number=number)
-                lines.append(panel.text(step, f": {rewrite.sentence}"))
+                lines.append(panel.text(step, f": {with_short_names(rewrite.sentence)}"))
     blocks = [panel.heading("Rewrites"), *lines[-12:]] if lines else []
     operators, index = page.study.operators(run), page.study.index(run.original)
     sources = [name for name in originals if name in index.nodes and operators[name] != "Constant"]
@@ -70,5 +71,8 @@ def _history(page: Page, node: str) -> list[Block]:
     declined = [remark for row in run.rows for remark in row.remarks if remark.node == node]
     if declined:
         blocks.append(panel.heading("Why not"))
-        blocks += [panel.text(f"{remark.pass_name}: {remark.sentence}") for remark in declined]
+        blocks += [
+            panel.text(f"{remark.pass_name}: {with_short_names(remark.sentence)}")
+            for remark in declined
+        ]
     return blocks

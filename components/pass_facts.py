@@ -9,7 +9,14 @@ from passlens.core.passes import Pass, PassRow, Pipeline, PipelineRun, Remark, R
 from passlens.core.passes.options import write_options
 from passlens.core.passes.pipeline import Default, Slot
 from passlens.core.shapes import BoundShapes
-from passlens.core.text import format_bytes, format_change, format_count, format_error, paragraphs
+from passlens.core.text import (
+    format_bytes,
+    format_change,
+    format_count,
+    format_error,
+    paragraphs,
+    with_short_names,
+)
 
 from . import panel
 from .panel import Block, Link, link, node_link
@@ -36,8 +43,8 @@ def rewrite_blocks(rewrite: Rewrite, step: Step, operators: Operators) -> list[B
     ]
     return [
         panel.title(rewrite.rule.replace("-", " ").capitalize(), rewrite.pass_name + round_note),
-        panel.text(rewrite.sentence),
-        *([panel.code(rewrite.formula)] if rewrite.formula else []),
+        panel.text(with_short_names(rewrite.sentence)),
+        *([panel.code(rewrite.formula.replace(";  ", "\n"))] if rewrite.formula else []),
         *panel.facts((name, nodes(ids)) for name, ids in changes),
         panel.buttons(_pass_link("Switch this rewrite off", "skip", step.slot, node=rewrite.node)),
     ]
@@ -147,4 +154,6 @@ def _remarks(remarks: Sequence[Remark], fold: bool) -> list[Block]:
 
 def _linked(sentence: str, node: str) -> list[str | Link]:
     before, found, after = sentence.partition(f" {node}")
-    return [f"{before} ", node_link(node), after] if found else [node_link(node), ": ", sentence]
+    if not found:
+        return [node_link(node), ": ", with_short_names(sentence)]
+    return [f"{with_short_names(before)} ", node_link(node), with_short_names(after)]

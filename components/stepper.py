@@ -5,6 +5,8 @@ from html import escape
 
 import streamlit as st
 
+from passlens.core.text import with_short_names
+
 HEIGHT = 44  # pixels, with the gap above it
 
 
@@ -21,4 +23,4 @@ def stepper(noun: str, number: int, count: int, sentence: str, go: Callable[[int
             args=((number - 1 + step) % max(count, 1) + 1,),
         )
     place = f"<b>{noun} {number:,} of {count:,}</b> &nbsp;" if count else ""
-    st.html(f'<div class="sentence">{place}{escape(sentence)}</div>')
+    st.html(f'<div class="sentence">{place}{escape(with_short_names(sentence))}</div>')

@@ -85,3 +85,8 @@ def short_name(name: str, most: int) -> str:
         return name
     tail = name[1 - most :]
     return "…" + tail[max(tail.find("/"), 0) :]
+
+
+def with_short_names(sentence: str, most: int = 36) -> str:
+    """For a narrow place on the screen."""
+    return re.sub(r"[\w.-]*/[\w./-]*\w", lambda path: short_name(path[0], most), sentence)

@@ -34,7 +34,8 @@ def to_png(sheet: Sheet) -> bytes:
 
 def _draw(pen: ImageDraw.ImageDraw, stroke: Stroke, shift: np.ndarray, scale: float) -> None:
     def placed(numbers: Sequence[float] | np.ndarray) -> list[tuple[float, float]]:
-        return [(x, y) for x, y in ((np.reshape(numbers, (-1, 2)) + shift) * scale).tolist()]
+        pixels = np.round((np.reshape(numbers, (-1, 2)) + shift) * scale)  # Pillow truncates
+        return [(x, y) for x, y in pixels.tolist()]
 
     if isinstance(stroke, Rectangle):
         corners = placed([stroke.x, stroke.y, stroke.x + stroke.width, stroke.y + stroke.height])
