@@ -89,4 +89,6 @@ def short_name(name: str, most: int) -> str:
 
 def with_short_names(sentence: str, most: int = 36) -> str:
     """For a narrow place on the screen."""
-    return re.sub(r"[\w.-]*/[\w./-]*\w", lambda path: short_name(path[0], most), sentence)
+    return re.sub(
+        r"(?<![\w./-])[\w.-]*/[\w./-]*\w", lambda path: short_name(path[0], most), sentence
+    )
