@@ -9,6 +9,7 @@ from ..model import required_inputs
 from ..model.graphs import defined_values
 from ..passes import Stage
 from ..text import listing
+from .borders import declaration
 from .runs import CannotCheckError
 
 InputTypes = tuple[tuple[str, str, str], ...]
@@ -33,7 +34,7 @@ def empty_symbols(model: ir.Model, inputs: Mapping[str, Any]) -> set[str]:
 def interface_change(before: ir.Model, after: ir.Model, strict: bool) -> str | None:
     """A sentence on how the names of the inputs or outputs differ, if they do.
 
-    With `strict`, their order counts, and so do the weights that are listed as inputs.
+    With `strict`, their order counts, as do the inputs' types and the weights listed among them.
     """
     sides = {
         "inputs": [m.graph.inputs if strict else required_inputs(m) for m in (before, after)],
@@ -43,6 +44,9 @@ def interface_change(before: ir.Model, after: ir.Model, strict: bool) -> str | N
         old, new = ([f"'{value.name}'" for value in values] for values in both)
         if old != new if strict else set(old) != set(new):
             return f"The {side} are {listing(new) or 'none'}, not {listing(old) or 'none'}."
+    for was, now in zip(before.graph.inputs, after.graph.inputs, strict=True) if strict else ():
+        if declaration(was) != declaration(now):
+            return f"The input '{was.name}' is {declaration(now)}, not {declaration(was)}."
     return None
 
 

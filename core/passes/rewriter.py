@@ -8,7 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from ..errors import ModelError, PipelineError, suggestion
-from ..model.graphs import nested_nodes, top_graphs
+from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
 from ..model.validate import check_structure
 from ..shapes import Shapes, rule_operators
 from ..text import listing
@@ -19,6 +19,7 @@ from .names import Names
 from .registry import Pass, PassData
 
 Rule = Callable[[ir.Node, "Rewriter"], None]
+_CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 
 
 class _Stopped(BaseException):
@@ -41,6 +42,7 @@ class Rewriter:
         self._remarks: list[Remark] = []
         self._delta: Counter[str] = Counter()
         self._written: list[ir.Node] = []
+        self._unseen = _nodes_with_unseen_callers(draft)
 
     @property
     def shapes(self) -> Shapes:
@@ -70,9 +72,9 @@ class Rewriter:
     def apply_at(
         self, rule: Rule, nodes: Iterable[ir.Node], *, name: str = "", anywhere: bool = False
     ) -> None:
-        """Nodes that define one of our own operators are passed over, unless `anywhere` is set."""
+        """Function bodies that must stay as they are get passed over, unless `anywhere` is set."""
         self._rule = name or rule.__name__.strip("_").replace("_", "-")
-        sealed = set() if anywhere else _defining_nodes(self.model)
+        sealed = set() if anywhere else _defining_nodes(self.model) | self._unseen
         for node in nodes:
             if node.graph is None or node in sealed:  # None: an earlier rewrite removed it
                 continue
@@ -144,7 +146,7 @@ class Rewriter:
             self._draft.facts = infer_facts(self.model, self.shapes.may_be_empty.union(symbols))
 
     def _verify(self) -> None:
-        if self.nodes("If", "Loop", "Scan", "SequenceMap"):
+        if self.nodes(*_CONTROL_FLOW):
             for graph in top_graphs(self.model):
                 self.names.unshadow(graph)
         check_structure(self.model)
@@ -158,6 +160,15 @@ def _defining_nodes(model: ir.Model) -> set[ir.Node]:
     ours = (f for f in model.functions.values() if f.domain == "passlens")
     defining = (f for f in ours if (f.domain, f.name) in rule_operators())
     return {node for function in defining for node in nested_nodes(function.graph)}
+
+
+def _nodes_with_unseen_callers(draft: Draft) -> set[ir.Node]:
+    """Inference does not enter an unknown operator's body, so facts miss the calls in there."""
+    if not draft.model.functions:
+        return set()
+    unknown = (node for node in draft.nodes() if node.domain or node.op_type not in _CONTROL_FLOW)
+    bodies = [body for node in unknown for _, body in subgraphs_of(node)]
+    return {node for f in called_functions(draft.model, bodies) for node in nested_nodes(f.graph)}
 
 
 def _ids(nodes: Iterable[ir.Node]) -> tuple[str, ...]:

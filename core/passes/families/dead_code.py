@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import all_graphs, subgraphs_of
-from ...model.graphs import function_key, nested_nodes
+from ...model.graphs import called_functions, function_key
 from ...text import listing, plural
 from ..edit import is_used
 from ..registry import Pass, register
@@ -96,7 +96,9 @@ def remove_unread_weights(first: ir.Node, rewriter: Rewriter) -> None:
 
 
 def remove_uncalled_functions(rewriter: Rewriter) -> None:
-    if not (uncalled := _uncalled_functions(rewriter.model)):
+    model = rewriter.model
+    called = {function.identifier() for function in called_functions(model, [model.graph])}
+    if not (uncalled := [f for key, f in model.functions.items() if key not in called]):
         return
 
     def remove_functions(node: ir.Node, rewriter: Rewriter) -> None:
@@ -106,15 +108,4 @@ def remove_uncalled_functions(rewriter: Rewriter) -> None:
                 edit.drop_function(function)
 
     inside = [node for function in uncalled for node in function]
-    rewriter.apply_at(remove_functions, [*inside, *rewriter.model.graph][:1], anywhere=True)
-
-
-def _uncalled_functions(model: ir.Model) -> list[ir.Function]:
-    uncalled, pending = dict(model.functions), [model.graph]
-    while pending and uncalled:
-        for node in nested_nodes(pending.pop()):
-            if (function := uncalled.pop(node.op_identifier(), None)) is not None:
-                pending.append(function.graph)
-                defaults = function.attributes.values()
-                pending += [a.value for a in defaults if isinstance(a.value, ir.Graph)]
-    return list(uncalled.values())
+    rewriter.apply_at(remove_functions, [*inside, *model.graph][:1], anywhere=True)

@@ -18,7 +18,7 @@ from ...shapes.ranges import Ranges
 from ...text import format_bytes
 from ..edit import is_used, needs_identity
 from ..log import Decline
-from ..matching import is_only_read_by, require_constant
+from ..matching import attribute, is_only_read_by, require_constant
 from ..options import option
 from ..registry import Pass, register
 from ..rewriter import Rewriter
@@ -186,6 +186,9 @@ def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> N
         raise Decline("it divides an integer by 0")
     if node.op_type.startswith("Cast") and rewriter.shapes[node.outputs[0]].dtype == _STRING:
         raise Decline("runtimes spell numbers differently")
+    is_dilated = node.op_type.endswith("Pool") and max(attribute(node, "dilations", [1])) > 1
+    if is_dilated and attribute(node, "auto_pad", "").startswith("SAME"):
+        raise Decline("runtimes differ on how SAME pads a dilated pool")
     steps = inputs[4] if node.op_type == "Slice" and len(inputs) > 4 else None
     if steps is not None and ((steps < 0) & (inputs[2] >= 2**31 - 1)).any():
         raise Decline("runtimes differ on a backward Slice that ends at the largest integer")

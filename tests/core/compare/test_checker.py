@@ -350,3 +350,17 @@ def test_a_cancelled_check_leaves_no_verdict_behind():
     with pytest.raises(TimeoutError):
         Checker(run.original, cache=cache, on_node=cancel).check_run(run)
     assert Checker(run.original, cache=cache).check_run(run).verdict == "match"
+
+
+def test_an_exact_pass_that_redeclares_an_input_differs():
+    @dataclass(frozen=True)
+    class Loosen(Pass):
+        name = "loosen"
+
+        def run(self, rewriter):
+            with rewriter.rewrite(rewriter.nodes()[0], "Forgot the input's shape."):
+                rewriter.model.graph.inputs[0].shape = None
+
+    result = check(RELU, Loosen())
+    assert result.verdict == "differs"
+    assert "not float32[N, 4]" in result.reason

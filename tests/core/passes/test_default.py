@@ -161,3 +161,11 @@ def test_the_type_declared_after_an_unknown_operator_survives():
 def test_a_node_that_came_without_a_name_is_saved_without_one():
     text = "g (float[n] x) => (float[n] y) { a = Identity(x)  b = Neg(a)  [last] y = Abs(b) }"
     assert [node.name for node in rewrite("default", text).after.graph.node] == ["", "last"]
+
+
+def test_a_function_is_not_fitted_to_one_call_when_an_unknown_operator_holds_another():
+    text = """<ir_version: 10, opset_import: ["": 17, "u": 1, "local": 1]>
+        g (float[2] x, float[n] v) => (int64[1] y, int64[1] z) {
+            y = local.F(x)  z = u.Foo<body = b () => (int64[1] o) { o = local.F(v) }>() }
+        <domain: "local", opset_import: ["": 17]> F (a) => (s) { s = Shape(a) }"""
+    assert rewrite("default", text).after.functions[0].node[0].op_type == "Shape"

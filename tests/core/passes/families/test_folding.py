@@ -129,3 +129,9 @@ def test_the_cap_holds_for_all_folds_together():
 def test_the_cap_holds_for_a_chain_of_small_steps():
     steps = " ".join(f"k{i + 1} = Pad(k{i}, $[0,200])" for i in range(20))
     assert exact("default", "float[1] x", f"{steps} y = Mul(x, k20)", k0=signed(1)).unchanged
+
+
+def test_a_dilated_pool_with_same_padding_is_left_to_the_run():
+    pool = 'MaxPool<kernel_shape=[2], dilations=[2], auto_pad="SAME_UPPER">(w)'
+    text = f"g () => (float[1,1,?] y) {{ y = {pool} }}"
+    assert rewrite(PASS, text, w=signed(1, 1, 6)).ops == ["MaxPool"]
