@@ -93,6 +93,7 @@ class Screen:
         for _ in range(2):
             self.page.wait_for_timeout(150)
             self.page.wait_for_function(idle)
+        expect(self.page.locator(".node-list[aria-busy=true]")).to_have_count(0)
         faults = self.page.get_by_test_id("stException").all_inner_texts()
         assert not faults, faults
 

@@ -61,15 +61,23 @@ function listNodes(viewer, pane) {
   const { camera } = viewer;
   const area = visibleArea(camera, pane);
   const cards = pane.graph.cards.filter((card) => overlaps(area, card)).slice(0, MOST_LISTED);
-  pane.list.replaceChildren(
-    ...cards.map((card) => {
-      const { x, y } = toScreen(camera, pane, card.x, card.y);
-      const style = `left:${x}px;top:${y}px;width:${card.w * camera.zoom}px;height:${card.h * camera.zoom}px`;
-      const data = { "data-kind": card.kind, "data-name": card.name, "data-change": card.change };
-      const words = [card.title, card.name, card.change, card.label].filter(Boolean).join(", ");
-      return element("li", { style, ...data, onclick: () => viewer.click({ card }, pane) }, words);
-    }),
-  );
+  const items = cards.map((card) => {
+    const { x, y } = toScreen(camera, pane, card.x, card.y);
+    card.item ??= listItem(card, () => viewer.click({ card }, pane));
+    card.item.style.cssText = `left:${x}px;top:${y}px;width:${card.w * camera.zoom}px;height:${card.h * camera.zoom}px`;
+    return card.item;
+  });
+  // A screen reader loses its place when items are replaced, so a mere repaint keeps them.
+  const listed = pane.list.children;
+  const isSame = items.length === listed.length && items.every((item, index) => item === listed[index]);
+  if (!isSame) pane.list.replaceChildren(...items);
+  pane.list.ariaBusy = false;
+}
+
+function listItem(card, onclick) {
+  const data = { "data-kind": card.kind, "data-name": card.name, "data-change": card.change };
+  const words = [card.title, card.name, card.change, card.label].filter(Boolean).join(", ");
+  return element("li", { ...data, onclick }, words);
 }
 
 /** The colours of the page's theme. A canvas cannot use CSS variables. */

@@ -130,6 +130,7 @@ class Viewer {
     this.minimap.showWindow(visibleArea(this.camera, this.panes[0]));
     this.cameras.set(this.data.subject, this.camera);
     clearTimeout(this.listing);
+    for (const pane of this.panes) pane.list.ariaBusy = true;
     const list = () => this.panes.forEach((pane) => listNodes(this, pane));
     if (this.root.dataset.passlensGraph === "ready") this.listing = setTimeout(list, 80);
     else list();
