@@ -116,6 +116,7 @@ def measure(name: str, folder: Path) -> None:
     if name != "minilm_int8":
         ours("default" if name == "resnet50" else "upgrade-opset{to=13},default", cleaned)
         pipelines = ["default,quantize", "default,quantize{method=percentile}", "convert-fp16"]
+        pipelines += ["default,quantize{reduce-range}"] * (name == "resnet50")
         pipelines += ["quantize", "default,quantize{blocklist=Add,Mul}"] * (name == "minilm")
         rows["quantize_static"] = lambda: theirs(None)
         rows["quantize_static, products and tables only"] = lambda: theirs(PRODUCTS)

@@ -7,18 +7,24 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
+from ..errors import RunError
 from ..model import operator_name, subgraphs_of, to_bytes
+from ..model.graphs import nested_nodes
 from ..runtime.values import Array
-from ..shapes import Shapes
+from ..shapes import Shapes, infer_shapes
 from ..shapes.info import INTEGER_TYPES, WIDE_FLOATS
 from .base import Backend, Executable
 
 # Those that its Python interface exchanges as NumPy arrays.
 _TYPES = INTEGER_TYPES | WIDE_FLOATS | {ir.DataType.FLOAT16}
 _MOST_THREADS = 4  # each compiled group has its own, and a model may have hundreds of groups
+# The position of each integer product's second factor. The first is input 0.
+_SECOND_FACTOR = {"MatMulInteger": 1, "ConvInteger": 1, "QLinearMatMul": 3, "QLinearConv": 3}
+_OVERFLOW = "on this processor onnxruntime's products of uint8 and int8 can overflow"
 
 
 class Onnxruntime(Backend):
@@ -28,6 +34,8 @@ class Onnxruntime(Backend):
         if reason := self.type_refusal(node, shapes, _TYPES):
             return reason
         types = [shapes[value].dtype for value in node.inputs if value is not None]
+        if _may_mix_signs(node, shapes) and saturates():
+            return _OVERFLOW
         is_open = None in types or any(a.is_ref() for a in node.attributes.values())
         if is_open or subgraphs_of(node) or node.op_type == "Constant":
             return None  # it cannot be tried alone, so compiling its group will tell
@@ -38,6 +46,12 @@ class Onnxruntime(Backend):
     def compile(self, model: ir.Model) -> Executable:
         import onnxruntime
 
+        # The model may have been cut on another processor.
+        products = [node for node in nested_nodes(model.graph) if node.op_type in _SECOND_FACTOR]
+        if products and saturates():
+            shapes = infer_shapes(model)
+            if any(_may_mix_signs(node, shapes) for node in products):
+                raise RunError(_OVERFLOW)
         session = _session(to_bytes(model), threads=min(os.cpu_count() or 1, _MOST_THREADS))
         names = [value.name for value in model.graph.inputs]
 
@@ -66,6 +80,25 @@ def _session(model: bytes, threads: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = ["CPUExecutionProvider"]
     return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+
+
+def _may_mix_signs(node: ir.Node, shapes: Shapes) -> bool:
+    if (second := _SECOND_FACTOR.get(node.op_type)) is None:
+        return False
+    types = {shapes[value].dtype for value in node.inputs[: second + 1 : second] if value}
+    return types not in ({ir.DataType.UINT8}, {ir.DataType.INT8})
+
+
+@functools.cache
+def saturates() -> bool:
+    """On x86 processors without VNNI it adds pairs of uint8 × int8 products in 16 bits."""
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 13]>
+        g (uint8[4, 64] a, int8[64, 4] b) => (int32[4, 4] y) { y = MatMulInteger(a, b) }"""
+    )
+    factors = {"a": np.full((4, 64), 255, np.uint8), "b": np.full((64, 4), 127, np.int8)}
+    (sums,) = _session(model.SerializeToString(), threads=1).run(None, factors)
+    return bool((sums != 64 * 255 * 127).any())
 
 
 def _alone(node: ir.Node, opset: int, shapes: Shapes) -> bytes:

@@ -14,6 +14,8 @@ HALF_OVERFLOW, HALF_UNDERFLOW = 65520.0, 2.0**-25
 SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 # Half of int32's range, which leaves the other half to the products that are added to a bias.
 BIAS_STEPS = 2**30
+# With the reduced range, two products of a weight and a uint8 add up within 16 bits.
+WEIGHT_STEPS, REDUCED_WEIGHT_STEPS = 127, 64
 
 
 class Grid(NamedTuple):
@@ -46,13 +48,15 @@ def activation_grid(low: float, high: float) -> Grid:
     return Grid(np.array(scale, np.float32), np.array(zero_point, np.uint8))
 
 
-def weight_grid(weight: Array, axis: int | None, least_scale: Array | float = 0.0) -> Grid:
-    """Symmetric int8, from -127 to 127, with a scale for each index along `axis`."""
+def weight_grid(
+    weight: Array, axis: int | None, steps: int, least_scale: Array | float = 0.0
+) -> Grid:
+    """Symmetric int8, from -steps to steps, with a scale for each index along `axis`."""
     others = tuple(other for other in range(weight.ndim) if other != axis)
     largest = np.maximum(weight.max(others, initial=0), -weight.min(others, initial=0))
     # A channel of zeros fits any scale. That of the largest channel keeps its bias precise.
     largest = np.where(largest > 0, largest, np.max(largest, initial=0) or 1.0)
-    scale = np.maximum(np.maximum(largest / 127, least_scale), SMALLEST_SCALE)
+    scale = np.maximum(np.maximum(largest / steps, least_scale), SMALLEST_SCALE)
     return Grid(np.asarray(scale, np.float32), np.zeros(np.shape(scale), np.int8), axis)
 
 

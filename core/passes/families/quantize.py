@@ -12,7 +12,9 @@ from ...quantization.distribution import Distribution
 from ...quantization.operators import OBSERVER, WEIGHT_OBSERVER
 from ...quantization.parameters import (
     BIAS_STEPS,
+    REDUCED_WEIGHT_STEPS,
     SMALLEST_SCALE,
+    WEIGHT_STEPS,
     Array,
     Grid,
     activation_grid,
@@ -64,6 +66,7 @@ class Quantize(Pass):
     method: Literal["minmax", "percentile"] = option("minmax", "How a range is chosen.")
     percentile: float = option(99.99, "With method=percentile, the percent of values in the range.")
     blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
+    reduce_range: bool = option(False, "Keep weights within ±64, for x86 processors without VNNI.")
 
     def __post_init__(self) -> None:
         if not 0 < self.percentile <= 100:
@@ -223,11 +226,12 @@ class _Conversion:
             raise Decline(f"'{source.name}' holds infinity or NaN, so it stays float")
         if node.op_type == WEIGHT_OBSERVER:
             axis = node.attributes.get_int("axis")
-            grid = weight_grid(weight, axis)
-            grid = weight_grid(weight, axis, self._least_scale(result, grid))
+            steps = REDUCED_WEIGHT_STEPS if self._options.reduce_range else WEIGHT_STEPS
+            grid = weight_grid(weight, axis, steps)
+            grid = weight_grid(weight, axis, steps, self._least_scale(result, grid))
             scales = "one scale" if axis is None else f"a scale for each index of axis {axis}"
             sentence = f"Stored '{source.name}' as int8, with {scales}."
-            formula = "scale = max|w| / 127\nq = round(w / scale)"
+            formula = f"scale = max|w| / {steps}\nq = round(w / scale)"
         else:
             grid = activation_grid(float(weight.min(initial=0)), float(weight.max(initial=0)))
             sentence = f"Stored the constant '{source.name}' as uint8, like the other operand."

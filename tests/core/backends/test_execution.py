@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from passlens import core
 from passlens.app.cli.commands import commands
+from passlens.core.backends import on_onnxruntime
 from passlens.core.backends.base import find_backend
 from passlens.core.backends.execution import FallbackWarning
 from passlens.core.backends.report import find_groups, measure
@@ -249,3 +250,29 @@ def test_the_extras_are_imported_only_when_used():
         "assert not {'tvm', 'onnxruntime'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("is_cut_elsewhere", [False, True])
+@pytest.mark.parametrize(
+    ("call", "x", "w", "expected"),
+    [
+        ("MatMulInteger(x, w)", np.uint8(255), np.int8(127), 64 * 255 * 127),
+        ("ConvInteger(x, w)", np.int8(127), np.uint8(255), 64 * 255 * 127),
+        ("QLinearMatMul(x, one, u0, w, one, s0, step, u0)", np.uint8(255), np.int8(127), 127),
+        ("QLinearConv(x, one, u0, w, one, s0, step, u0)", np.uint8(255), np.int8(127), 127),
+    ],
+)
+def test_integer_products_are_exact_on_any_processor(
+    call, x, w, expected, is_cut_elsewhere, monkeypatch
+):
+    shapes = ([1, 64, 3, 3], [4, 64, 1, 1]) if "Conv" in call else ([3, 64], [64, 4])
+    result_type = ("uint8" if call.startswith("Q") else "int32") + str(["?"] * len(shapes[0]))
+    text = f"g ({x.dtype}{shapes[0]} x) => ({result_type} y) {{ y = {call} }}".replace("'", "")
+    scales = {"one": np.float32(1), "step": np.float32(64 * 255)}
+    weights = {"w": np.full(shapes[1], w), "u0": np.uint8(0), "s0": np.int8(0), **scales}
+    with monkeypatch.context() as patch:
+        if is_cut_elsewhere:
+            patch.setattr(on_onnxruntime, "saturates", lambda: False)
+        result = split("backend=onnxruntime", text, **weights)
+    outputs, _ = result.offloaded({"x": np.full(shapes[0], x)})
+    assert (outputs["y"] == expected).all()

@@ -173,7 +173,7 @@ def test_the_sums_of_an_integer_kernel_do_not_overflow(name):
     text = """g (float[n, 64] x) => (float[n, 1] y) {
         q, scale, zero = DynamicQuantizeLinear(x)  total = MatMulInteger(q, w, zero)
         f = Cast<to=1>(total)  both = Mul(scale, w_scale)  real = Mul(f, both)  y = Relu(real) }"""
-    result = rewrite(name, text, w=np.full((64, 1), 127, np.int8), w_scale=np.float32(1e-6))
+    result = rewrite(name, text, w=np.full((64, 1), 127, np.uint8), w_scale=np.float32(1e-6))
     x = np.ones((1, 64), np.float32)
     for outputs in run_both(result.after, x=x):
         assert outputs["y"] == pytest.approx(64 * 127e-6, rel=1e-3)

@@ -26,7 +26,9 @@ def stored(result, node, index):
 
 def assert_close(result, least, **inputs):
     """In our runtime, in onnxruntime, and with onnxruntime's integer kernels."""
-    session = onnxruntime.InferenceSession(result.after.SerializeToString())
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # exact without VNNI too
+    session = onnxruntime.InferenceSession(result.after.SerializeToString(), options)
     expected = ort_run(result.before, inputs)
     fused = dict(zip(expected, session.run(None, inputs), strict=True))
     for outputs in (*run_both(result.after, **inputs), fused):
@@ -59,6 +61,16 @@ def test_the_form_of_a_quantized_model():
     assert stored(result, "shift", 1)[0].dtype == np.int32
     assert stored(result, "dense", 0)[1:3] == stored(result, "pool", 0)[1:3]
     assert_close(result, 30, **images()[0])
+
+
+def test_a_reduced_range_is_safe_in_integer_kernels_on_any_processor():
+    text = "g (float[n, 64] x) => (float[n, 4] y) { [dense] y = MatMul(x, w) }"
+    x = np.ones((3, 64), np.float32)
+    model = parse_proto(text, w=np.ones((64, 4), np.float32))
+    result = lower("quantize{reduce-range}", model, [{"x": x}])
+    assert (stored(result, "dense", 1)[0] == 64).all()
+    (y,) = onnxruntime.InferenceSession(result.after.SerializeToString()).run(None, {"x": x})
+    np.testing.assert_allclose(y, 64, rtol=1e-2)
 
 
 def test_observers_that_are_there_are_used():
