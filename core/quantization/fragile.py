@@ -1,6 +1,6 @@
 """Nodes that rounding would break, and not merely blur. Each function gives them with a reason."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import onnx_ir as ir
 
@@ -22,6 +22,24 @@ def under_any_rounding(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
 
 def under_int8(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
     return _divisors(nodes) | masks(nodes) | under_any_rounding(nodes)
+
+
+def under_fake_fp16(
+    nodes: Sequence[ir.Node], is_mapped: Callable[[ir.Node], bool]
+) -> dict[ir.Node, str]:
+    """Arithmetic on constants is data like any other where only rounded operators read it."""
+    found, rescaling = under_any_rounding(nodes), _rescaling(nodes)
+    on_constants: set[ir.Node] = set()
+    for node in filter(is_mapped, nodes):
+        inputs = filter(None, node.inputs)
+        if all(v.producer() in on_constants or constant_tensor(v) is not None for v in inputs):
+            on_constants.add(node)
+    for node in reversed(nodes):
+        if node in on_constants and node not in rescaling:
+            readers = node.outputs[0].consumers()
+            if all(is_mapped(reader) and reader not in found for reader in readers):
+                found.pop(node, None)
+    return found
 
 
 def _rescaling(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:

@@ -51,8 +51,8 @@ class FakeFp16(Pass):
         if self.accumulate and rewriter.nodes("Gemm", "MatMul"):
             raise_opset(rewriter, _ACCUMULATION_OPSET)
         nodes = main_nodes(rewriter)
-        broken = {str(node.name): why for node, why in fragile.under_any_rounding(nodes).items()}
-        rounding = _Rounding(self, broken | blocked)
+        broken = fragile.under_fake_fp16(nodes, is_mapped)
+        rounding = _Rounding(self, {str(node.name): why for node, why in broken.items()} | blocked)
         rewriter.apply_at(rounding.round_to_half, filter(is_mapped, nodes))
 
 

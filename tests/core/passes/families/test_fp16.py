@@ -38,6 +38,19 @@ def test_each_add_rounds(then):
 
 
 @pytest.mark.parametrize("then", ["", ",default"])
+def test_adds_of_constants_round_too(then):
+    text = "g () => (float[1] y) { a = Add(k, one)  y = Add(a, one) }"
+    assert_gives(rewrite("fake-fp16" + then, text, k=floats(2049), one=floats(1)), [2048])
+
+
+def test_constants_that_become_a_size_are_not_rounded():
+    text = """g (float[1] x) => (float[n] y) {
+        a = Add(k, one)  b = Add(a, one)  size = Cast<to=7>(b)  y = Expand(x, size) }"""
+    result = rewrite("fake-fp16", text, k=floats(2049), one=floats(1))
+    assert_gives(result, np.ones(2051), x=floats(1))
+
+
+@pytest.mark.parametrize("then", ["", ",default"])
 @pytest.mark.parametrize("op", ["MatMul", "Gemm"])
 def test_the_worked_accumulation(op, then):
     text = f"g (float[n, 3] x) => (float[n, 1] y) {{ y = {op}(x, w) }}"
