@@ -23,9 +23,24 @@ def test_light_networks(path):
     # All their weights are equal, so every class ties. The convolutions before that say more.
     proto = onnx.load(path)
     inner = [node.output[0] for node in proto.graph.node if node.op_type == "Conv"]
-    proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, (inner[1], inner[-1])))
+    last = proto.graph.node[-1]
+    shown = dict.fromkeys((inner[1], inner[-1], last.input[0]))
+    proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, shown))
     model = from_proto(proto)
-    check(model, proto, {x.name: signed(*x.shape) for x in required_inputs(model)})
+    assert {how_it_runs(node, model) for node in all_nodes(model)} == {"kernel"}
+    inputs = {x.name: signed(*x.shape) for x in required_inputs(model)}
+    actual, expected = Plan(model).run(inputs), ort_run(proto, inputs)
+    if last.op_type == "Softmax":
+        # The logits tie at up to 1e31, where their last bit picks the winner. So they are compared
+        # themselves, and both sides take the Softmax of the same ones.
+        expected |= ort_run(alone(last, proto), {last.input[0]: actual[last.input[0]]})
+    assert_same_outputs(actual, expected, 1e-3)
+
+
+def alone(node, proto):
+    source = onnx.helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)
+    graph = onnx.helper.make_graph([node], "alone", [source], proto.graph.output[:1])
+    return onnx.helper.make_model(graph, opset_imports=proto.opset_import, ir_version=8)
 
 
 def test_ranker():
