@@ -55,7 +55,7 @@ class Tab:
 
     def component(self, key: str) -> Any:
         """The data of one of Passlens's own components."""
-        return json.loads(self._component(key).json)
+        return json.loads(self._component(key).json)[0]
 
     def _component(self, key: str) -> Any:
         return next(each for each in self.find("bidi_component") if each.id.endswith(f"-{key}"))

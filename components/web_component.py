@@ -31,4 +31,5 @@ class WebComponent:
             if on_event is not None and (event := st.session_state[key].get("event")):
                 on_event(event)
 
-        self._mount(key=key, data=data, on_event_change=deliver)
+        # Streamlit would import pandas to look for tables in a dict, and delay the first picture.
+        self._mount(key=key, data=[data], on_event_change=deliver)

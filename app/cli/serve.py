@@ -59,8 +59,10 @@ def open_app(
 
     def prepare() -> None:
         with suppress(PasslensError):  # the page will say it
-            study.run(pipeline, replace(data, bounds=choices.bounds()))
+            run = study.run(pipeline, replace(data, bounds=choices.bounds()))
+            for stage in (run.original, run.final):
+                study.side(stage, choices.bounds())
 
-    # The passes run while the server and the browser start.
+    # The passes and the shapes are worked out while the server and the browser start.
     threading.Thread(target=prepare, daemon=True).start()
     launch.serve(host, port, not no_browser)

@@ -3,7 +3,7 @@
 // does not resend the picture.
 
 export default function mount(component) {
-  const { data, parentElement } = component;
+  const { data: [data], parentElement } = component;
   const viewer = (globalThis.passlensViewer ??= new Viewer());
   if (data.pointer) return viewer.setPointer(data.pointer);
   viewer.send = sender(component);

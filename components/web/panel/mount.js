@@ -3,7 +3,7 @@
 const unfolded = new Set(); // the titles of the sections that the reader has opened
 
 export default function mount(component) {
-  const { data, parentElement } = component;
+  const { data: [data], parentElement } = component;
   const send = sender(component);
   const inline = (part) => {
     if (typeof part === "string") return part;

@@ -1,7 +1,7 @@
 // The rows of components/pass_list.py: a toggle, a name, the operator delta and the verdict.
 
 export default function mount(component) {
-  const { data, parentElement } = component;
+  const { data: [data], parentElement } = component;
   const send = sender(component);
   let dragged = null;
 
