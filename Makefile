@@ -7,7 +7,9 @@ INSTALLED := .venv/.installed
 run: $(INSTALLED)
 	$(BIN)/passlens
 
+# The tests start many processes, which would each compile the source if Python may not cache it.
 test: $(INSTALLED)
+	$(BIN)/python -m compileall -q app assets components core
 	$(BIN)/pytest -n auto --dist worksteal
 
 test-real: $(INSTALLED)

@@ -10,7 +10,7 @@ FORMS = ["Relu({})", "Clip({}, a)", 'Clip({}, "", b)', "Clip({}, a, b)", "Clip({
 X = np.array([-9, -2, -1, 0, 1, 2, 4, 9])
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(FORMS, FORMS))
+@pytest.mark.parametrize(("first", "second"), list(itertools.product(FORMS, FORMS)))
 def test_any_two_merge(first, second):
     body = f"t = {first.format('x')} y = {second.format('t')}"
     result = fused("merge-clips", body, X.astype(np.float32), a=-2.0, b=-1.0, c=1.0, d=4.0)
