@@ -1,6 +1,9 @@
 """What the `passlens` command tells the app, which runs in the same process."""
 
 import ipaddress
+import sys
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,9 +37,13 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def serve(host: str, port: int | None, open_browser: bool) -> None:
+def serve(host: str, port: int | None, open_browser: bool, meanwhile: Callable[[], None]) -> None:
+    """`meanwhile` runs in a thread while the server and the browser start."""
     from streamlit.web import cli
 
+    # After each file or socket call, the server waits this long for a thread that runs passes.
+    sys.setswitchinterval(0.0005)
+    threading.Thread(target=meanwhile, daemon=True).start()
     flags = [f"--server.address={host}", f"--server.headless={not open_browser}"]
     flags += [] if port is None else [f"--server.port={port}"]
     cli.main(["run", str(Path(__file__).with_name("main.py")), *flags], standalone_mode=False)

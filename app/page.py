@@ -24,6 +24,7 @@ from .visitor import Visitor
 Checks = dict[Slot | None, Check]
 Progress = Callable[[str, float], None]
 _CHECK_BYTES = 1024
+_DRAW_SECONDS_PER_NODE = 0.001
 
 
 @dataclass
@@ -104,7 +105,11 @@ class Page:
             return
         key, cache = self._checks_key(), self.study.cache
 
+        # The check's matrix products take every core, and the browser has yet to draw the graph.
+        head_start = min(len(run.original.model.graph) * _DRAW_SECONDS_PER_NODE, 1)
+
         def check_all(job: Job[Checks]) -> Checks:
+            time.sleep(head_start)
             checker = make_checker(on_node=lambda _: job.tick())
             checks: Checks = {None: checker.check_run(run)}
             job.result = checks

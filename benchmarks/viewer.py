@@ -7,12 +7,14 @@ Needs `netron`, `playwright` and a `chromium` on PATH.
 
 import argparse
 import compileall
+import itertools
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -110,9 +112,13 @@ def launch_table(browser: Browser, repeats: int) -> None:
     }
     names = ("bert", "piper")
     print(f"| Launch to drawn graph | {' | '.join(names)} | Times sooner |\n|---|--:|--:|--:|")
+    taken = defaultdict(list)
+    # In turns, so that a slow spell of the machine falls on all of them.
+    for _, name, title in itertools.product(range(repeats), names, ways):
+        taken[title, name].append(ways[title](model_path(name)))
     peer: list[float] = []
-    for title, measure in ways.items():
-        times = [statistics.median(measure(model_path(n)) for _ in range(repeats)) for n in names]
+    for title in ways:
+        times = [statistics.median(taken[title, name]) for name in names]
         peer = peer or times
         sooner = statistics.geometric_mean(p / t for p, t in zip(peer, times, strict=True))
         print(f"| {title} | {' | '.join(f'{t:.1f} s' for t in times)} | {sooner:.2f} |", flush=True)
@@ -166,7 +172,7 @@ def pan_table(browser: Browser, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     repeats = parser.parse_args().repeats
     for folder in ("app", "components", "core"):
         compileall.compile_dir(ROOT / folder, quiet=1)  # as pip does for both of us

@@ -1,6 +1,5 @@
 """`passlens [MODEL]`: open the app."""
 
-import threading
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -63,6 +62,4 @@ def open_app(
             for stage in (run.original, run.final):
                 study.side(stage, choices.bounds())
 
-    # The passes and the shapes are worked out while the server and the browser start.
-    threading.Thread(target=prepare, daemon=True).start()
-    launch.serve(host, port, not no_browser)
+    launch.serve(host, port, not no_browser, meanwhile=prepare)
