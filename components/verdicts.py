@@ -21,7 +21,8 @@ def describe(check: Check | None) -> Verdict:
         return Verdict("…", "checking", "muted", "gray", "Both models are being run.")
     error = "" if check.largest_error is None else f" ({format_error(check.largest_error)})"
     if check.verdict == "match":
-        return Verdict("✓", f"outputs match{error}", "good", "green", check.reason)
+        how = " exactly" if check.largest_error == 0 else error
+        return Verdict("✓", f"outputs match{how}", "good", "green", check.reason)
     if check.verdict == "differs":
         return Verdict("✕", f"outputs differ{error}", "bad", "red", check.reason)
     if check.verdict == "lossy":
