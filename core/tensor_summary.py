@@ -55,7 +55,9 @@ def summarise(array: NDArray[Any]) -> Summary:
         total, squares = total + above_low.sum(), squares + np.dot(above_low, above_low)
     mean = total / finite
     deviation = unit * math.sqrt(max(squares / finite - mean**2, 0))
-    figures = float(low), float(high), float(unit * (low / unit + mean)), float(deviation)
+    # Token ids and indices are shown whole.
+    ends = (flat.min(), flat.max()) if flat.dtype.kind in "iu" else (low, high)
+    figures = *np.array(ends).tolist(), float(unit * (low / unit + mean)), float(deviation)
     return Summary(nans, flat.size - nans - finite, zeros, finite, *figures, counts.tolist())
 
 

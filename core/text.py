@@ -31,7 +31,7 @@ def format_number(number: Any) -> str:
     if isinstance(number, bool):
         return str(number).lower()
     if isinstance(number, int):
-        return str(number) if abs(number) < 2**63 - 1 else "max" if number > 0 else "min"
+        return "max" if number == 2**63 - 1 else "min" if number <= 1 - 2**63 else str(number)
     return f"{number:.4g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from passlens.core.model.scopes import ModelIndex
-from passlens.core.outputs import save_npz
+from passlens.core.outputs import describe_value, save_npz
 from passlens.core.tensor_summary import heat_map, summarise
 from passlens.core.trace import Trace
 from support import parse, signed
@@ -25,6 +25,12 @@ def test_a_summary_agrees_with_numpy_over_several_chunks():
     assert summary.mean == pytest.approx(values.mean(dtype=np.float64))
     assert summary.deviation == pytest.approx(values.std(dtype=np.float64))
     assert sum(summary.histogram) == values.size
+
+
+@pytest.mark.parametrize("largest", [np.int64(25_913), np.int64(2**53 + 1), np.uint64(2**63 + 5)])
+def test_the_range_of_integers_is_shown_whole(largest):
+    values = np.array([59, largest], largest.dtype)
+    assert describe_value(values) == f"{largest.dtype} 2, from 59 to {largest}"
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float64])
