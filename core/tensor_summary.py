@@ -57,7 +57,8 @@ def summarise(array: NDArray[Any]) -> Summary:
     deviation = unit * math.sqrt(max(squares / finite - mean**2, 0))
     # Token ids and indices are shown whole.
     ends = (flat.min(), flat.max()) if flat.dtype.kind in "iu" else (low, high)
-    figures = *np.array(ends).tolist(), float(unit * (low / unit + mean)), float(deviation)
+    least, most = np.array(ends).tolist()
+    figures = least, most, float(unit * (low / unit + mean)), float(deviation)
     return Summary(nans, flat.size - nans - finite, zeros, finite, *figures, counts.tolist())
 
 
