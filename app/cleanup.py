@@ -51,7 +51,9 @@ def _forget_callbacks(context: ScriptRunContext, keep: frozenset[str]) -> None:
     """A callback holds the page that it was made for, and so that page's model."""
     widgets = context.session_state._state._new_widget_state.widget_metadata
     for widget in widgets.keys() - keep:
-        del widgets[widget]
+        # A component's events come through a second widget, whose id holds the component's.
+        if not any(kept in widget for kept in keep):
+            del widgets[widget]
 
 
 def _disconnected(session: _Session) -> None:

@@ -62,6 +62,18 @@ def test_an_upload_is_seen_by_its_owner_alone(server):
             assert "not on this server" in follower.find("alert")[0].body
 
 
+@pytest.mark.parametrize("how", ["upload", "path"])
+def test_the_first_click_after_opening_a_model_counts(server, how):
+    path = DATA / "qat_repeats.onnx"
+    with Tab(server) as tab:
+        if how == "upload":
+            tab.upload("Upload a model", path.name, path.read_bytes())
+        else:
+            tab.type("Path of the model", path)
+        tab.send("pass_list", type="toggle", entry=0, name="fold-constants")
+        assert "fold-constants" in tab.link.get("passes", "")
+
+
 def test_private_inputs_put_nothing_in_the_shared_cache():
     shared = launch.settings.library.cache
     visitor, before = Visitor(Choices()), shared.used_bytes
