@@ -6,12 +6,13 @@ from urllib.parse import urlencode
 
 import streamlit as st
 
-from passlens.app import cleanup, header, lesson_bar, model_editor, sidebar
-from passlens.app.page import Page, work_out
-from passlens.app.pass_options import options_dialog
+from passlens.app.panels import header, lesson_bar, model_editor, sidebar
+from passlens.app.panels.pass_options import options_dialog
+from passlens.app.state import cleanup
+from passlens.app.state.page import Page, work_out
+from passlens.app.state.visitor import current_visitor
+from passlens.app.state.widgets import choosing
 from passlens.app.views import VIEWS
-from passlens.app.visitor import current_visitor
-from passlens.app.widgets import choosing
 from passlens.components import messages
 from passlens.core.errors import PasslensError
 

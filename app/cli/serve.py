@@ -36,9 +36,9 @@ def open_app(
     """Open the app on a model, or on an example. This is what plain `passlens` does."""
     from passlens.core.study import Study
 
-    from .. import launch
-    from ..choices import OWN, Choices
-    from ..library import load_library
+    from ..state import launch
+    from ..state.choices import OWN, Choices
+    from ..state.library import load_library
 
     # Whatever is wrong with the arguments is reported here, before a server starts.
     name = model or EXAMPLE + DEFAULT_EXAMPLE

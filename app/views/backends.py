@@ -22,11 +22,11 @@ from passlens.core.passes.blocklist import entry_for
 from passlens.core.passes.families.partition import Partition
 from passlens.core.passes.options import options_of
 
-from ..graph_area import Colouring, GraphArea, show_graph
-from ..jobs import Job
-from ..page import Page
-from ..progress import job_controls
-from ..widgets import showing
+from ..panels.graph_area import Colouring, GraphArea, show_graph
+from ..panels.progress import job_controls
+from ..state.jobs import Job
+from ..state.page import Page
+from ..state.widgets import showing
 
 _OFF = "off"
 _INTRODUCTION = (

@@ -15,10 +15,10 @@ from passlens.core.compare.text_diff import text_diff
 from passlens.core.passes import Stage
 from passlens.core.study import Study
 
-from ..graph_area import GraphArea, show_graph
-from ..jobs import Job
-from ..model_picker import file_fields
-from ..page import Page
+from ..panels.graph_area import GraphArea, show_graph
+from ..panels.model_picker import file_fields
+from ..state.jobs import Job
+from ..state.page import Page
 
 _MOST_TEXT = 200_000  # characters
 

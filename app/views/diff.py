@@ -9,9 +9,9 @@ from passlens.core.passes import PassRow, Rewrite, Stage, Step, all_passes
 from passlens.core.passes.log import descendants
 from passlens.core.passes.pipeline import Slot
 
-from ..graph_area import GraphArea, show_graph
-from ..page import Page
-from ..widgets import choosing, showing
+from ..panels.graph_area import GraphArea, show_graph
+from ..state.page import Page
+from ..state.widgets import choosing, showing
 
 _WHOLE = "Whole pipeline"
 

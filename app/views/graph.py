@@ -4,9 +4,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components.graph_facts import model_blocks
 
-from ..colouring import colour_menu
-from ..graph_area import GraphArea, show_graph, stage_switch
-from ..page import Page
+from ..panels.colouring import colour_menu
+from ..panels.graph_area import GraphArea, show_graph, stage_switch
+from ..state.page import Page
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:

@@ -8,9 +8,9 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.components import messages
 from passlens.core.text import plural
 
-from .. import launch
-from ..lesson_bar import marked_up
-from ..page import Page
+from ..panels.lesson_bar import marked_up
+from ..state import launch
+from ..state.page import Page
 
 _COLUMNS = 3
 

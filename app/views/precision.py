@@ -16,13 +16,13 @@ from passlens.core.quantization.lowered import Lowered, describe_data, find_lowe
 from passlens.core.quantization.noise import NoiseReport
 from passlens.core.quantization.paint import noise_paint
 
-from ..calibration_field import calibration_field
-from ..events import find
-from ..graph_area import Colouring, GraphArea, show_graph
-from ..jobs import Job
-from ..page import Page
-from ..progress import job_controls
-from ..widgets import choosing, showing
+from ..panels.calibration_field import calibration_field
+from ..panels.graph_area import Colouring, GraphArea, show_graph
+from ..panels.progress import job_controls
+from ..state.events import find
+from ..state.jobs import Job
+from ..state.page import Page
+from ..state.widgets import choosing, showing
 
 _FLOAT = "float"
 _MODES = {_FLOAT: "Float", "quantize": "int8", "fake-fp16": "Fake fp16", "convert-fp16": "fp16"}

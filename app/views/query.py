@@ -11,9 +11,9 @@ from passlens.core.model.scopes import MAIN
 from passlens.core.passes.families.user_rule import RewriteRule
 from passlens.core.query import Match, find_matches, parse_query, print_query, unknown_operators
 
-from ..graph_area import GraphArea, show_graph, stage_switch
-from ..page import Page
-from ..widgets import reporting_errors, showing
+from ..panels.graph_area import GraphArea, show_graph, stage_switch
+from ..state.page import Page
+from ..state.widgets import reporting_errors, showing
 
 _EDITOR_HEIGHT = 84
 _EXAMPLES = """Relu(BatchNormalization(Conv(*), *))

@@ -17,11 +17,11 @@ from passlens.core.outputs import describe_value, save_npz
 from passlens.core.text import format_seconds, listing
 from passlens.core.trace import Trace
 
-from ..bound_controls import example_inputs_field
-from ..graph_area import Colouring, GraphArea, show_graph, stage_switch
-from ..jobs import Job
-from ..page import Page
-from ..progress import job_controls
+from ..panels.bound_controls import example_inputs_field
+from ..panels.graph_area import Colouring, GraphArea, show_graph, stage_switch
+from ..panels.progress import job_controls
+from ..state.jobs import Job
+from ..state.page import Page
 
 _INTRODUCTION = (
     "Run the model on Passlens's own NumPy runtime. Then click any edge to see its tensor. "

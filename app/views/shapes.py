@@ -11,11 +11,11 @@ from passlens.core.drawing.view import Side
 from passlens.core.shapes import BoundShapes, Problem
 from passlens.core.text import format_bytes, format_count, or_unbounded
 
-from ..bound_controls import bounds_menu
-from ..colouring import colour_menu
-from ..events import find
-from ..graph_area import GraphArea, show_graph, stage_switch
-from ..page import Page
+from ..panels.bound_controls import bounds_menu
+from ..panels.colouring import colour_menu
+from ..panels.graph_area import GraphArea, show_graph, stage_switch
+from ..state.events import find
+from ..state.page import Page
 
 _LOWER_HEIGHT = 290
 _TABS_HEIGHT = 56

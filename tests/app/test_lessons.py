@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from tabs import Tab
 
-from passlens.app.lesson_bar import marked_up
-from passlens.app.library import load_library
+from passlens.app.panels.lesson_bar import marked_up
+from passlens.app.state.library import load_library
 from support.screen_text import screen_text
 
 LESSONS = load_library().lessons

@@ -3,8 +3,8 @@ import shutil
 import pytest
 from tabs import Tab
 
-from passlens.app.library import load_library
-from passlens.app.model_editor import STARTER
+from passlens.app.panels.model_editor import STARTER
+from passlens.app.state.library import load_library
 from passlens.core import PasslensError
 from support import DATA
 from support.browser import serving

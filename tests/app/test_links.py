@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tabs import Tab
 
-from passlens.app.choices import TYPED, Choices
-from passlens.app.model_editor import STARTER
+from passlens.app.panels.model_editor import STARTER
+from passlens.app.state.choices import TYPED, Choices
+from passlens.app.state.visitor import from_link
 from passlens.app.views import VIEWS
-from passlens.app.visitor import from_link
 from passlens.core.examples import examples
 from support.screen_text import screen_text
 

@@ -9,9 +9,9 @@ import pytest
 from classroom import hold_class
 from tabs import Tab
 
-from passlens.app import launch
-from passlens.app.choices import Choices
-from passlens.app.visitor import Visitor, is_shared
+from passlens.app.state import launch
+from passlens.app.state.choices import Choices
+from passlens.app.state.visitor import Visitor, is_shared
 from passlens.core.passes import Pipeline
 from support import DATA, parse_proto
 from support.browser import serving

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import onnx
 from playwright.sync_api import expect
 
-from passlens.app.library import load_library
+from passlens.app.state.library import load_library
 from support.nasty import FORMULA, IMAGE, NAMES, SCRIPT, nasty_model
 
 SCROLLS = """() => [...document.querySelectorAll("[data-testid=stMain], .lesson")]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from passlens.app.model_editor import STARTER
+from passlens.app.panels.model_editor import STARTER
 from passlens.core import PasslensError, run_model
 from passlens.core.errors import LimitError, ModelError
 from passlens.core.model import load_bytes, load_text

@@ -7,7 +7,7 @@ from passlens.core.errors import PasslensError
 from passlens.core.model.hub import load_from_hub
 from passlens.core.model.text_form import DEFAULT_OPSET
 
-from .visitor import Visitor, is_shared
+from ..state.visitor import Visitor, is_shared
 
 STARTER = """\
 layer (float[batch, 2] x) => (float[batch, 2] y)

@@ -12,7 +12,7 @@ from passlens.core.passes.stages import MAX_ROUNDS
 from passlens.core.report import build_report
 from passlens.core.text import format_bytes, format_change, listing
 
-from .page import Page
+from ..state.page import Page
 
 
 def show(page: Page) -> None:

@@ -9,9 +9,9 @@ from passlens.core.files import DataFile
 from passlens.core.quantization.calibration import named_batches, read_batch
 from passlens.core.text import listing, plural
 
-from .page import Page
-from .visitor import is_shared
-from .widgets import reporting_errors
+from ..state.page import Page
+from ..state.visitor import is_shared
+from ..state.widgets import reporting_errors
 
 
 def calibration_field(page: Page) -> None:

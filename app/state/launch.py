@@ -39,11 +39,11 @@ def is_loopback(host: str | None) -> bool:
 
 def serve(host: str, port: int | None, open_browser: bool, meanwhile: Callable[[], None]) -> None:
     """`meanwhile` runs in a thread while the server and the browser start."""
-    from streamlit.web import cli
+    from ..streamlit_internals import run_server
 
     # After each file or socket call, the server waits this long for a thread that runs passes.
     sys.setswitchinterval(0.0005)
     threading.Thread(target=meanwhile, daemon=True).start()
     flags = [f"--server.address={host}", f"--server.headless={not open_browser}"]
     flags += [] if port is None else [f"--server.port={port}"]
-    cli.main(["run", str(Path(__file__).with_name("main.py")), *flags], standalone_mode=False)
+    run_server(Path(__file__).parents[1] / "main.py", flags)

@@ -11,7 +11,7 @@ from passlens.core.passes import Pass, Pipeline, all_passes
 from passlens.core.passes.options import Option, options_of, quote
 from passlens.core.passes.pipeline import Slot
 
-from .page import Page
+from ..state.page import Page
 
 
 def options_dialog(page: Page) -> None:

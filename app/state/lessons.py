@@ -12,8 +12,8 @@ from passlens.core.model import load_text
 from passlens.core.passes import Pipeline, all_passes
 from passlens.core.text import listing
 
+from ..views import VIEWS
 from .choices import TYPED, Choices
-from .views import VIEWS
 
 _LESSON_KEYS = ("title", "summary", "order", "choices", "step")
 _STEP_KEYS = ("look", "try", "choices")

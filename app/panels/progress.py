@@ -5,8 +5,8 @@ from typing import Any
 
 import streamlit as st
 
-from .jobs import Job
-from .page import Page
+from ..state.jobs import Job
+from ..state.page import Page
 
 _QUICK_SECONDS = 0.3  # a job that ends within this shows no progress at all
 

@@ -8,7 +8,7 @@ from passlens.core.drawing.view import Side, View
 from passlens.core.passes.log import ancestry
 from passlens.core.text import with_short_names
 
-from .page import Page
+from ..state.page import Page
 
 
 def selection_blocks(

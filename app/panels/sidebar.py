@@ -7,11 +7,11 @@ import streamlit as st
 
 from passlens.components.pass_list import pass_list
 
+from ..state.choices import LARGEST_BOUND
+from ..state.events import on_pass_event
+from ..state.page import Page
+from ..state.widgets import choosing
 from . import model_picker
-from .choices import LARGEST_BOUND
-from .events import on_pass_event
-from .page import Page
-from .widgets import choosing
 
 
 def show(page: Page) -> None:

@@ -9,11 +9,11 @@ import streamlit as st
 from passlens.core.examples import DEFAULT_EXAMPLE
 from passlens.core.model import load_model, load_uploads, missing_weights
 
-from . import launch
-from .choices import OWN, TYPED
-from .page import Page
-from .visitor import current_visitor, is_shared
-from .widgets import reporting_errors, showing
+from ..state import launch
+from ..state.choices import OWN, TYPED
+from ..state.page import Page
+from ..state.visitor import current_visitor, is_shared
+from ..state.widgets import reporting_errors, showing
 
 Opener = Callable[[str, ir.Model], None]
 

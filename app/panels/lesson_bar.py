@@ -5,8 +5,8 @@ from html import escape
 
 import streamlit as st
 
-from . import launch
-from .page import Page
+from ..state import launch
+from ..state.page import Page
 
 _HEIGHT = 104  # pixels, with the gap under it; page.css has the rest
 

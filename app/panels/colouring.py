@@ -5,9 +5,9 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.core.drawing.paint import cost_paint
 from passlens.core.drawing.view import Side
 
+from ..state.page import Page
+from ..state.widgets import choosing
 from .graph_area import Colouring
-from .page import Page
-from .widgets import choosing
 
 _NAMES = {
     "operator": "By operator",

@@ -9,9 +9,9 @@ from passlens.components.messages import plain
 from passlens.core.inputs import describe_inputs, generate_inputs, read_inputs
 from passlens.core.shapes import BoundShapes
 
-from .choices import LARGEST_BOUND
-from .page import Page
-from .widgets import choosing, reporting_errors, showing
+from ..state.choices import LARGEST_BOUND
+from ..state.page import Page
+from ..state.widgets import choosing, reporting_errors, showing
 
 _MOST_CONTROLS = 40
 

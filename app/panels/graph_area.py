@@ -16,10 +16,10 @@ from passlens.core.drawing.picture import draw
 from passlens.core.drawing.view import Paint, Side, View, build_view
 from passlens.core.model.scopes import MAIN
 
-from .events import on_graph_event
+from ..state.events import on_graph_event
+from ..state.page import Page
+from ..state.widgets import choosing
 from .inspector import selection_blocks
-from .page import Page
-from .widgets import choosing
 
 _INSPECTOR_WIDTH = 300
 _ABOVE = 104  # pixels: the header, the view bar and the margins

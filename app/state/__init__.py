@@ -1,0 +1,1 @@
+"""What a visitor has chosen and holds, and how a click changes it."""
