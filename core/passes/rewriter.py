@@ -1,13 +1,12 @@
 """The rewriter: a pass's only way to change a model, so that every change is logged."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-import onnx
 import onnx_ir as ir
 
-from ..errors import ModelError, PipelineError, suggestion
+from ..errors import PipelineError, suggestion
 from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
 from ..model.validate import check_structure
 from ..shapes import Shapes, rule_operators
@@ -19,6 +18,7 @@ from .names import Names
 from .registry import Pass, PassData
 
 Rule = Callable[[ir.Node, "Rewriter"], None]
+Place = tuple[str, str]  # a rule, and the id of the node at which it matched
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 
 
@@ -31,17 +31,25 @@ class Rewriter:
     that must stay, and otherwise makes its changes in a `with rewriter.rewrite(...)` block.
     """
 
-    def __init__(self, draft: Draft, running: Pass, data: PassData, stop_after: int | None) -> None:
+    def __init__(
+        self,
+        draft: Draft,
+        running: Pass,
+        data: PassData,
+        stop_after: int | None,
+        unfit: Mapping[Place, str] | None = None,
+    ) -> None:
         self.model = draft.model
         self.data = data
         self.names = Names(draft)
         self.new_weight_bytes = 0
+        self.written: dict[ir.Node, Place] = {}  # each new or altered node, and its last rewrite
         self._draft, self._pass, self._stop_after = draft, running, stop_after
         self._rule = running.name
         self._rewrites: list[Rewrite] = []
         self._remarks: list[Remark] = []
         self._delta: Counter[str] = Counter()
-        self._written: list[ir.Node] = []
+        self._unfit = unfit or {}  # rewrites to decline, each with the reason
         self._unseen = _nodes_with_unseen_callers(draft)
 
     @property
@@ -95,6 +103,9 @@ class Rewriter:
             raise _Stopped
         if node.name in self._pass.skip:
             raise Decline("this rewrite is switched off")
+        place = (self._rule, str(node.name))
+        if place in self._unfit:
+            raise Decline(self._unfit[place])
         symbols = tuple(sorted(set(nonempty)))
         if blocked := [symbol for symbol in symbols if symbol in self.shapes.may_be_empty]:
             raise Decline(f"the rewrite needs {listing(blocked)} to be at least 1, and it may be 0")
@@ -106,7 +117,7 @@ class Rewriter:
         edit.finish()
         self._draft.mark_edited()
         self._delta.update(edit.operator_delta)
-        self._written += [*edit.added, *edit.altered]
+        self.written.update(dict.fromkeys([*edit.added, *edit.altered], place))
         self.new_weight_bytes += edit.new_weight_bytes
         if symbols:
             sentence += f" This holds when {' and '.join(f'{s} ≥ 1' for s in symbols)}."
@@ -150,9 +161,6 @@ class Rewriter:
             for graph in top_graphs(self.model):
                 self.names.unshadow(graph)
         check_structure(self.model)
-        for node in self._written:
-            if node.graph is not None and not node.domain:
-                _check_schema(node, self.opset(node))
 
 
 def _defining_nodes(model: ir.Model) -> set[ir.Node]:
@@ -173,18 +181,3 @@ def _nodes_with_unseen_callers(draft: Draft) -> set[ir.Node]:
 
 def _ids(nodes: Iterable[ir.Node]) -> tuple[str, ...]:
     return tuple(str(node.name) for node in nodes)
-
-
-def _check_schema(node: ir.Node, opset: int) -> None:
-    where = f"{node.op_type} '{node.name}'"
-    if not onnx.defs.has(node.op_type, opset):
-        raise ModelError(f"{where} does not exist in opset {opset}.")
-    schema = onnx.defs.get_schema(node.op_type, opset)
-    if not schema.min_input <= len(node.inputs) <= schema.max_input:
-        raise ModelError(f"{where} cannot take {len(node.inputs)} inputs in opset {opset}.")
-    attributes = schema.attributes
-    for name in node.attributes.keys() - attributes.keys():
-        raise ModelError(f"{where} has no attribute '{name}' in opset {opset}.")
-    for name, attribute in attributes.items():
-        if attribute.required and name not in node.attributes:
-            raise ModelError(f"{where} lacks its attribute '{name}'.")

@@ -3,6 +3,7 @@
 import hashlib
 import uuid
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
@@ -15,10 +16,13 @@ from .draft import Draft, clone, infer_facts
 from .log import Remark, Report, Rewrite
 from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
-from .rewriter import Rewriter
+from .rewriter import Place, Rewriter
+from .schemas import new_faults
 
 # Passes that undo each other would never settle.
 MAX_ROUNDS = 16
+# Declining one rewrite can uncover another that is unfit.
+MAX_ATTEMPTS = 8
 # What onnx-ir and the shape facts hold for a node, roughly.
 NODE_BYTES = 4096
 
@@ -41,6 +45,7 @@ class Step:
     report: Report
     _facts: Shapes | None
     _data: PassData
+    _unfit: Mapping[Place, str] = field(default_factory=dict)
 
     @property
     def exact(self) -> bool:
@@ -52,7 +57,7 @@ class Step:
         if count == 0 or count >= len(self.report.rewrites):
             return self.after if count else self.before
         draft = Draft(*clone(self.before.model, self._facts))
-        Rewriter(draft, self.pass_, self._data, stop_after=count).run()
+        Rewriter(draft, self.pass_, self._data, count, self._unfit).run()
         return Stage(draft.model, f"{self.after.key}:{count}")
 
 
@@ -151,13 +156,14 @@ class _Outcome:
     stage: Stage | None = None  # None when nothing changed
     facts: Shapes | None = None
     size: int = NODE_BYTES
+    unfit: Mapping[Place, str] = field(default_factory=dict)
 
 
 class _Runner:
     """Shapes are inferred once a round; within it the rewriter keeps them up to date."""
 
     def __init__(self, stage: Stage, data: PassData, cache: Cache | None, keep: bool) -> None:
-        self.stage = stage
+        self.stage = self._original = stage
         self.steps: list[Step] = []
         # A later replay of a step has nobody to report to.
         self._data, self._progress = replace(data, progress=NO_DATA.progress), data.progress
@@ -209,14 +215,12 @@ class _Runner:
             self.stage, self._facts = outcome.stage, outcome.facts
             if not executed:
                 self._draft = None
-        step = Step(slot, round_number, running, before, self.stage, outcome.report, facts, data)
-        self.steps.append(step)
+        result = (self.stage, outcome.report, facts, data, outcome.unfit)
+        self.steps.append(Step(slot, round_number, running, before, *result))
 
     def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:
-        draft = self._draft = self._draft or Draft(*clone(self.stage.model, self._facts))
-        rewriter = Rewriter(draft, running, data, stop_after=None)
         try:
-            report = rewriter.run()
+            return self._attempts(running, data, key)
         except (PipelineError, InputError, LimitError):
             raise  # the user's to fix, not a fault of the pass
         except Exception as error:
@@ -226,13 +230,36 @@ class _Runner:
             fault = "made an invalid graph" if isinstance(error, ModelError) else "failed"
             cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
             return _Outcome(Report(error=f"{running.name} {fault} and was undone. {cause}"))
+
+    def _attempts(self, running: Pass, data: PassData, key: str) -> _Outcome:
+        """Run the pass, and again without each rewrite that needed a type which the opset lacks.
+
+        So no rule has to know which types its operators take in which opset.
+        """
+        unfit: dict[Place, str] = {}
+        keeps_types = running.exact and not running.changes_interface
+        for attempt in range(1, MAX_ATTEMPTS + 1):
+            draft = self._draft = self._draft or Draft(*clone(self.stage.model, self._facts))
+            rewriter = Rewriter(draft, running, data, None, unfit)
+            report = rewriter.run()
+            faults = new_faults(draft, rewriter.written, self._original.model, keeps_types)
+            if not faults:
+                break
+            may_retry = keeps_types and self._keep_stages and attempt < MAX_ATTEMPTS
+            for node, fault in faults.items():
+                if not (may_retry and fault.lacks_type):
+                    raise ModelError(f"{node.op_type} '{node.name}' {fault.text}.")
+                unfit[rewriter.written[node]] = (
+                    f"the rewrite needs {node.op_type}, which {fault.text}"
+                )
+            self._draft = None
         if not report.rewrites:
             return _Outcome(report)
         if not self._keep_stages:
             return _Outcome(report, Stage(draft.model, key))
         model, facts = clone(draft.model, draft.facts)
         size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
-        return _Outcome(report, Stage(model, key), facts, size)
+        return _Outcome(report, Stage(model, key), facts, size, unfit)
 
 
 def _check_skipped_ids(run: PipelineRun) -> None:
