@@ -94,20 +94,17 @@ def test_a_branch_hands_on_an_outer_sequence_only_where_identity_can(opset, is_m
     result.assert_same_outputs(x=signed(2), c=np.array(True))
 
 
-@pytest.mark.parametrize(("opset", "is_merged"), [(15, False), (16, True)])
-def test_two_equal_optional_outputs_merge_only_where_identity_can(opset, is_merged):
-    result = rewrite(
-        "default",
-        """g (float[2] x, bool c) => (optional(float[2]) y) {
-            o = Optional(x)
-            h = OptionalHasElement(o)
-            k = And(h, c)
-            y = If(k) <then_branch = a () => (optional(float[2]) t) {t = Optional(x)},
-                       else_branch = b () => (optional(float[2]) e) {n = Neg(x) e = Optional(n)}>
-        }""",
+@pytest.mark.parametrize(("opset", "is_done"), [(15, False), (16, True)])
+def test_an_optional_input_becomes_an_output_only_where_identity_can(opset, is_done):
+    model = parse(
+        "g (optional(float[2]) x) => (optional(float[2]) y) "
+        "{t = OptionalGetElement(x) y = Optional(t)}",
         opset,
     )
-    assert ("Identity" in count_operators(result.model)) == is_merged
+    run = run_passes(model, Custom(op="Optional", make=lambda edit, node: node.graph.inputs[0]))
+    assert run.rows[0].error is None
+    assert ("Identity" in count_operators(run.final.model)) == is_done
+    onnx.checker.check_model(to_proto(run.final.model), full_check=True)
 
 
 def test_a_function_body_of_opset_8_gets_no_integer_constant():
