@@ -22,7 +22,8 @@ LONGEST_PARAMETER = 32_000
 
 def main() -> None:
     st.set_page_config("Passlens", layout="wide", initial_sidebar_state=292)
-    style = files("passlens.app").joinpath("page.css").read_text(encoding="utf-8")
+    sheets = (files("passlens.app") / name for name in ("streamlit_internals.css", "page.css"))
+    style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
     cleanup.before_run(visitor)

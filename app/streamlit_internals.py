@@ -1,11 +1,49 @@
-"""All that Passlens uses of Streamlit beyond its public API. Check it after each upgrade."""
+"""All that the app uses of Streamlit beyond its public API. Check it after each upgrade.
+
+streamlit_internals.css does the same for the page's markup.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+from streamlit import runtime
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.web import cli
 
 
 def run_server(script: Path, flags: Sequence[str]) -> None:
     """`streamlit run`, in this process."""
     cli.main(["run", str(script), *flags], standalone_mode=False)
+
+
+class Session:
+    """The session whose script is running. It can be kept, and used after the run."""
+
+    def __init__(self) -> None:
+        context = get_script_run_ctx()
+        assert context is not None
+        self._context = context
+
+    def is_connected(self) -> bool:
+        return runtime.get_instance().is_active_session(self._context.session_id)
+
+    def forget_uploads(self) -> None:
+        self._context.uploaded_file_mgr.remove_session_files(self._context.session_id)
+
+    def forget_old_callbacks(self) -> None:
+        """Those of the widgets that this run has not drawn."""
+        self._forget_callbacks(keep=self._context.shared.widget_ids_this_run.snapshot())
+
+    def close(self) -> None:
+        runtime.get_instance().close_session(self._context.session_id)
+        # Streamlit's loop holds on to the last session that it served, so that is emptied too.
+        self._context.session_state._state.clear()
+        self._context.fragment_storage.clear()
+        self._forget_callbacks(keep=frozenset())
+
+    def _forget_callbacks(self, keep: frozenset[str]) -> None:
+        widgets = self._context.session_state._state._new_widget_state.widget_metadata
+        for widget in widgets.keys() - keep:
+            # A component's events come through a second widget, whose id holds the component's.
+            if not any(kept in widget for kept in keep):
+                del widgets[widget]

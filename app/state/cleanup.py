@@ -1,7 +1,7 @@
 """Freeing what a visitor held, once they have replaced it or left.
 
 Streamlit would keep every upload and every callback until the session ends, and a disconnected
-session until some other visitor leaves. This is the one module that reaches into its internals.
+session until some other visitor leaves.
 """
 
 import asyncio
@@ -10,12 +10,10 @@ import gc
 import sys
 import threading
 from contextlib import suppress
-from typing import NamedTuple
 
 import streamlit as st
-from streamlit import runtime
-from streamlit.runtime.scriptrunner import ScriptRunContext, get_script_run_ctx
 
+from ..streamlit_internals import Session
 from .jobs import Jobs, wait_for_cancelled
 from .visitor import Visitor
 
@@ -23,64 +21,42 @@ _SETTLE_SECONDS = 1  # for the script to end
 _CANCEL_SECONDS = 60
 
 
-class _Session(NamedTuple):
-    context: ScriptRunContext
-    jobs: Jobs
-
-
 def before_run(visitor: Visitor) -> None:
-    context = get_script_run_ctx()
-    assert context is not None
-    _while_connected(_Session(context, visitor.jobs))
+    _while_connected(Session(), visitor.jobs)
     if st.session_state.get("uploads freed", 0) != visitor.uploads:
         st.session_state["uploads freed"] = visitor.uploads
-        context.uploaded_file_mgr.remove_session_files(context.session_id)
+        Session().forget_uploads()
         visitor.has_garbage = True
 
 
 def after_run(visitor: Visitor) -> None:
-    context = get_script_run_ctx()
-    assert context is not None
     if visitor.has_garbage:
         visitor.has_garbage = False
-        _forget_callbacks(context, keep=context.shared.widget_ids_this_run.snapshot())
+        # A callback holds the page that it was made for, and so that page's model.
+        Session().forget_old_callbacks()
         _collect_soon()
 
 
-def _forget_callbacks(context: ScriptRunContext, keep: frozenset[str]) -> None:
-    """A callback holds the page that it was made for, and so that page's model."""
-    widgets = context.session_state._state._new_widget_state.widget_metadata
-    for widget in widgets.keys() - keep:
-        # A component's events come through a second widget, whose id holds the component's.
-        if not any(kept in widget for kept in keep):
-            del widgets[widget]
-
-
-def _disconnected(session: _Session) -> None:
-    session.jobs.drop_running()
+def _disconnected(held: tuple[Session, Jobs]) -> None:
+    session, jobs = held
+    jobs.drop_running()
     # The browser may come back. Past its time to live, the session could no longer be closed.
     grace = 0.9 * st.get_option("server.disconnectedSessionTTL")
     with suppress(RuntimeError):  # outside the server's event loop, it is closed already
-        asyncio.get_running_loop().call_later(grace, _close_if_gone, session)
+        asyncio.get_running_loop().call_later(grace, _close_if_gone, session, jobs)
 
 
 @st.cache_resource(scope="session", on_release=_disconnected, show_spinner=False)
-def _while_connected(_session: _Session) -> _Session:
+def _while_connected(_session: Session, _jobs: Jobs) -> tuple[Session, Jobs]:
     """Streamlit releases a session's resources when its browser disconnects."""
-    return _session
+    return _session, _jobs
 
 
-def _close_if_gone(session: _Session) -> None:
-    server, context = runtime.get_instance(), session.context
-    if server.is_active_session(context.session_id):
-        return
-    session.jobs.clear()
-    server.close_session(context.session_id)
-    # Streamlit's loop holds on to the last session that it served, so that is emptied too.
-    context.session_state._state.clear()
-    context.fragment_storage.clear()
-    _forget_callbacks(context, keep=frozenset())
-    _collect_soon()
+def _close_if_gone(session: Session, jobs: Jobs) -> None:
+    if not session.is_connected():
+        jobs.clear()
+        session.close()
+        _collect_soon()
 
 
 def _collect_soon() -> None:
