@@ -26,9 +26,9 @@ def timeline(bound: BoundShapes, height: int, on_pick: Callable[[str], None]) ->
         st.info(_UNBOUNDED)
         return
     unit, size_of_unit = _unit([size for _, size in live])
-    steps = [
+    points = [
         {
-            "step": i,
+            "position": i,
             "end": i + 1,
             "node": node,
             "live": size / size_of_unit,
@@ -42,12 +42,12 @@ def timeline(bound: BoundShapes, height: int, on_pick: Callable[[str], None]) ->
             on_pick(point["node"])
 
     chart = {
-        "data": {"values": steps},
+        "data": {"values": points},
         "mark": {"type": "rect", "cursor": "pointer"},
         "params": [{"name": "pick", "select": {"type": "point", "fields": ["node"]}}],
         "encoding": {
             "x": {
-                **_axis("step", "Nodes in execution order; the peak is orange"),
+                **_axis("position", "Nodes in execution order; the peak is orange"),
                 "scale": {"nice": False},
             },
             "x2": {"field": "end"},

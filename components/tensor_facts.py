@@ -99,10 +99,10 @@ def value_blocks(
     place, cells = heat_map(value, slice_number or 0)
     blocks.append(panel.heat_map(cells, f"Slice {place}"))
     if slice_number is not None and slice_count(value) > 1:
-        steps = {"Previous slice": slice_number - 1, "Next slice": slice_number + 1}
+        neighbours = {"Previous slice": slice_number - 1, "Next slice": slice_number + 1}
         count = slice_count(value)
         blocks.append(
-            panel.buttons(*(link(t, "slice", number=n % count) for t, n in steps.items()))
+            panel.buttons(*(link(t, "slice", number=n % count) for t, n in neighbours.items()))
         )
     return blocks
 

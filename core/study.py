@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from .cache import Cache
 from .compare.changes import find_changes, operators_by_id
 from .compare.model_diff import ModelDiff, diff_models
-from .drawing.scene import Kind, slot_of
+from .drawing.scene import Kind, spot_of
 from .drawing.view import Side
 from .errors import InputError
 from .exporting import for_export
@@ -116,7 +116,7 @@ class Study:
         changes = find_changes(left.index, right.index, log)
         return [
             replace(left, changes=changes.before),
-            replace(right, changes=changes.after, twins=_slots("node", changes.successors)),
+            replace(right, changes=changes.after, twins=_spots("node", changes.successors)),
         ]
 
     def model_diff(self, first: Stage, second: Stage) -> ModelDiff:
@@ -131,11 +131,11 @@ class Study:
         left, right = self.side(first, bounds, titles[0]), self.side(second, bounds, titles[1])
         before = {change.before: "altered" for change in diff.changed}
         after = {change.after: "altered" for change in diff.changed}
-        own = [slot_of("node", name) for name in right.index.nodes]
-        own += [slot_of("input", value.name) for value in second.model.graph.inputs]
-        own += [slot_of("output", value.name) for value in second.model.graph.outputs]
-        twins = {slot: f"{slot}\0second" for slot in own} | _slots("node", diff.twins)
-        twins |= _slots("input", diff.input_twins) | _slots("output", diff.output_twins)
+        own = [spot_of("node", name) for name in right.index.nodes]
+        own += [spot_of("input", value.name) for value in second.model.graph.inputs]
+        own += [spot_of("output", value.name) for value in second.model.graph.outputs]
+        twins = {spot: f"{spot}\0second" for spot in own} | _spots("node", diff.twins)
+        twins |= _spots("input", diff.input_twins) | _spots("output", diff.output_twins)
         scope_twins = {
             f"{twin}/{attribute}": f"{name}/{attribute}"
             for name, twin in diff.twins.items()
@@ -166,5 +166,5 @@ class _Analysed:
         )
 
 
-def _slots(kind: Kind, names: Mapping[str, str]) -> dict[str, str]:
-    return {slot_of(kind, own): slot_of(kind, other) for own, other in names.items()}
+def _spots(kind: Kind, names: Mapping[str, str]) -> dict[str, str]:
+    return {spot_of(kind, own): spot_of(kind, other) for own, other in names.items()}

@@ -74,7 +74,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
             canvas(
                 drawing,
                 subject=f"{page.run.original.key} {scope} {choices.lesson} {choices.step}",
-                trail=[(step.key, step.title) for step in holder.index.trail(scope)],
+                trail=[(outer.key, outer.title) for outer in holder.index.trail(scope)],
                 selection=(choices.kind, choices.select),
                 highlight=_dimension_trail(page, area) or area.highlight or area.spotlight,
                 spotlight=area.spotlight,

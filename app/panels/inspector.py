@@ -59,8 +59,8 @@ def _history(page: Page, node: str) -> list[Block]:
         show = page.name_of(row.slot)
         for number, rewrite in enumerate(row.rewrites, start=1):
             if id(rewrite) in involved or node in rewrite.removed:
-                step = link(row.pass_.name, "rewrite", show=show, number=number)
-                lines.append(panel.text(step, f": {with_short_names(rewrite.sentence)}"))
+                its_pass = link(row.pass_.name, "rewrite", show=show, number=number)
+                lines.append(panel.text(its_pass, f": {with_short_names(rewrite.sentence)}"))
     blocks = [panel.heading("Rewrites"), *lines[-12:]] if lines else []
     operators, index = page.study.operators(run), page.study.index(run.original)
     sources = [name for name in originals if name in index.nodes and operators[name] != "Constant"]

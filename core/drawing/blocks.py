@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from .ranking import stretches
 
-# For each slot, the blocks around it from the outermost in, each named by its whole path.
+# For each spot, the blocks around it from the outermost in, each named by its whole path.
 Paths = dict[str, tuple[str, ...]]
 
 _SMALLEST_BLOCK = 3
@@ -33,7 +33,7 @@ def module_path(node: ir.Node) -> tuple[str, ...] | None:
 def find_blocks(
     modules: Mapping[str, tuple[str, ...] | None], edges: Sequence[tuple[str, str]]
 ) -> Paths:
-    """The blocks worth drawing, given each slot's module in execution order."""
+    """The blocks worth drawing, given each spot's module in execution order."""
     placed = _place_unnamed(modules, edges)
     sizes = Counter(path[:depth] for path in placed.values() for depth in range(len(path) + 1))
 
@@ -47,7 +47,7 @@ def find_blocks(
         )
 
     by_module = {path: blocks_around(path) for path in set(placed.values())}
-    paths = {slot: by_module[path] for slot, path in placed.items()}
+    paths = {spot: by_module[path] for spot, path in placed.items()}
     return _split_crowded(_gather_loose(paths, edges))
 
 
@@ -59,19 +59,19 @@ def _place_unnamed(
     for source, target in edges:
         readers[source].append(target)
     placed: dict[str, tuple[str, ...]] = {}
-    for slot in reversed(list(modules)):
-        path = modules[slot]
+    for spot in reversed(list(modules)):
+        path = modules[spot]
         if path is None:
-            around = [placed.get(reader) or modules.get(reader) or () for reader in readers[slot]]
+            around = [placed.get(reader) or modules.get(reader) or () for reader in readers[spot]]
             shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*around, strict=False))
             path = tuple(parts[0] for parts in shared)
-        placed[slot] = path
+        placed[spot] = path
     return dict(reversed(placed.items()))
 
 
 def _gather_loose(paths: Paths, edges: Sequence[tuple[str, str]]) -> Paths:
     """Many nodes between the top blocks, such as the making of a mask, would swamp an overview."""
-    loose = {slot for slot, path in paths.items() if not path}
+    loose = {spot for spot, path in paths.items() if not path}
     if len(loose) > len(paths) / 2:
         return paths
     inner_edges = [edge for edge in edges if edge[0] in paths and edge[1] in paths]
@@ -79,19 +79,19 @@ def _gather_loose(paths: Paths, edges: Sequence[tuple[str, str]]) -> Paths:
     sizes = Counter(stretch_of.values())
     large = sorted(stretch for stretch, size in sizes.items() if size >= _SMALLEST_STRETCH)
     names = {stretch: f"between blocks {number}" for number, stretch in enumerate(large, 1)}
-    return paths | {slot: (names[s],) for slot, s in stretch_of.items() if s in names}
+    return paths | {spot: (names[s],) for spot, s in stretch_of.items() if s in names}
 
 
 def _split_crowded(paths: Paths) -> Paths:
     """Where names give no structure, number the loose nodes into parts in execution order."""
     loose = defaultdict(list)
-    for slot, path in paths.items():
-        loose[path].append(slot)
-    for path, slots in loose.items():
-        if len(slots) > 4 * _PART_CARDS:
+    for spot, path in paths.items():
+        loose[path].append(spot)
+    for path, spots in loose.items():
+        if len(spots) > 4 * _PART_CARDS:
             parent = f"{path[-1]}/" if path else ""
-            for position, slot in enumerate(slots):
-                paths[slot] = (*path, f"{parent}part {position // _PART_CARDS + 1}")
+            for position, spot in enumerate(spots):
+                paths[spot] = (*path, f"{parent}part {position // _PART_CARDS + 1}")
     return paths
 
 

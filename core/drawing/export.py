@@ -38,12 +38,12 @@ def _to_dot(view: View, theme: Mapping[str, str]) -> str:
         edge_attr={**font, "color": theme["edge"], "arrowsize": "0.6"},
     )
     for number, (side, scene) in enumerate(zip(view.sides, view.scenes, strict=True)):
-        names = {slot: f"n{number}_{position}" for position, slot in enumerate(scene.cards)}
+        names = {spot: f"n{number}_{position}" for position, spot in enumerate(scene.cards)}
         part = graphviz.Digraph(f"cluster{number}" if side.title else None)
         if side.title:
             part.attr(label=f"<{_escape(side.title)}>", color=theme["border"])
-        for slot, card in scene.cards.items():
-            part.node(names[slot], _table(card, theme))
+        for spot, card in scene.cards.items():
+            part.node(names[spot], _table(card, theme))
         for link in scene.links:
             style = "dashed" if link.captured else None
             part.edge(

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ..text import format_count, plural
 from .ranking import stretches
-from .scene import Card, Link, Scene, slot_of
+from .scene import Card, Link, Scene, spot_of
 from .style import CHANGE_SIGNS, elide
 
 
 def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
-    """Replace the cards in `groups` by one card for each group's slot."""
+    """Replace the cards in `groups` by one card for each group's spot."""
     if not groups:
         return scene
     links: dict[tuple[str, str], Link] = {}
@@ -21,19 +21,19 @@ def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
             links[ends] = replace(link, source=ends[0], target=ends[1])
     leaving = {link.source: link for link in links.values()}
     members = defaultdict(list)
-    for position, (slot, card) in enumerate(scene.cards.items()):
-        members[groups.get(slot, slot)].append((position, card))
+    for position, (spot, card) in enumerate(scene.cards.items()):
+        members[groups.get(spot, spot)].append((position, card))
     cards = {}
     # The median keeps a block in its place when an exporter has put one of its nodes far ahead.
-    for slot, found in sorted(members.items(), key=lambda item: item[1][len(item[1]) // 2][0]):
+    for spot, found in sorted(members.items(), key=lambda item: item[1][len(item[1]) // 2][0]):
         inside = [card for _, card in found]
-        is_group = slot not in scene.cards
-        cards[slot] = _group_card(slot, inside, leaving.get(slot)) if is_group else inside[0]
+        is_group = spot not in scene.cards
+        cards[spot] = _group_card(spot, inside, leaving.get(spot)) if is_group else inside[0]
     return Scene(cards, list(links.values()))
 
 
-def _group_card(slot: str, members: Sequence[Card], leaving: Link | None) -> Card:
-    kind, _, name = slot.partition(":")
+def _group_card(spot: str, members: Sequence[Card], leaving: Link | None) -> Card:
+    kind, _, name = spot.partition(":")
     nodes = tuple(node for card in members for node in card.nodes)
     label, tensor = (leaving.label, leaving.tensor) if leaving else ("", "")
     if kind == "gap":
@@ -67,11 +67,11 @@ def block_title(path: str) -> str:
 
 
 def far_from(
-    seeds: Collection[str], slots: Sequence[str], edges: Sequence[tuple[str, str]], hops: int
+    seeds: Collection[str], spots: Sequence[str], edges: Sequence[tuple[str, str]], hops: int
 ) -> dict[str, str]:
     """Groups for the node cards that lie more than `hops` edges from every seed."""
     near = set(seeds)
     for _ in range(hops):
         near |= {end for edge in edges if not near.isdisjoint(edge) for end in edge}
-    hidden = {slot for slot in slots if slot not in near and slot.startswith("node:")}
-    return {slot: slot_of("gap", str(n)) for slot, n in stretches(hidden, slots, edges).items()}
+    hidden = {spot for spot in spots if spot not in near and spot.startswith("node:")}
+    return {spot: spot_of("gap", str(n)) for spot, n in stretches(hidden, spots, edges).items()}

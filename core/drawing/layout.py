@@ -28,7 +28,7 @@ _PORT: Size = (2, 2)
 
 @dataclass
 class Layout:
-    """Keys are slots, and for stubs ("out", source) and ("in", source, target)."""
+    """Keys are spots, and for stubs ("out", source) and ("in", source, target)."""
 
     boxes: dict[Hashable, Box] = field(default_factory=dict)
     curves: dict[tuple[Hashable, Hashable], Curve] = field(default_factory=dict)
@@ -43,7 +43,7 @@ def lay_out(
     bypasses: Mapping[Edge, Sequence[Edge]],
     keep_going: Callable[[], None] = lambda: None,
 ) -> Layout:
-    """`frames` gives the open blocks around each slot; a bypass follows other edges' curves."""
+    """`frames` gives the open blocks around each spot; a bypass follows other edges' curves."""
     if not sizes:
         return Layout()
     ranks = estimate_ranks(list(sizes), edges)
@@ -71,7 +71,7 @@ def lay_out(
 
 
 def _owner(key: Hashable) -> str:
-    """The slot that a stub stands next to."""
+    """The spot that a stub stands next to."""
     return str(key[-1] if isinstance(key, tuple) else key)
 
 
@@ -97,7 +97,7 @@ def _bands(ranks: Mapping[str, int], edges: Sequence[Edge]) -> dict[str, int]:
     if len(ranks) < _BANDS_FROM:
         return dict.fromkeys(ranks, 0)
     order = sorted(ranks, key=ranks.__getitem__)
-    position = {slot: index for index, slot in enumerate(order)}
+    position = {spot: index for index, spot in enumerate(order)}
     change = [0] * (len(order) + 1)
     for source, target in edges:
         change[position[source] + 1] += 1
@@ -121,9 +121,9 @@ def _unjoinable(edges: Sequence[Edge], band_of: Mapping[str, int]) -> set[Edge]:
     cut = set()
     crossings = [0] * (max(band_of.values()) + 1)
     for source, target in edges:
-        if step := band_of[target] - band_of[source]:
+        if bands_apart := band_of[target] - band_of[source]:
             crossings[band_of[source]] += 1
-            if step > 1 or crossings[band_of[source]] > _MOST_CROSSINGS:
+            if bands_apart > 1 or crossings[band_of[source]] > _MOST_CROSSINGS:
                 cut.add((source, target))
     return cut
 
@@ -132,8 +132,8 @@ def _problems(
     sizes: Mapping[str, Size], edges: Sequence[Edge], cut: set[Edge], band_of: Mapping[str, int]
 ) -> list[Problem]:
     problems = [Problem() for _ in range(max(band_of.values()) + 1)]
-    for slot, size in sizes.items():
-        problems[band_of[slot]].sizes[slot] = size
+    for spot, size in sizes.items():
+        problems[band_of[spot]].sizes[spot] = size
     for source, target in edges:
         upper, lower = problems[band_of[source]], problems[band_of[target]]
         if upper is lower and (source, target) not in cut:

@@ -10,17 +10,17 @@ from .scene import Scene
 _SEARCH_LIMIT = 200
 
 
-def all_slots(scenes: Sequence[Scene]) -> list[str]:
-    """Every slot in execution order: one that the first scene lacks follows its predecessor."""
+def all_spots(scenes: Sequence[Scene]) -> list[str]:
+    """Every spot in execution order: one that the first scene lacks follows its predecessor."""
     following = defaultdict(list)
     for scene in scenes[1:]:
         previous = ""
-        for slot in scene.cards:
-            if slot in scenes[0].cards:
-                previous = slot
+        for spot in scene.cards:
+            if spot in scenes[0].cards:
+                previous = spot
             else:
-                following[previous].append(slot)
-    merged = [later for slot in scenes[0].cards for later in (slot, *following[slot])]
+                following[previous].append(spot)
+    merged = [later for spot in scenes[0].cards for later in (spot, *following[spot])]
     return following[""] + merged
 
 
@@ -50,10 +50,10 @@ def _through_gaps(edge: Edge, targets: dict[str, list[str]], own: Scene) -> list
     seen: set[str] = set()
     while paths and len(seen) < _SEARCH_LIMIT:
         path = paths.popleft()
-        for slot in targets[path[-1]]:
-            if slot == edge[1]:
-                return [*path, slot]
-            if slot not in own.cards and slot not in seen:
-                seen.add(slot)
-                paths.append([*path, slot])
+        for spot in targets[path[-1]]:
+            if spot == edge[1]:
+                return [*path, spot]
+            if spot not in own.cards and spot not in seen:
+                seen.add(spot)
+                paths.append([*path, spot])
     return None

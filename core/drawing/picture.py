@@ -10,7 +10,7 @@ from ..text import plural
 from .dot import Box, Curve, Size
 from .grouping import block_title
 from .layout import Layout, lay_out
-from .overlay import all_edges, all_slots, find_bypasses
+from .overlay import all_edges, all_spots, find_bypasses
 from .scene import Card, Link, Scene
 from .style import FAMILY_COLOURS, METRICS, elide, text_width
 from .view import View
@@ -36,8 +36,8 @@ def draw(
     view: View, cache: Cache | None = None, keep_going: Callable[[], None] = lambda: None
 ) -> Picture:
     sizes = {
-        slot: _slot_size([scene.cards[slot] for scene in view.scenes if slot in scene.cards])
-        for slot in all_slots(view.scenes)
+        spot: _spot_size([scene.cards[spot] for scene in view.scenes if spot in scene.cards])
+        for spot in all_spots(view.scenes)
     }
     bypasses = find_bypasses(view.scenes)
     edges = all_edges(view.scenes)
@@ -76,7 +76,7 @@ def _card_size(card: Card) -> Size:
     return max(_NARROWEST, max(widths) + 2 * METRICS["padding"]), METRICS["header"] + rows
 
 
-def _slot_size(cards: Sequence[Card]) -> Size:
+def _spot_size(cards: Sequence[Card]) -> Size:
     """Room for either side's card, and for the label under it."""
     widths, heights = zip(*map(_card_size, cards), strict=True)
     label = max(text_width(card.label, METRICS["rowFont"]) for card in cards)
@@ -91,8 +91,8 @@ def _rectangle(box: Box) -> dict[str, int]:
 
 
 def _pane(title: str, scene: Scene, layout: Layout) -> Pane:
-    cards = {slot: _placed_card(slot, card, layout) for slot, card in scene.cards.items()}
-    number = {slot: position for position, slot in enumerate(cards)}
+    cards = {spot: _placed_card(spot, card, layout) for spot, card in scene.cards.items()}
+    number = {spot: position for position, spot in enumerate(cards)}
     stubs, links = [], []
     far_targets = defaultdict(list)
     for link in scene.links:
@@ -109,13 +109,13 @@ def _pane(title: str, scene: Scene, layout: Layout) -> Pane:
             curves = [layout.curves[edge]]
         curves[-1] = _ending_at(curves[-1], cards[link.target])
         links.append(_placed_link(link, curves, number))
-    for slot, targets in far_targets.items():
-        stubs.append(_stub(("out", slot), f"↓ {plural(len(targets), 'reader')}", targets, layout))
+    for spot, targets in far_targets.items():
+        stubs.append(_stub(("out", spot), f"↓ {plural(len(targets), 'reader')}", targets, layout))
     return {"title": title, "cards": [*cards.values(), *stubs], "links": links}
 
 
-def _placed_card(slot: str, card: Card, layout: Layout) -> dict[str, Any]:
-    box = layout.boxes[slot]
+def _placed_card(spot: str, card: Card, layout: Layout) -> dict[str, Any]:
+    box = layout.boxes[spot]
     width, height = _card_size(card)
     optional = {
         "rows": card.rows,
@@ -127,7 +127,7 @@ def _placed_card(slot: str, card: Card, layout: Layout) -> dict[str, Any]:
         "nodes": card.nodes if card.kind != "node" else (),
     }
     return {
-        "slot": slot,
+        "spot": spot,
         "kind": card.kind,
         "name": card.name,
         "title": card.title,
@@ -140,11 +140,11 @@ def _placed_card(slot: str, card: Card, layout: Layout) -> dict[str, Any]:
 def _stub(key: Hashable, title: str, jumps: list[str], layout: Layout) -> dict[str, Any]:
     place = _rectangle(layout.boxes[key])
     foot = place["y"] + place["h"]
-    return {"slot": str(key), "kind": "stub", "title": title, "jumps": jumps, "foot": foot, **place}
+    return {"spot": str(key), "kind": "stub", "title": title, "jumps": jumps, "foot": foot, **place}
 
 
 def _ending_at(curve: Curve, card: Mapping[str, Any]) -> Curve:
-    """Graphviz ends an edge at the slot, which can be wider and taller than the card in it."""
+    """Graphviz ends an edge at the spot, which can be wider and taller than the card in it."""
     (x, y), inset = curve[-1], METRICS["padding"]
     end_x = min(max(x, card["x"] + inset), card["x"] + card["w"] - inset)
     control_x, control_y = curve[-2]

@@ -48,7 +48,7 @@ class Link:
 
 @dataclass
 class Scene:
-    """Cards by slot. In a diff, the two cards that share a slot are drawn at the same place."""
+    """Cards by spot, the key of a place in the layout. Both sides of a diff share the spots."""
 
     cards: dict[str, Card] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
@@ -63,7 +63,7 @@ def build_scene(
     hide_shape_arithmetic: bool = False,
     quant_badges: bool = False,
 ) -> Scene:
-    """`changes` marks nodes by id; `twins` moves a card from its own slot to another."""
+    """`changes` marks nodes by id; `twins` moves a card from its own spot to another."""
     if scope not in index.scopes:
         return Scene()
     graph = index.scopes[scope].graph
@@ -83,7 +83,7 @@ def build_scene(
     return builder.scene
 
 
-def slot_of(kind: Kind, name: str | None) -> str:
+def spot_of(kind: Kind, name: str | None) -> str:
     return f"{kind}:{name}"
 
 
@@ -105,7 +105,7 @@ class _Builder:
             label=self._label(value),
             tensor=self._index.key_of[value],
         )
-        self._source[value] = self._place(slot_of(kind, value.name), card)
+        self._source[value] = self._place(spot_of(kind, value.name), card)
 
     def add_badge(self, node: ir.Node) -> None:
         """Leave out a QuantizeLinear or DequantizeLinear: its readers show what it did."""
@@ -136,7 +136,7 @@ class _Builder:
             elide(str(value.name), 28),
             rows=((note, ""),) if note else (),
         )
-        self._link(value, self._place(slot_of("output", value.name), card))
+        self._link(value, self._place(spot_of("output", value.name), card))
 
     def add_node(self, node: ir.Node, change: str, hidden: Collection[ir.Node]) -> None:
         opset = self._index.opset_of(node)
@@ -161,10 +161,10 @@ class _Builder:
         for value in (*linked, *captured):
             if value not in self._source:
                 self.add_source("capture", value)
-        slot = self._place(slot_of("node", node.name), self._card(node, rows, parameters, change))
+        spot = self._place(spot_of("node", node.name), self._card(node, rows, parameters, change))
         for value in dict.fromkeys((*linked, *captured)):
-            self._link(value, slot, captured=value not in linked)
-        self._source.update(dict.fromkeys(node.outputs, slot))
+            self._link(value, spot, captured=value not in linked)
+        self._source.update(dict.fromkeys(node.outputs, spot))
 
     def _card(
         self, node: ir.Node, rows: list[tuple[str, str]], parameters: int, change: str
@@ -193,10 +193,10 @@ class _Builder:
             enters=bodies[0].key if bodies else "",
         )
 
-    def _place(self, slot: str, card: Card) -> str:
-        slot = self._twins.get(slot, slot)
-        self.scene.cards[slot] = card
-        return slot
+    def _place(self, spot: str, card: Card) -> str:
+        spot = self._twins.get(spot, spot)
+        self.scene.cards[spot] = card
+        return spot
 
     def _link(self, value: ir.Value, target: str, captured: bool = False) -> None:
         source = self._source[value]

@@ -11,8 +11,8 @@ from ..shapes import BoundShapes
 from .blocks import Paths, all_blocks, find_blocks, module_path, outermost_closed, overview
 from .grouping import far_from, fold
 from .labels import shape_label
-from .overlay import all_edges, all_slots
-from .scene import Scene, build_scene, slot_of
+from .overlay import all_edges, all_spots
+from .scene import Scene, build_scene, spot_of
 
 # Given the nodes that a card stands for: its colour and a note, or None to leave it as it is.
 Paint = Callable[[Sequence[str]], tuple[str, str] | None]
@@ -28,7 +28,7 @@ class Side:
     index: ModelIndex
     bound: BoundShapes
     changes: Mapping[str, str] = field(default_factory=dict)  # by node id
-    twins: Mapping[str, str] = field(default_factory=dict)  # own slot -> the other side's
+    twins: Mapping[str, str] = field(default_factory=dict)  # own spot -> the other side's
     scope_twins: Mapping[str, str] = field(default_factory=dict)  # the other side's -> own
 
     def label(self, value: ir.Value) -> str:
@@ -69,38 +69,38 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
         )
         for side in sides
     ]
-    slots, edges = all_slots(scenes), all_edges(scenes)
-    paths = _block_paths(sides, scenes, slots)
-    cards = [(slot, card) for scene in scenes for slot, card in scene.cards.items()]
-    blocks = {card.name: paths[slot] for slot, card in cards if slot in paths}
+    spots, edges = all_spots(scenes), all_edges(scenes)
+    paths = _block_paths(sides, scenes, spots)
+    cards = [(spot, card) for scene in scenes for spot, card in scene.cards.items()]
+    blocks = {card.name: paths[spot] for spot, card in cards if spot in paths}
 
     groups: dict[str, str] = {}
-    if focus := [slot for slot, card in cards if options.around in card.nodes]:
-        groups = far_from(focus, slots, edges, _NEAR_THE_FOCUS)
-    elif options.changes_only and (changed := [slot for slot, card in cards if card.change]):
-        groups = far_from(changed, slots, edges, _NEAR_A_CHANGE)
-    shown = {slot: path for slot, path in paths.items() if slot not in groups}
+    if focus := [spot for spot, card in cards if options.around in card.nodes]:
+        groups = far_from(focus, spots, edges, _NEAR_THE_FOCUS)
+    elif options.changes_only and (changed := [spot for spot, card in cards if card.change]):
+        groups = far_from(changed, spots, edges, _NEAR_A_CHANGE)
+    shown = {spot: path for spot, path in paths.items() if spot not in groups}
     opened = _open_blocks(shown, options, blocks)
     frames: Paths = {}
-    for slot, path in shown.items():
+    for spot, path in shown.items():
         if (block := outermost_closed(path, opened)) is not None:
-            groups[slot] = slot_of("block", block)
+            groups[spot] = spot_of("block", block)
             path = path[: path.index(block)]
-        frames[groups.get(slot, slot)] = path
+        frames[groups.get(spot, spot)] = path
     scenes = [_painted(fold(scene, groups), paint) for scene in scenes]
     # Frames around every module of a flat graph would only be clutter.
-    everything_is_open = not any(slot.startswith("block:") for slot in frames)
+    everything_is_open = not any(spot.startswith("block:") for spot in frames)
     return View(sides, scenes, {} if everything_is_open else frames, blocks)
 
 
-def _block_paths(sides: Sequence[Side], scenes: Sequence[Scene], slots: Sequence[str]) -> Paths:
+def _block_paths(sides: Sequence[Side], scenes: Sequence[Scene], spots: Sequence[str]) -> Paths:
     nodes = {
-        slot: side.index.nodes[card.name]
+        spot: side.index.nodes[card.name]
         for side, scene in reversed(list(zip(sides, scenes, strict=True)))
-        for slot, card in scene.cards.items()
+        for spot, card in scene.cards.items()
         if card.kind == "node"
     }
-    modules = {slot: module_path(nodes[slot]) for slot in slots if slot in nodes}
+    modules = {spot: module_path(nodes[spot]) for spot in spots if spot in nodes}
     return find_blocks(modules, all_edges(scenes))
 
 
@@ -117,9 +117,9 @@ def _painted(scene: Scene, paint: Paint | None) -> Scene:
     if paint is None:
         return scene
     cards = dict(scene.cards)
-    for slot, card in cards.items():
+    for spot, card in cards.items():
         if card.kind in ("node", "block") and (coat := paint(card.nodes)) is not None:
             colour, note = coat
             rows = (*card.rows, ("", note)) if note else card.rows
-            cards[slot] = replace(card, colour=colour, rows=rows)
+            cards[spot] = replace(card, colour=colour, rows=rows)
     return Scene(cards, scene.links)

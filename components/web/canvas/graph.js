@@ -3,7 +3,7 @@
 class Graph {
   constructor({ title, cards, links }) {
     Object.assign(this, { title, cards, links });
-    this.bySlot = new Map(cards.map((card) => [card.slot, card]));
+    this.bySpot = new Map(cards.map((card) => [card.spot, card]));
     this.byNode = new Map();
     for (const card of cards) {
       Object.assign(card, areaAround([card]), { ins: [], outs: [] });

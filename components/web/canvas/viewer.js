@@ -61,7 +61,7 @@ class Viewer {
   followed(landmarks) {
     const { graph } = this.panes[0];
     for (const old of landmarks) {
-      const card = graph.bySlot.get(old.slot) ?? graph.byNode.get(old.nodes?.[0] ?? old.name);
+      const card = graph.bySpot.get(old.spot) ?? graph.byNode.get(old.nodes?.[0] ?? old.name);
       if (!card) continue;
       const dx = card.x + card.w / 2 - (old.x + old.w / 2);
       const moved = { ...this.camera, x: this.camera.x + dx, y: this.camera.y + card.y - old.y };
@@ -202,7 +202,7 @@ class Viewer {
   /** A stub leads to the other end of its edge; one with several ends leads to each in turn. */
   jump(stub, pane) {
     stub.jumps.push(stub.jumps.shift());
-    const card = pane.graph.bySlot.get(stub.jumps.at(-1));
+    const card = pane.graph.bySpot.get(stub.jumps.at(-1));
     if (card.kind !== "gap") this.click({ card }, pane);
     this.bringIntoView([card]);
   }
