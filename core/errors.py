@@ -3,6 +3,13 @@
 import difflib
 from collections.abc import Iterable
 
+# What each extra of pyproject.toml installs.
+EXTRAS = {
+    "hub": "huggingface_hub>=1",
+    "onnxruntime": "onnxruntime>=1.32",
+    "tvm": "apache-tvm>=0.27",
+}
+
 
 class PasslensError(Exception):
     """Bad input of any kind. The command line prints the message and exits 2."""
@@ -32,6 +39,11 @@ def suggestion(unknown: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing when none is near."""
     nearest = difflib.get_close_matches(unknown, list(known), n=1, cutoff=0.5)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def install_command(extra: str) -> str:
+    """Names the extra's own package: Passlens is in no index, and the clone may be gone."""
+    return f'pip install "{EXTRAS[extra]}"'
 
 
 def root_cause(error: BaseException) -> str:

@@ -5,7 +5,10 @@ Each is set by an environment variable: `max_nodes` by `PASSLENS_MAX_NODES`, and
 
 import functools
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -14,7 +17,32 @@ from .errors import LimitError
 
 @functools.cache
 def _share_of_memory(divisor: int) -> int:
-    return psutil.virtual_memory().total // divisor
+    return usable_memory() // divisor
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """The machine's memory, or less under the limit of a container or a systemd unit."""
+    sizes = [psutil.virtual_memory().total]
+    for file in _cgroup_limit_files(root):
+        with suppress(OSError, ValueError):  # no such group here, or "max"
+            sizes.append(int(file.read_text()))
+    return min(sizes)
+
+
+def _cgroup_limit_files(root: Path) -> Iterator[Path]:
+    """Of this process's group and those above it. A container sees its own as the topmost."""
+    try:
+        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:  # not Linux
+        return
+    for membership in memberships:
+        _, controllers, path = membership.split(":", 2)
+        group = PurePosixPath(path.lstrip("/"))
+        for each in (group, *group.parents):
+            if not controllers:  # cgroup v2
+                yield root / "sys/fs/cgroup" / each / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield root / "sys/fs/cgroup/memory" / each / "memory.limit_in_bytes"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from passlens.core.errors import ModelError, suggestion
 from passlens.core.examples import examples
 from passlens.core.files import data_files
 from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
+from passlens.core.model import notices
 from passlens.core.model.hub import HUB, load_from_hub
+from passlens.core.model.load import load_file
 from passlens.core.model.tensors import missing_files
 from passlens.core.shapes import parse_bounds, stored_bounds
 from passlens.core.text import listing
@@ -53,7 +55,7 @@ class Source:
     calibration: tuple[str, ...]
     weights_dir: str | None
 
-    def load(self, name: str, mapped: bool = False) -> ir.Model:
+    def load(self, name: str, mapped: bool = False, shared: bool = False) -> ir.Model:
         if name.startswith(EXAMPLE):
             if (example := name.removeprefix(EXAMPLE)) not in examples():
                 near = (
@@ -63,8 +65,11 @@ class Source:
                 raise ModelError(f"There is no example '{example}'.{near}")
             return examples()[example].stage.model
         if name.startswith(HUB):
-            return load_from_hub(name)[1]
-        model = core.load_model(name, self.weights_dir, mapped=mapped)
+            model = load_from_hub(name)[1]
+        else:
+            model = load_file(name, self.weights_dir, mapped=mapped, shared=shared)
+        for notice in notices(model):
+            warn(notice)
         if files := missing_files(model):
             warn(f"The weights in {listing(files)} are missing; --weights-dir names their folder.")
         return model

@@ -56,7 +56,7 @@ def file_fields(key: str, upload_label: str, path_label: str, on_open: Opener) -
     upload_key, path_key = f"{key}_upload_{visitor.uploads}", f"{key}_path"
 
     def uploaded() -> None:
-        files = {file.name: file.getvalue() for file in st.session_state[upload_key]}
+        files = [(file.name, file.getvalue()) for file in st.session_state[upload_key]]
         if not files:
             return
         visitor.uploads += 1
@@ -71,7 +71,11 @@ def file_fields(key: str, upload_label: str, path_label: str, on_open: Opener) -
         path = st.session_state[path_key].strip().strip('"')
         if path and not is_shared():
             with reporting_errors():
-                on_open(Path(path).name, load_model(path, launch.settings.weights_dir))
+                model = load_model(path)
+                # Another model's weights often have the same name, so its own come first.
+                if launch.settings.weights_dir and missing_weights(model):
+                    model = load_model(path, launch.settings.weights_dir)
+                on_open(Path(path).name, model)
                 st.session_state[path_key] = ""
                 visitor.has_garbage = True
 

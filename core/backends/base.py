@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 import onnx_ir as ir
 
-from ..errors import PipelineError, root_cause, suggestion
+from ..errors import PipelineError, install_command, root_cause, suggestion
 from ..model import dtype_name
 from ..runtime.values import Array
 from ..shapes import Shapes
@@ -64,8 +64,7 @@ def find_backend(name: str) -> Backend:
             importlib.import_module(backend.package)
     except (ImportError, OSError) as error:
         raise PipelineError(
-            f"The backend {name} needs an extra: pip install 'passlens[{name}]' "
-            f"({root_cause(error)})."
+            f"The backend {name} needs an extra: {install_command(name)} ({root_cause(error)})."
         ) from error
     return backend
 

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from ..errors import ModelError
 from ..text import format_bytes
 from .text_form import parse_text_form
-from .wire import CutShortError, RawData, read_skeleton
+from .wire import DEEPEST, CutShortError, RawData, parse_deep, read_skeleton
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext", ".txt")
 JSON_SUFFIXES = (".json", ".onnxjson")
@@ -70,18 +70,28 @@ def _parse_binary(
                 f"The file is cut short: it has {format_bytes(size)}, and "
                 f"{format_bytes(error.needed - size)} or more are missing. Fetch it again."
             ) from error
-        raise ModelError("The file is damaged: it starts as ONNX, and cannot be read.") from error
+        model, weights = _parse_deep(stream), {}
     if starts_like_onnx and not (model.HasField("graph") and model.opset_import):
         lacking = "opset list" if model.HasField("graph") else "graph"
         raise ModelError(f"The file is cut short or not an ONNX model: it has no {lacking}.")
     return model, weights
 
 
+def _parse_deep(stream: BinaryIO) -> onnx.ModelProto:
+    model = onnx.ModelProto()
+    stream.seek(0)
+    try:
+        parse_deep(model, stream.read())
+    except DecodeError as error:
+        raise ModelError("The file is damaged: it starts as ONNX, and cannot be read.") from error
+    return model
+
+
 def _parse_text(data: bytes, suffix: str) -> onnx.ModelProto:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
         if suffix in JSON_SUFFIXES:
-            return json_format.Parse(text, onnx.ModelProto())
+            return json_format.Parse(text, onnx.ModelProto(), max_recursion_depth=DEEPEST)
         if suffix in TEXTPROTO_SUFFIXES:
             return text_format.Parse(text, onnx.ModelProto())
         return parse_text_form(text)

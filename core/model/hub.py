@@ -1,63 +1,126 @@
 """Opening a model of the Hugging Face Hub by name."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import re
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from types import ModuleType
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 import onnx_ir as ir
 
-from ..errors import ModelError, root_cause, suggestion
+from ..errors import ModelError, PasslensError, install_command, root_cause, suggestion
+from ..files import write_whole
 from ..text import listing
-from .load import load_bytes, load_uploads
-from .tensors import missing_files
+from .load import load_stream
+from .notices import add_notice
+from .weight_files import read_weights_file
+from .wire import RawData
 
 HUB = "hub:"
+_NAME = re.compile(
+    r"(?P<repo>[^/:@]+/[^/@]+)(@(?P<revision>refs/(pr|convert)/[^/]+|[^/]+))?"
+    r"(/(?P<path>.*?)((?<=\.onnx)@(?P<last>.+))?)?",
+    re.IGNORECASE,
+)
+
+
+class _Snapshot(NamedTuple):
+    commit: str
+    paths: list[str]
 
 
 def load_from_hub(name: str) -> tuple[str, ir.Model]:
-    """A file name for the model, and the model. `name` is OWNER/REPO or OWNER/REPO/PATH.onnx."""
-    owner, repository, wanted = [*name.strip().removeprefix(HUB).split("/", 2), "", ""][:3]
-    if not (owner and repository) or ":" in owner:
-        raise ModelError(f"A hub name reads OWNER/REPO or OWNER/REPO/FILE.onnx, not '{name}'.")
-    repo = f"{owner}/{repository}"
-    with _asking_for(repo) as hub:
-        paths = hub.list_repo_files(repo)
-    path = _choose(repo, paths, wanted)
-    filename, data = f"{repository}-{path.name}", _download(repo, path)
-    model = load_bytes(data, filename)
-    beside = [path.parent / location for location in missing_files(model)]
-    if weights := {file.name: _download(repo, file) for file in beside if str(file) in paths}:
-        return load_uploads({filename: data, **weights})
-    return filename, model
-
-
-@contextmanager
-def _asking_for(repo: str) -> Iterator[ModuleType]:
-    """Gives the hub's client, and words whatever goes wrong with it."""
+    """A file name for the model, and the model. `name` is OWNER/REPO[@REVISION][/PATH.onnx]."""
+    parts = _NAME.fullmatch(name.strip().removeprefix(HUB))
+    if parts is None or (parts["revision"] and parts["last"]):
+        raise ModelError(f"A hub name reads OWNER/REPO[@REVISION][/FILE.onnx], not '{name}'.")
+    repo, revision = parts["repo"], unquote(parts["revision"] or parts["last"] or "main")
     try:
-        import huggingface_hub
-        from huggingface_hub.errors import RepositoryNotFoundError
+        from huggingface_hub import errors
     except ImportError as error:
         raise ModelError(
-            "Opening a model by hub name needs an extra: pip install 'passlens[hub]'"
+            f"Opening a model by hub name needs an extra: {install_command('hub')}"
         ) from error
     try:
-        yield huggingface_hub
-    except RepositoryNotFoundError as error:
+        return _load(repo, revision, parts["path"] or "")
+    except PasslensError:
+        raise
+    except errors.RevisionNotFoundError as error:
+        raise ModelError(f"'{repo}' has no branch, tag or commit '{revision}'.") from error
+    except errors.RepositoryNotFoundError as error:
         raise ModelError(
             f"The hub has no model '{repo}' that you may read. "
             "A private or gated one needs `hf auth login`."
         ) from error
     except Exception as error:  # the client lets its HTTP library's own errors through
-        raise ModelError(f"Cannot fetch '{repo}' from the hub: {root_cause(error)}") from error
+        raise ModelError(f"Cannot fetch '{repo}' from the hub: {_cause(error)}.") from error
 
 
-def _download(repo: str, path: PurePosixPath) -> bytes:
-    # The hub's own cache would keep a copy for ever, behind a link.
-    with _asking_for(repo) as hub, tempfile.TemporaryDirectory(prefix="passlens-") as folder:
-        return Path(hub.hf_hub_download(repo, str(path), local_dir=folder)).read_bytes()
+def _load(repo: str, revision: str, wanted: str) -> tuple[str, ir.Model]:
+    import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    # The client caches files and not their list, without which a short name is unclear offline.
+    record = Path(hub.constants.HF_ASSETS_CACHE, "passlens", quote(f"{repo}@{revision}", safe=""))
+    patience = hub.constants.HF_HUB_ETAG_TIMEOUT
+    failure = None
+    try:
+        info = hub.model_info(repo, revision=revision, timeout=patience)
+        snapshot = _Snapshot(info.sha or revision, [file.rfilename for file in info.siblings or ()])
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+        raise
+    except Exception as error:
+        failure = error
+        if record.is_file():
+            snapshot = _Snapshot(*json.loads(record.read_bytes()))
+        elif wanted.lower().endswith(".onnx"):  # another program may have cached it
+            snapshot = _Snapshot(revision, [wanted])
+        else:
+            raise
+
+    def fetch(path: PurePosixPath) -> Path | None:
+        cached = hub.try_to_load_from_cache(repo, str(path), revision=snapshot.commit)
+        if isinstance(cached, str):
+            return Path(cached)
+        if failure is not None or str(path) not in snapshot.paths:
+            return None
+        # Left to itself, the download would ask a silent hub again for minutes.
+        url = hub.hf_hub_url(repo, str(path), revision=snapshot.commit)
+        hub.get_hf_file_metadata(url, timeout=patience)
+        return Path(hub.hf_hub_download(repo, str(path), revision=snapshot.commit))
+
+    def weights(location: PurePosixPath) -> RawData | None:
+        found = fetch(path.parent / location)
+        return None if found is None else read_weights_file(found)
+
+    path = _choose(repo, snapshot.paths, wanted)
+    if (file := fetch(path)) is None:
+        assert failure is not None
+        raise failure
+    filename = f"{repo.partition('/')[2]}-{path.name}"
+    with file.open("rb") as stream:
+        model = load_stream(stream, filename, weights)
+    if failure is not None:
+        add_notice(model, f"This is the cached copy of '{repo}': {_cause(failure)}.")
+        return filename, model
+    with suppress(OSError, PasslensError):  # a cache may be read-only
+        record.parent.mkdir(parents=True, exist_ok=True)
+        with write_whole(record) as stream:
+            stream.write(json.dumps(snapshot).encode())
+    return filename, model
+
+
+def _cause(error: Exception) -> str:
+    # By name, since the client's HTTP library differs from release to release.
+    if "Timeout" in type(error).__name__:
+        return (
+            "the hub did not answer in time "
+            "(HF_HUB_ETAG_TIMEOUT and HF_HUB_DOWNLOAD_TIMEOUT give the seconds to wait)"
+        )
+    if "Offline" in type(error).__name__:
+        return "HF_HUB_OFFLINE is set"
+    return root_cause(error).rstrip(".")
 
 
 def _choose(repo: str, paths: list[str], wanted: str) -> PurePosixPath:

@@ -3,7 +3,7 @@
 import io
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,9 +16,12 @@ from ..limits import current_limits
 from ..text import listing
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import MADE_UP_NAMES, all_graphs
+from .notices import add_notice
 from .text_form import check_operators, parse_text_form, with_line
+from .undecodable import ESCAPED_TEXT, deserialize, escape_text
 from .validate import UnsortedError, check_size, check_structure, sort_nodes
-from .weights import ExternalFiles, attach_weights, densify
+from .weight_files import WeightFiles, among_uploads, in_folder, no_files, stores_of
+from .weights import attach_weights, densify
 from .wire import RawData
 
 # onnx-ir only warns of the faults for which `check_structure` raises a proper error.
@@ -36,6 +39,17 @@ def load_model(
     `mapped` maps inline weights too. That opens faster and runs slower, and the file must not be
     rewritten while the model is in use.
     """
+    return load_file(path, weights_dir, mapped=mapped)
+
+
+def load_file(
+    path: PathLike,
+    weights_dir: PathLike | None = None,
+    *,
+    mapped: bool = False,
+    shared: bool = False,
+) -> ir.Model:
+    """Strangers can download a `shared` model, so no link leads its weights out of its folder."""
     file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
     if "\0" in str(file):
         raise ModelError("A path cannot hold a NUL character.")
@@ -45,18 +59,27 @@ def load_model(
         if file.exists() and not file.is_file():
             raise ModelError(f"Cannot open {file}: it is a folder or a device, not a model file.")
         with file.open("rb") as stream:
-            return _load(stream, file.name, ExternalFiles(Path(weights_dir or file.parent)), mapped)
+            folder = Path(weights_dir or file.parent)
+            files = in_folder(folder, [] if shared else stores_of(file, folder))
+            return load_stream(stream, file.name, files, mapped)
     except OSError as error:
         raise ModelError(f"Cannot open {error.filename or file}: {error.strerror}.") from error
 
 
 def load_bytes(data: bytes, filename: str = "model.onnx") -> ir.Model:
     """Open a file's contents. The name's suffix tells its form."""
-    return load_uploads({filename: data})[1]
+    return load_stream(io.BytesIO(data), filename, no_files)
 
 
-def load_uploads(files: Mapping[str, bytes]) -> tuple[str, ir.Model]:
-    """Open the model among some files, by name. The others are its external weights."""
+def load_uploads(uploads: Iterable[tuple[str, bytes]]) -> tuple[str, ir.Model]:
+    """Open the model among some named files. The others are its external weights."""
+    files: dict[str, bytes] = {}
+    for name, data in uploads:
+        if files.setdefault(name, data) != data:
+            raise ModelError(
+                f"Two different files are named '{name}', and an upload does not say which folder "
+                "each came from. Upload only one of them, or open the model by its path."
+            )
     suffixes = (".onnx", *TEXT_SUFFIXES, *JSON_SUFFIXES, *TEXTPROTO_SUFFIXES)
     names = [name for name in files if len(files) == 1 or name.lower().endswith(suffixes)]
     if len(names) != 1:
@@ -65,7 +88,7 @@ def load_uploads(files: Mapping[str, bytes]) -> tuple[str, ir.Model]:
             "Choose one model, together with its weights files if it has any."
         )
     (name,) = names
-    return name, _load(io.BytesIO(files[name]), name, ExternalFiles(None, files))
+    return name, load_stream(io.BytesIO(files[name]), name, among_uploads(files))
 
 
 def load_text(text: str) -> ir.Model:
@@ -80,7 +103,7 @@ def load_text(text: str) -> ir.Model:
     proto = parse_text_form(text)
     check_operators(proto, text)
     try:
-        return _build(proto, {}, ExternalFiles(None))
+        return _build(proto, {}, no_files)
     except ModelError as error:
         raise ModelError(with_line(str(error), text)) from error
 
@@ -89,26 +112,40 @@ def from_proto(proto: onnx.ModelProto) -> ir.Model:
     """Open a model that is already in memory, leaving the proto as it is."""
     copy = onnx.ModelProto()
     copy.CopyFrom(proto)
-    return _build(copy, {}, ExternalFiles(None))
+    return _build(copy, {}, no_files)
 
 
-def _load(stream: BinaryIO, filename: str, files: ExternalFiles, mapped: bool = False) -> ir.Model:
+def load_stream(
+    stream: BinaryIO, filename: str, files: WeightFiles, mapped: bool = False
+) -> ir.Model:
     try:
         return _build(*read_proto(stream, filename, mapped), files)
     except PasslensError as error:
         raise type(error)(f"Cannot open {filename}. {error}") from error
 
 
-def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: ExternalFiles) -> ir.Model:
+def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFiles) -> ir.Model:
     if not proto.HasField("graph"):
         raise ModelError("The file is not an ONNX model: it holds no graph.")
     try:
-        made_up = _prepare(proto)
-        model = ir.serde.deserialize_model(proto)
+        escaped = escape_text(proto)
+        # The large weights were read under their names as the file has them.
+        spelling: dict[str | bytes, str] = {raw: text for text, raw in escaped.items()}
+        large = {spelling.get(name, name): data for name, data in large.items()}
+        nodes, assumed = _prepare(proto)
+        made_up = _assign_ids(nodes)
+        model = deserialize(proto, nodes)
         attach_weights(model, large, files)
     except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
         raise ModelError(f"The model is malformed: {root_cause(error)}") from error
     model.graph.meta[MADE_UP_NAMES] = made_up
+    model.graph.meta[ESCAPED_TEXT] = escaped
+    if assumed:
+        add_notice(
+            model,
+            f"The model imports no opset for the domain {listing(assumed)}. "
+            "Version 1 is assumed, and a saved copy imports it.",
+        )
     check_size(model)
     try:
         check_structure(model)
@@ -120,8 +157,8 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: External
     return model
 
 
-def _prepare(proto: onnx.ModelProto) -> frozenset[str]:
-    """Mend in the proto what onnx-ir would drop or misread. Returns the unnamed nodes' new ids."""
+def _prepare(proto: onnx.ModelProto) -> tuple[list[onnx.NodeProto], list[str]]:
+    """Mend what onnx-ir would drop or misread. Returns all nodes, and the domains imported here."""
     owners: list[onnx.ModelProto | onnx.FunctionProto] = [proto, *proto.functions]
     for owner in owners:
         for opset in owner.opset_import:
@@ -130,11 +167,24 @@ def _prepare(proto: onnx.ModelProto) -> frozenset[str]:
             if not 0 <= opset.version < 2**31 or not (opset.domain or opset.version):
                 raise ValueError(f"it imports an opset of version {opset.version}")
     nodes = list(_prepared_graph_nodes(proto.graph))
+    assumed = _import_plugins(proto, nodes, {})
+    versions = {opset.domain: opset.version for opset in proto.opset_import}
     for function in proto.functions:
-        nodes += _prepared_nodes(function.node)
-    unnamed = [node for node in nodes if not node.name]
-    _assign_ids(nodes)
-    return frozenset(node.name for node in unnamed)
+        inner = list(_prepared_nodes(function.node))
+        assumed |= _import_plugins(function, inner, versions) - versions.keys()
+        nodes += inner
+    return nodes, sorted(assumed)
+
+
+def _import_plugins(
+    owner: onnx.ModelProto | onnx.FunctionProto, nodes: list[onnx.NodeProto], known: dict[str, int]
+) -> set[str]:
+    """TensorRT needs no import for a plug-in. In ONNX's own domains a version cannot be guessed."""
+    lacking = {node.domain for node in nodes} - {opset.domain for opset in owner.opset_import}
+    plugins = {domain for domain in lacking if domain and not domain.startswith("ai.onnx")}
+    for domain in sorted(plugins):
+        owner.opset_import.add(domain=domain, version=known.get(domain, 1))
+    return plugins
 
 
 def _prepared_graph_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -162,15 +212,12 @@ def _prepared_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]
                 attribute.CopyFrom(onnx.helper.make_attribute("value", dense))
 
 
-def _assign_ids(nodes: list[onnx.NodeProto]) -> None:
-    """Name each unnamed node, and each whose name is taken, after its position."""
+def _assign_ids(nodes: list[onnx.NodeProto]) -> frozenset[str]:
+    """Name each unnamed node, and each whose name is taken. Returns the unnamed ones' ids."""
+    unnamed = [node for node in nodes if not node.name]
     reserved = {node.name for node in nodes}
     seen = {""}
     for position, node in enumerate(nodes):
-        # protobuf hands over text that is not UTF-8 as bytes.
-        names = (node.name, node.op_type, node.domain, *node.input, *node.output)
-        if not all(isinstance(name, str) for name in names):
-            raise ValueError(f"the names of node {position} are not UTF-8 text")
         if node.name in seen:
             name = f"{node.name or node.op_type}_{position}"
             while name in reserved:
@@ -178,6 +225,7 @@ def _assign_ids(nodes: list[onnx.NodeProto]) -> None:
             reserved.add(name)
             node.name = name
         seen.add(node.name)
+    return frozenset(node.name for node in unnamed)
 
 
 def _unlist_weights(model: ir.Model) -> None:

@@ -14,6 +14,7 @@ from ..files import PathLike, write_whole
 from ..text import format_bytes
 from .graphs import MADE_UP_NAMES
 from .tensors import MissingTensor
+from .undecodable import ESCAPED_TEXT, restore_text
 from .wire import LARGE_BYTES, Weights, model_chunks, raw_bytes
 
 # protobuf cannot read a larger message.
@@ -88,7 +89,9 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
             opset.ClearField("domain")  # or an unchanged model would grow by two bytes
     if skeleton.ir_version < 4:
         _list_weights_as_inputs(model, skeleton)
-    return skeleton, weights
+    originals = graph.meta.get(ESCAPED_TEXT, {})
+    restore_text(skeleton, originals)
+    return skeleton, {originals.get(name, name): raw for name, raw in weights.items()}
 
 
 def _large_raw_data(tensor: ir.TensorProtocol | None) -> NDArray[Any] | None:

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 import onnx
-import onnx.parser
 from google.protobuf.message import DecodeError
+from onnx.onnx_cpp2py_export import parser
 
 from ..errors import LimitError, ModelError, suggestion
+from .wire import parse_deep
 
 DEFAULT_OPSET = 17
 _HEADER = f'<ir_version: 10, opset_import: ["": {DEFAULT_OPSET}]>'
@@ -22,10 +23,13 @@ _TOO_DEEP = "The text nests graphs or types too deeply."
 def parse_text_form(text: str) -> onnx.ModelProto:
     """Without a header, the model imports DEFAULT_OPSET, and version 1 of any other domain."""
     has_header = _STARTS_WITH_HEADER.match(text) is not None
+    model = onnx.ModelProto()
     try:
-        model = onnx.parser.parse_model(text if has_header else f"{_HEADER}\n{text}")
-    except onnx.parser.ParseError as error:
-        raise _syntax_error(error.args[0], extra_lines=0 if has_header else 1) from error
+        # `onnx.parser` would hand the result to protobuf, which stops short of our nesting limit.
+        parsed, complaint, data = parser.parse_model(text if has_header else f"{_HEADER}\n{text}")
+        if not parsed:
+            raise _syntax_error(complaint, extra_lines=0 if has_header else 1)
+        parse_deep(model, data)
     except DecodeError as error:
         raise LimitError(_TOO_DEEP) from error
     except (ValueError, IndexError, RuntimeError, TypeError) as error:

@@ -1,8 +1,9 @@
 """Turning a file's weights (inline, external or sparse) into read-only arrays, once."""
 
+import functools
 import math
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import PurePosixPath, PureWindowsPath
 
 import numpy as np
 import onnx
@@ -13,49 +14,15 @@ from ..limits import current_limits
 from ..text import format_bytes, format_shape
 from .graphs import all_graphs
 from .tensors import MissingTensor, dtype_name, make_tensor
+from .weight_files import WeightFiles
 from .wire import RawData
 
-# A mapping holds a file descriptor, and some models have a file for each small tensor.
-_MAP_FROM_BYTES = 1 << 20
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 
-class ExternalFiles:
-    """The weight files in one folder or upload, each mapped once and read on demand."""
-
-    def __init__(self, folder: Path | None, uploads: Mapping[str, bytes] | None = None) -> None:
-        self._folder = folder.resolve() if folder else None
-        self._uploads = uploads or {}
-        self._contents: dict[str, RawData | None] = {}
-
-    def contents(self, location: str) -> RawData | None:
-        if location not in self._contents:
-            self._contents[location] = self._open(location)
-        return self._contents[location]
-
-    def _open(self, location: str) -> RawData | None:
-        written = Path(location)
-        if written.is_absolute() or ".." in written.parts:
-            raise ModelError(f"Its weights file '{location}' is outside the model's folder.")
-        if written.name in self._uploads:
-            return np.frombuffer(self._uploads[written.name], np.uint8)
-        if self._folder is None:
-            return None
-        path = (self._folder / written).resolve()
-        if not path.is_relative_to(self._folder):
-            raise ModelError(
-                f"Its weights file '{location}' is a link to outside the model's folder, as in "
-                "the Hugging Face cache. Download with `local_dir`, or copy the files."
-            )
-        if not path.is_file():
-            return None
-        if path.stat().st_size < _MAP_FROM_BYTES:
-            return np.fromfile(path, np.uint8)
-        return np.asarray(np.memmap(path, np.uint8, mode="r"))
-
-
-def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: ExternalFiles) -> None:
+def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: WeightFiles) -> None:
     """Replace every tensor that points into a proto or a file."""
+    files = functools.cache(files)  # so that a file is mapped once
     for graph in all_graphs(model):
         for name, value in graph.initializers.items():
             assert value.const_value is not None
@@ -79,7 +46,7 @@ def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: Externa
         _attach_to_attributes(function.attributes.data, files)
 
 
-def _attach_to_attributes(attributes: dict[str, ir.Attr], files: ExternalFiles) -> None:
+def _attach_to_attributes(attributes: dict[str, ir.Attr], files: WeightFiles) -> None:
     """An external tensor that is left as it is would read any file that it names."""
     for name, attribute in attributes.items():
         if attribute.type is ir.AttributeType.TENSOR and not attribute.is_ref():
@@ -91,7 +58,7 @@ def _attach_to_attributes(attributes: dict[str, ir.Attr], files: ExternalFiles) 
 
 
 def _materialise(
-    stored: ir.TensorProtocol, raw: RawData | None, files: ExternalFiles
+    stored: ir.TensorProtocol, raw: RawData | None, files: WeightFiles
 ) -> ir.TensorProtocol:
     dtype, shape = stored.dtype, ir.Shape(stored.shape.numpy())
     dims = shape.numpy()
@@ -99,7 +66,10 @@ def _materialise(
         raise ModelError(f"The tensor '{stored.name}' has no valid type and shape.")
     if isinstance(stored, ir.ExternalTensor):
         location, start = str(stored.location), stored.offset or 0
-        contents = files.contents(location)
+        written = PureWindowsPath(location)  # which knows both slashes, and drives
+        if written.anchor or ".." in written.parts:
+            raise ModelError(f"Its weights file '{location}' is outside the model's folder.")
+        contents = files(PurePosixPath(*written.parts))
         if contents is None:
             return MissingTensor(
                 location, stored.offset, stored.length, dtype, shape=shape, name=stored.name

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
 RawData = NDArray[np.uint8]
@@ -20,6 +20,8 @@ _Part = bytes | NDArray[Any]
 
 # Anything smaller stays in the skeleton, where shape inference and the checker can read it.
 LARGE_BYTES = 4096
+# Levels of messages, in any form of file.
+DEEPEST = 116
 
 _GRAPH = onnx.ModelProto.GRAPH_FIELD_NUMBER
 _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
@@ -67,6 +69,31 @@ def read_skeleton(stream: BinaryIO, mapped: bool) -> tuple[onnx.ModelProto, dict
         whole = np.asarray(np.memmap(stream, np.uint8, mode="r"))
         return model, {name: whole[field.body : field.end] for name, field in places.items()}
     return model, {name: _read_array(stream, field) for name, field in places.items()}
+
+
+def parse_deep(message: Message, data: bytes, spare_levels: int = DEEPEST - 100) -> None:
+    """`ParseFromString`, for messages a little deeper than the 100 levels that protobuf reads.
+
+    A subgraph takes three levels, so the types in the 32nd lie past that.
+    """
+    try:
+        message.ParseFromString(data)
+    except DecodeError:
+        if not spare_levels:
+            raise
+        message.Clear()
+        for field in _fields(io.BytesIO(data), 0, len(data)):
+            declared = message.DESCRIPTOR.fields_by_number.get(field.number)
+            if declared is None or declared.message_type is None:
+                message.MergeFromString(data[field.start : field.end])
+                continue
+            inner = getattr(message, declared.name)
+            inner = inner.add() if declared.is_repeated else inner
+            parse_deep(inner, data[field.body : field.end], spare_levels - 1)
+
+
+def merge_field(message: Message, number: int, data: bytes) -> None:
+    message.MergeFromString(_varint(number * 8 + _LENGTH_PREFIXED) + _varint(len(data)) + data)
 
 
 def _read_array(stream: BinaryIO, field: _Field) -> RawData:

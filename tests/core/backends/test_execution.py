@@ -147,7 +147,9 @@ def test_bad_input_is_blamed_on_its_node():
 def test_a_missing_extra_says_what_to_install(monkeypatch, backend):
     result = dense(backend)
     monkeypatch.setitem(sys.modules, backend, None)
-    advice = f"pip install 'passlens[{backend}]'"
+    advice = {"onnxruntime": 'pip install "onnxruntime>=', "tvm": 'pip install "apache-tvm>='}[
+        backend
+    ]
     with pytest.raises(PipelineError) as error:
         dense(backend)
     assert advice in str(error.value)

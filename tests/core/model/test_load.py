@@ -172,7 +172,7 @@ def test_unsorted_nodes_are_sorted():
         ("[a] y = Add(x, ghost)", "'a' reads 'ghost', which no node"),
         ("h = Neg(x)", "declares the output 'y'"),
         ("y = Neg(x) y = Relu(x)", "'y' is redeclared"),
-        ("y = acme.Twist(x)", "domain 'acme'"),
+        ("y = ai.onnx.ml.Binarizer(x)", "domain 'ai.onnx.ml'"),
     ],
 )
 def test_a_broken_graph_is_refused(body, cause):
