@@ -4,6 +4,29 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+# Soft hyphens, zero-width spaces, direction marks and byte-order marks. The two joiners spell words
+# in some scripts, so they count only beside ASCII or at an end.
+_JOINER, _FOREIGN = "[\u200c\u200d]", r"[^\x00-\x7f]"
+_INVISIBLE = re.compile(
+    "[\xad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
+    f"|(?<!{_FOREIGN}){_JOINER}+|{_JOINER}(?!{_FOREIGN})"
+)
+_QUOTED_OR_NOT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(?P<bare>[^"]+)')
+
+
+def without_invisibles(text: str) -> str:
+    """Without the characters of no width that come along when text is copied from a page."""
+    return text if text.isascii() else _INVISIBLE.sub("", text)
+
+
+def as_typed(text: str) -> str:
+    """Pasted text with plain spaces and no invisible characters, except inside double quotes."""
+
+    def clean(part: re.Match[str]) -> str:
+        return re.sub(r"[^\S\r\n]", " ", without_invisibles(part[0])) if part["bare"] else part[0]
+
+    return text if text.isascii() else _QUOTED_OR_NOT.sub(clean, text)
+
 
 def format_bytes(count: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):

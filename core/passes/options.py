@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, TypeVar
 
 from ..errors import PipelineError, suggestion
-from ..text import listing
+from ..text import as_typed, listing
 
 T = TypeVar("T")
 # An option's value as written: text, or the items of a JSON list.
@@ -84,7 +84,8 @@ def _finite(text: str) -> float | None:
 
 
 def quote(text: str) -> str:
-    return text if re.fullmatch(r'[^\s{}="\[][^\s{}="]*', text) else json.dumps(text)
+    is_plain = re.fullmatch(r'[^\s{}="\[][^\s{}="]*', text) and as_typed(text) == text
+    return text if is_plain else json.dumps(text)
 
 
 def options_of(pass_type: type) -> Mapping[str, Option]:

@@ -5,17 +5,18 @@ import re
 from typing import NoReturn
 
 from ..errors import PipelineError
+from ..text import as_typed
 from .options import Written
 
 _NAME = re.compile(r"[^\s{},=\"]+")
 _KEY = re.compile(r"[^\s{}=\"]+")
 _VALUE = re.compile(r"[^\s{}]*")
-_SPACE = re.compile(r"[\s\ufeff]*")
+_SPACE = re.compile(r"\s*")
 
 
 def split_pipeline(text: str) -> list[tuple[str, dict[str, Written]]]:
     """Each entry's name, with its options as written."""
-    reader = _Reader(text)
+    reader = _Reader(as_typed(text))
     entries: list[tuple[str, dict[str, Written]]] = []
     while not reader.at_end():
         if entries and not reader.take(","):
@@ -73,7 +74,7 @@ class _Reader:
 
     def _json(self) -> Written:
         try:
-            value, end = json.JSONDecoder().raw_decode(self._text, self._at)
+            value, end = json.JSONDecoder(strict=False).raw_decode(self._text, self._at)
         except (ValueError, RecursionError):
             self.fail("a JSON string")
         if isinstance(value, list) and not all(isinstance(item, str) for item in value):

@@ -10,6 +10,7 @@ import lark
 
 from ..errors import LimitError
 from ..limits import current_limits
+from ..text import as_typed
 from .syntax import (
     PLAIN_NAME,
     PLAIN_VARIABLE,
@@ -87,7 +88,7 @@ def read_rule(text: str) -> tuple[Definition, Expression]:
 
 
 def _parse(text: str, start: str) -> Any:
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = as_typed(text.replace("\r\n", "\n").replace("\r", "\n"))
     _check_size(text)
     try:
         return _parser(start).parse(text)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..text import without_invisibles
 from .pattern import NodePattern, Query, Slot, literal_array
 from .search import is_unknown, no_such_operator
 from .syntax import Call, Expression, Literal, Place, QueryError, Star, Variable
@@ -17,7 +18,7 @@ class Rule:
 
 def read_rule(text: str) -> Rule | None:
     """None for text that holds only spaces and comments. Raises QueryError."""
-    lines = text.removeprefix("\ufeff").replace("\r", "\n").split("\n")
+    lines = without_invisibles(text).replace("\r", "\n").split("\n")
     if all(line.strip()[:1] in ("", "#") for line in lines):
         return None
     from . import parser  # lark is slow to import

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from ..errors import InputError, suggestion
 from ..model import dtype_name
+from ..text import without_invisibles
 from .expr import const
 from .findings import Caveats, Problem
 from .info import TensorInfo
@@ -50,7 +51,7 @@ class Hint:
 
 def parse_hints(text: str) -> dict[str, Hint]:
     hints: dict[str, Hint] = {}
-    for part in filter(None, map(str.strip, text.split("#"))):
+    for part in filter(None, map(str.strip, without_invisibles(text).split("#"))):
         hint = _parse_hint(part)
         if hints.setdefault(hint.name, hint) != hint:
             raise InputError(f"'{hint.name}' has two hints that differ.")
