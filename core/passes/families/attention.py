@@ -13,7 +13,7 @@ from ..matching import attribute, producer
 from ..registry import register
 from ..rewriter import Rewriter
 from .affine import SCALINGS, uniform_before
-from .attention_masks import Mask, additive_mask, scores_and_masks
+from .attention_masks import Mask, additive_mask, require_harmless_in_half, scores_and_masks
 from .fusing import (
     require_opset,
     require_private,
@@ -35,7 +35,9 @@ class FuseAttention(SizeAwarePass):
 
     Two MatMuls around a Softmax, with a scale and a mask on the scores, are one Attention from
     opset 23. It also absorbs the Reshapes and Transposes that split the heads and join them.
-    A row that is wholly masked keeps its result, even where that is NaN.
+    A row that is wholly masked keeps its result, even where that is NaN. In float16 such a row
+    depends on how the sum rounds, so the mask must be known to leave each row a visible key, or to
+    hide with minus infinity.
     """
 
     name = "fuse-attention"
@@ -83,6 +85,8 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
         raise Decline("one of its sizes may be 0, which runtimes refuse for Attention")
     if found.mask is not None:
         _require_mask_within(found.mask.value, scores, rewriter)
+        if shapes[found.query].dtype is ir.DataType.FLOAT16:
+            require_harmless_in_half(found.mask)
         operands.append(found.mask.value)
     packed = _packed_heads(found, node, rewriter)
     result = packed.result if packed else node.outputs[0]

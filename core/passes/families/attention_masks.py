@@ -12,11 +12,15 @@ import onnx_ir as ir
 from ...model import constant_array, constant_tensor
 from ...shapes import Shapes
 from ..edit import Edit
+from ..log import Decline
+from ..matching import producer
 from .fusing import EPSILON, either_order, scalar
 from .sizes import int64s
 
 # A score added to this is lost in rounding, just as if it had been replaced.
 _HIGHEST_FILL = -1e30
+# Up to here, adding a mask rounds a float16 score about as much as it is rounded already.
+_HARMLESS_IN_HALF = 8
 # Overflow apart, these make no infinity out of finite numbers.
 _KEEPING_FINITE = {
     *("Add", "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max"),
@@ -50,6 +54,28 @@ def _hiding_fill(value: ir.Value) -> float | None:
     if fill is None or tensor is None or len(tensor.shape) > 4:
         return None
     return fill if fill <= _HIGHEST_FILL else None
+
+
+def require_harmless_in_half(mask: Mask) -> None:
+    """In float16, scores + mask loses the scores' digits in a row that is masked throughout.
+
+    That row's result then rests on the rounding of the sum, and Attention may compute in float32.
+    """
+    if mask.choices is not None:  # the only float16 fill that hides is minus infinity
+        return
+    choice = producer(mask.value, "Where")
+    # Either side of a Where may fill a whole row.
+    sources = choice.inputs[1:] if choice else [mask.value]
+    for source in sources:
+        numbers = constant_array(source)
+        if numbers is not None:
+            peaks = numbers if choice else np.atleast_1d(numbers).max(axis=-1, initial=-np.inf)
+            if np.all((np.abs(peaks) <= _HARMLESS_IN_HALF) | (peaks == -np.inf)):
+                continue
+        raise Decline(
+            "its float16 mask may hide a whole row by a finite number. Adding that rounds the "
+            "row's scores away, which Attention need not do. Fuse in float32, then convert"
+        )
 
 
 def additive_mask(

@@ -41,6 +41,7 @@ class FuseLayerNorm(SizeAwarePass):
     Both divide each row by its root mean square and scale it. LayerNormalization also subtracts
     the row's mean first, and adds a bias last. Exporters spell them with up to twelve operators.
     ONNX has LayerNormalization as one from opset 17, and RMSNormalization from opset 23.
+    One that is spelled in float16 stays, since its result depends on where the squares overflow.
     """
 
     name = "fuse-layer-norm"
@@ -112,6 +113,11 @@ def _require_fusable(
     """Returns the shape of one row."""
     require_opset(norm.op_type, _FIRST_OPSET[norm.op_type], last, rewriter)
     require_private(norm.inner, last)
+    if rewriter.shapes[norm.x].dtype is ir.DataType.FLOAT16:
+        raise Decline(
+            f"its float16 squares overflow from 256 and vanish near 0, and {norm.op_type} computes "
+            "them in float32. Fuse in float32, then convert"
+        )
     require_single_or_half(norm.op_type, rewriter.shapes[norm.x].dtype)
     require_rank_kept(norm.inner, norm.x, rewriter)
     row = _row_shape(norm, rewriter)

@@ -27,6 +27,7 @@ _ON_THE_WAY = {
 _FARTHEST_JUMP = 6
 # How far a step may go beyond the merged one. Further, it is there to round or to saturate.
 _MOST_DETOUR = 64
+_MOST_HALF_DETOUR = 2  # 16 bits have neither digits nor range to spare
 
 
 @register
@@ -56,9 +57,10 @@ def merge_scalings(node: ir.Node, rewriter: Rewriter) -> None:
     first, second = pair
     with np.errstate(all="ignore"):
         scale = first.scale * second.scale
-    if np.any(np.abs(first.scale) > _MOST_DETOUR**2 * np.maximum(np.abs(scale), 1)):
+    detour = _most_detour(first.dtype) ** 2
+    if np.any(np.abs(first.scale) > detour * np.maximum(np.abs(scale), 1)):
         raise Decline(f"it mostly undoes {first.node.name}, which may overflow in between")
-    if np.any(np.abs(first.scale) * _MOST_DETOUR**2 < np.minimum(np.abs(scale), 1)):
+    if np.any(np.abs(first.scale) * detour < np.minimum(np.abs(scale), 1)):
         raise Decline(f"it mostly undoes {first.node.name}, which may underflow in between")
     factor = narrowed(scale, first.dtype, "the product of the constants")
     sentence = f"Merged {first.node.name} and {node.name}: two constant scalings are one."
@@ -74,7 +76,7 @@ def merge_shifts(node: ir.Node, rewriter: Rewriter) -> None:
         return
     a, b = first.shift * second.scale, second.shift
     total = narrowed(a + b, first.dtype, "the sum of the constants")
-    if np.abs(a).max() > _MOST_DETOUR * float(np.abs(total).max()):
+    if np.abs(a).max() > _most_detour(first.dtype) * float(np.abs(total).max()):
         raise Decline(f"it mostly undoes {first.node.name}, which rounds on the way")
     lost = np.abs(total.astype(np.float64) - a - b)
     if np.any(lost > np.abs(b) * EPSILON[first.dtype] ** 0.5):
@@ -85,6 +87,10 @@ def merge_shifts(node: ir.Node, rewriter: Rewriter) -> None:
         shift, x = edit.constant(total, "shift"), first.source
         merged = edit.op("Sub", shift, x) if negates else edit.op("Add", x, shift)
         edit.replace(node.outputs[0], merged)
+
+
+def _most_detour(dtype: ir.DataType) -> int:
+    return _MOST_DETOUR if dtype.bitwidth > 16 else _MOST_HALF_DETOUR
 
 
 def _pair(node: ir.Node, op_types: tuple[str, ...]) -> tuple[Affine, Affine] | None:
