@@ -22,30 +22,43 @@ SIZES = [
     *({"n": n, "m": m, "k": k} for n, m, k in [(0, 3, 2), (2, 0, 3), (3, 2, 0)]),
 ]
 MOST_ELEMENTS = 4000
+# The opset in which these attributes became inputs.
+ONCE_ATTRIBUTES = {
+    "Clip": (11, ("min", "max")),
+    "Pad": (11, ("pads",)),
+    "Slice": (10, ("starts", "ends", "axes")),
+}
 
 
-def feeds(sizes):
+def feeds(sizes, dtype=np.float32):
     return {
-        name: 2 * signed(*[sizes.get(size, size) for size in shape], seed=seed)
+        name: 2 * signed(*[sizes.get(size, size) for size in shape], seed=seed, dtype=dtype)
         for seed, (name, shape) in enumerate(INPUTS.items())
     }
-
-
-def _declared(name, dtype=TensorProto.FLOAT, shape=None):
-    return helper.make_tensor_value_info(name, dtype, shape)
 
 
 class Builder:
     """One graph under construction. onnxruntime tells it the shapes of what it has made."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, plain):
         self.random = random.Random(seed)
-        self.opset = self.pick([11, 13, 15, 18, 21])
+        self.opset = self.pick([7, 8, 9, 10, 11, 12, 13, 13, 14, 15, 16, 18, 21, 23])
+        self.dtype = np.dtype(self.pick([np.float32] * 3 + [np.float16] * (not plain)))
+        self.float = helper.np_dtype_to_tensor_dtype(self.dtype)
+        self.plain, self.constants, self.sequence_outputs = plain, {}, []
         self.numbers = itertools.count(1)  # tensors are named "1", "2", ...
         self.nodes, self.weights, self.functions = [], [], []
-        self.probes = {name: [feeds(sizes)[name] for sizes in PROBES] for name in INPUTS}
+        self.probes = {
+            name: [feeds(sizes, self.dtype)[name] for sizes in PROBES] for name in INPUTS
+        }
         self.tensors, self.raw = list(INPUTS), set(INPUTS)
         self.depth, self.in_function = 0, False
+
+    def declared(self, name, dtype=None, shape=None):
+        return helper.make_tensor_value_info(name, dtype or self.float, shape)
+
+    def declared_sequence(self, name):
+        return helper.make_tensor_sequence_value_info(name, self.float, None)
 
     def pick(self, options):
         return self.random.choice(options)
@@ -74,31 +87,43 @@ class Builder:
         return len(self.sizes(x))
 
     def axis(self, x):
-        need(self.rank(x))
-        return self.integer(2 * self.rank(x)) - self.rank(x)
+        return self.axis_of(self.rank(x))
+
+    def axis_of(self, rank):
+        need(rank)
+        return self.integer(2 * rank) - rank if self.opset >= 11 else self.integer(rank)
 
     def op(self, op_type, *inputs, **attributes):
         name = str(next(self.numbers))
+        since, keys = ONCE_ATTRIBUTES.get(op_type, (0, ()))
+        if self.opset < since:
+            need(len(inputs) <= 1 + len(keys) and self.constants.keys() >= set(inputs[1:]))
+            values = [self.constants[operand].tolist() for operand in inputs[1:]]
+            inputs, attributes = inputs[:1], attributes | dict(zip(keys, values, strict=False))
         self.nodes.append(helper.make_node(op_type, inputs, [name], **attributes))
         return name
 
     def constant(self, array):
-        if self.in_function or self.chance():
-            return self.op("Constant", value=numpy_helper.from_array(array))
-        self.weights.append(numpy_helper.from_array(array, str(next(self.numbers))))
-        return self.weights[-1].name
+        fits_a_node = self.opset >= 9 or array.dtype.kind == "f"
+        if fits_a_node and (self.in_function or self.chance()):
+            name = self.op("Constant", value=numpy_helper.from_array(array))
+        else:
+            need(not self.in_function)
+            self.weights.append(numpy_helper.from_array(array, name := str(next(self.numbers))))
+        self.constants[name] = array
+        return name
 
     def ints(self, values):
         return self.constant(np.array(values, np.int64))
 
     def floats(self, values):
-        return self.constant(np.array(values, np.float32))
+        return self.constant(np.array(values, self.dtype))
 
     def weight(self, *shape):
-        return self.constant(signed(*shape, seed=self.integer(2)) / 2)
+        return self.floats(signed(*shape, seed=self.integer(2)) / 2)
 
     def to_float(self, x):
-        return self.op("Cast", x, to=TensorProto.FLOAT)
+        return self.op("Cast", x, to=self.float)
 
     def with_axes(self, op_type, x, axes, **attributes):
         if self.opset >= 13:
@@ -127,6 +152,7 @@ class Builder:
     def grow(self, steps):
         for _ in range(steps):
             counts = len(self.nodes), len(self.weights), len(self.functions)
+            sequences = len(self.sequence_outputs)
             try:
                 result = self.pick(STEPS)(self, self.tensor())
                 arrays = self.values(result)
@@ -135,6 +161,7 @@ class Builder:
                 need(all(np.abs(array).max() < 100 for array in arrays))
                 self.tensors.append(result)
             except Unfit:
+                del self.sequence_outputs[sequences:]
                 del self.nodes[counts[0] :], self.weights[counts[1] :], self.functions[counts[2] :]
 
     def _inner(self, steps, **changes):
@@ -156,11 +183,20 @@ class Builder:
         for side in ("then_branch", "else_branch"):
             inner = self._inner(2)
             results = [inner.op("Identity", inner.tensor_like(x)), inner._result_like(x)]
-            declared = list(map(_declared, results))
+            declared = list(map(self.declared, results))
             bodies[side] = helper.make_graph(inner.nodes, side, [], declared, inner.weights)
         outputs = [str(next(self.numbers)) for _ in range(2)]
         self.nodes.append(helper.make_node("If", [condition], outputs, **bodies))
         return self.pick(outputs) if self.chance() else self.op("Add", *outputs)
+
+    def sequence_branch(self, condition, *makers):
+        """An If whose branches give sequences. Each maker gets the builder of its branch."""
+        bodies = {}
+        for side, make in zip(("then_branch", "else_branch"), makers, strict=True):
+            inner = self._inner(0)
+            result = self.declared_sequence(make(inner))
+            bodies[side] = helper.make_graph(inner.nodes, side, [], [result], inner.weights)
+        return self.op("If", condition, **bodies)
 
     def loop(self, count, x):
         index, going, state, last, stacked = (str(next(self.numbers)) for _ in range(5))
@@ -170,9 +206,11 @@ class Builder:
         if self.chance(0.3):  # a state that grows with each iteration
             result = inner.op("Concat", result, x, axis=self.axis(x))
         row = inner.op("ReduceSum", state, keepdims=0)
-        flags = [_declared(n, TensorProto.BOOL, []) for n in (going, inner.op("Identity", going))]
-        inputs = [_declared(index, TensorProto.INT64, []), flags[0], _declared(state)]
-        outputs = [flags[1], _declared(result), _declared(row)]
+        flags = [
+            self.declared(n, TensorProto.BOOL, []) for n in (going, inner.op("Identity", going))
+        ]
+        inputs = [self.declared(index, TensorProto.INT64, []), flags[0], self.declared(state)]
+        outputs = [flags[1], self.declared(result), self.declared(row)]
         body = helper.make_graph(inner.nodes, "body", inputs, outputs, inner.weights)
         operands = [count, self.constant(np.array(True)), x]
         self.nodes.append(helper.make_node("Loop", operands, [last, stacked], body=body))
@@ -214,7 +252,7 @@ class Builder:
             nodes = self.nodes[made[-1] + 1 :] if made else self.nodes
             try:
                 session = ort_session(
-                    self._model(nodes, list(map(_declared, known)), [_declared(x)])
+                    self._model(nodes, list(map(self.declared, known)), [self.declared(x)])
                 )
                 runs = [{name: pair[i] for name, pair in known.items()} for i in range(2)]
                 self.probes[x] = [session.run(None, inputs)[0] for inputs in runs]
@@ -229,15 +267,17 @@ class Builder:
         # Some graphs have fixed sizes, and some leave their axes unnamed.
         written = self.pick([{}, {}, {}, {"n": PROBES[0]["n"]}, PROBES[0], {"m": None}])
         inputs = [
-            _declared(name, shape=[written.get(size, size) for size in shape])
+            self.declared(name, shape=[written.get(size, size) for size in shape])
             for name, shape in INPUTS.items()
         ]
-        outputs = [_declared(name, shape=[None] * self.rank(name)) for name in chosen]
+        outputs = [self.declared(name, shape=[None] * self.rank(name)) for name in chosen]
+        outputs += map(self.declared_sequence, [] if self.plain else self.sequence_outputs)
         return self._model(self.nodes, inputs, outputs)
 
 
-def random_model(seed):
-    builder = Builder(seed)
+def random_model(seed, plain=False):
+    """The inputs and outputs of a `plain` one are all float32 tensors."""
+    builder = Builder(seed, plain)
     builder.grow(4 + builder.integer(10))
     return builder.finish()
 
@@ -246,7 +286,7 @@ def exact_passes():
     """Those that keep the interface and can run with no option, in pipeline form."""
     passes = all_passes().items()
     names = {name for name, found in passes if found.exact and not found.changes_interface}
-    return sorted(names - {"upgrade-opset"} | {"upgrade-opset{to=21}"})
+    return sorted(names - {"upgrade-opset"} | {"upgrade-opset{to=23}"})
 
 
 def random_pipeline(seed, model):
@@ -269,16 +309,27 @@ def check_seed(seed):
     assert [row.error for row in run.rows if row.error] == []
     assert run.settled
     after = to_bytes(run.final.model)
-    onnx.checker.check_model(after)
+    onnx.checker.check_model(after, full_check=True)
+    dtype = helper.tensor_dtype_to_np_dtype(before.graph.input[0].type.tensor_type.elem_type)
     original, optimised = ort_session(before), ort_session(after)
     for sizes in SIZES:
         # An unnamed axis, which is always `m`, goes by its input and position.
         if any(sizes.get(symbol, sizes["m"]) == 0 for symbol in run.assumes_nonempty):
             continue
         try:
-            expected = original.run(None, feeds(sizes))
+            expected = original.run(None, feeds(sizes, dtype))
         except Exception:  # not a valid input of this graph
             continue
-        for got, want in zip(optimised.run(None, feeds(sizes)), expected, strict=True):
-            np.testing.assert_allclose(got, want, 1e-3, 1e-3, err_msg=str(sizes), strict=True)
+        _assert_close(optimised.run(None, feeds(sizes, dtype)), expected, str(sizes))
     return run
+
+
+def _assert_close(got, want, message):
+    if isinstance(want, list):
+        for pair in zip(got, want, strict=True):
+            _assert_close(*pair, message)
+        return
+    tolerance = 1e-3
+    if want.dtype == np.float16:
+        tolerance = 2e-2 * np.abs(want[np.isfinite(want)]).max(initial=1)
+    np.testing.assert_allclose(got, want, 1e-3, tolerance, err_msg=message, strict=True)

@@ -5,7 +5,7 @@ misses. A tensor's sizes are tracked at two probe sizes, which tells fixed from 
 """
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 STEPS = []
 END = 2**63 - 1
@@ -38,7 +38,7 @@ def with_constant(g, x):
     sizes = [size if isinstance(size, int) and g.chance() else 1 for size in g.sizes(x)]
     shape = g.pick([[], [], [1], sizes, sizes[-1:], [1, *sizes]])
     op = g.pick(["Add", "Sub", "Mul", "Div"])
-    constant = g.constant(np.full(shape, g.pick([1, 2, 0.5] + [0, 0] * (op != "Div")), np.float32))
+    constant = g.floats(np.full(shape, g.pick([1, 2, 0.5] + [0, 0] * (op != "Div"))))
     if g.chance(0.3):
         constant = g.op(g.pick(["Identity", "Neg", "Abs"]), constant)
     return g.op(op, constant, x) if op != "Div" and g.chance() else g.op(op, x, constant)
@@ -97,8 +97,7 @@ def reshape(g, x):
 
 @step
 def unsqueeze(g, x):
-    rank = g.rank(x) + 1
-    y = g.with_axes("Unsqueeze", x, [g.integer(2 * rank) - rank])
+    y = g.with_axes("Unsqueeze", x, [g.axis_of(g.rank(x) + 1)])
     return g.pick([unsqueeze, squeeze, transpose])(g, y) if g.chance() else y
 
 
@@ -106,7 +105,7 @@ def unsqueeze(g, x):
 def squeeze(g, x):
     units = [axis for axis, size in enumerate(g.sizes(x)) if size == 1]
     need(units)
-    return g.with_axes("Squeeze", x, [g.pick(units) - g.pick([0, g.rank(x)])])
+    return g.with_axes("Squeeze", x, [g.pick(units) - g.pick([0, g.rank(x) * (g.opset >= 11)])])
 
 
 @step
@@ -127,7 +126,9 @@ def cut(g, x):
     axis, stride = g.axis(x), g.pick([1, 1, 1, 1, 2, -1])
     starts, ends = ([0, 0, 1, -2], [END, END, 2, 3, -1]) if stride > 0 else ([-1, 1], [-END, 0])
     limits = _limit(g, x, axis, starts), _limit(g, x, axis, ends)
-    y = g.op("Slice", x, *limits, g.ints([axis]), g.ints([stride]))
+    y = g.op(
+        "Slice", x, *limits, g.ints([axis]), *[g.ints([stride])] * (g.opset >= 10 or stride != 1)
+    )
     return cut(g, y) if g.chance(0.4) else y
 
 
@@ -153,7 +154,7 @@ def expand(g, x):
     other = g.tensor_like(x)
     shape = g.op("Shape", other)
     if g.chance(0.3):
-        fill = numpy_helper.from_array(np.float32([g.pick([0, 1, 3])]))
+        fill = numpy_helper.from_array(np.array([g.pick([0, 1, 3])], g.dtype))
         spread = g.op("ConstantOfShape", shape, value=fill)
     else:
         spread = g.op("Expand", g.pick([x, g.reduced(x, [g.axis(x)], 1)]), shape)
@@ -211,8 +212,9 @@ def casts(g, x):
     need(x in g.raw)
     types = [TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL]
     for _ in range(1 + g.integer(3)):
-        x = g.op("Cast", x, to=g.pick([*types, TensorProto.FLOAT]))
-    return g.to_float(x)
+        x = g.op("Cast", x, to=g.pick([*types, TensorProto.FLOAT, TensorProto.FLOAT16]))
+    # onnxruntime drops a needless Cast even where a subgraph reads its output, and then fails.
+    return g.op("Identity", g.to_float(x))
 
 
 @step
@@ -246,6 +248,56 @@ def sequence(g, x):
 
 
 @step
+def sequence_through_a_branch(g, x):
+    """One branch repeats a sequence of the outer graph, which a pass may want to hand on."""
+    need(g.opset >= 11 and g.depth < 2)
+    g.values(x)
+
+    def pair(builder):
+        return builder.op("SequenceConstruct", x, x)
+
+    def other(builder):
+        return builder.op("SequenceConstruct", builder.op("Neg", x))
+
+    outer = pair(g)
+    items = g.sequence_branch(_condition(g, x), *g.shuffled([pair, other]))
+    if g.opset >= 14 and g.chance():
+        items = g.op("Identity", items)
+    if g.opset >= 15 and g.chance(0.3):
+        items = g.op("OptionalGetElement", g.op("Optional", items))
+    if g.depth == 0:
+        g.sequence_outputs += [name for name in (outer, items, pair(g)) if g.chance(0.3)]
+    return g.op("Add", *(g.op("SequenceAt", each, g.ints(-1)) for each in (outer, items)))
+
+
+@step
+def clips(g, x):
+    for _ in range(1 + g.integer(3)):
+        low, high = g.floats(g.pick([-1, 0, 0.5])), g.floats(g.pick([1, 6]))
+        x = g.pick([g.op("Relu", x), g.op("Clip", x, low, high)])
+    return x
+
+
+@step
+def integers(g, x):
+    """Operators gained their integer types in different opsets."""
+    need(x in g.raw)
+    dtype = np.dtype(g.pick([np.int32, np.int64]))
+    width = g.sizes(x)[-1]
+    y = g.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
+    for _ in range(1 + g.integer(3)):
+        op = g.pick(["Add", "Mul", "Sub", "Max", "Min", "MatMul", "Neg", "Abs", "Relu"])
+        if op == "MatMul":
+            need(isinstance(width, int))
+            y = g.op(op, y, g.constant(np.tri(width, dtype=dtype)))
+        elif op in ("Neg", "Abs", "Relu"):
+            y = g.op(op, y)
+        else:
+            y = g.op(op, y, g.constant(np.array(g.pick([0, 1, -1, 2]), dtype)))
+    return g.to_float(y)
+
+
+@step
 def dense(g, x):
     need(g.rank(x) and isinstance(g.sizes(x)[-1], int) and g.sizes(x)[-1])
     width = g.pick([4, 6])
@@ -259,16 +311,21 @@ def convolution(g, x):
     need(g.rank(x) == 3 and isinstance(g.sizes(x)[1], int) and g.sizes(x)[1])
     x = g.op("Pad", x, g.ints([0, 0, g.integer(2), 0, 0, 2]))
     y = g.op("Conv", x, g.weight(4, g.sizes(x)[1], 2))
-    variance = g.constant(np.float32([1, 2, 0.5, 3]))
+    variance = g.floats([1, 2, 0.5, 3])
     return g.op("BatchNormalization", y, g.weight(4), g.weight(4), g.weight(4), variance)
 
 
 @step
 def branch(g, x):
     need(g.depth < 2)
-    is_long = g.op("Greater", g.size_of(x, g.axis(x)), g.ints([2]))
-    condition = g.pick([is_long, g.constant(np.array(g.chance()))])
-    return g.branch(condition, x)
+    return g.branch(_condition(g, x), x)
+
+
+def _condition(g, x):
+    length, limit = g.size_of(x, g.axis(x)), g.ints([2])
+    if g.opset < 9:  # Greater takes only floats
+        length, limit = g.to_float(length), g.floats([2])
+    return g.pick([g.op("Greater", length, limit), g.constant(np.array(g.chance()))])
 
 
 @step

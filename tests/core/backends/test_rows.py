@@ -172,7 +172,7 @@ def test_an_empty_batch_is_not_padded():
 def test_random_graphs_below_their_bounds():
     padded = 0
     for seed in range(100, 130):
-        before = random_model(seed)
+        before = random_model(seed, plain=True)
         blocked = ",".join(map(str, range(seed % 3, len(before.graph.node), 3)))
         result = split(f"backend=onnxruntime blocklist={blocked}", before, Bounds(11, 12))
         outputs, runs = result.offloaded(feeds(PROBES[0]))

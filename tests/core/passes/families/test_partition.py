@@ -213,7 +213,7 @@ def kahn_phases(nodes, is_supported):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_with_random_supported_sets(seed):
-    before, draw = random_model(seed), random.Random(seed)
+    before, draw = random_model(seed, plain=True), random.Random(seed)
     original = from_proto(before)
     types = sorted({node.op_type for node in all_nodes(original)})
     ops = draw.sample(types, max(1, len(types) * draw.randint(4, 9) // 10))
