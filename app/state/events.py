@@ -28,7 +28,7 @@ def on_pass_event(page: Page, event: Event) -> None:
         case "options":
             visitor.editing = slot
         case "toggle" if slot.name == "default":
-            _use(page, Pipeline.parse(f"{pipeline},default"))
+            _use(page, pipeline.added(Pipeline.parse("default").entries[0]))
         case "toggle" if slot.entry == UNUSED:
             _use(page, pipeline.added(all_passes()[slot.name]()))
         case "toggle" if configured:

@@ -38,13 +38,15 @@ _INTRODUCTION = (
 
 
 class _Cut:
-    """The pipeline's last partition. Without one, the groups that the file itself may hold."""
+    """The groups of the final model, and the pipeline's last partition if it has one."""
 
     def __init__(self, page: Page) -> None:
         steps = [step for step in page.run.steps if isinstance(step.pass_, Partition)]
         self.step = steps[-1] if steps else None
-        self.after = self.step.after if self.step else page.run.final
-        self.before = self.step.before if self.step else self.after
+        self.after = page.run.final
+        # The nodes that were cut stand for the groups, unless a later pass has changed them.
+        self.is_current = self.step is not None and self.step.after is self.after
+        self.before = self.step.before if self.step and self.is_current else self.after
         self.bound = bound = page.study.bound(self.after, page.bounds)
         key = "groups", page.bounds
         self.groups = page.study.remember(key, self.after, lambda: find_groups(bound))
@@ -167,7 +169,7 @@ def _details(cut: _Cut, run: Measurement | None, kind: str, name: str) -> list[B
 
 
 def _blocklist_button(cut: _Cut, name: str) -> list[Block]:
-    if cut.step is None or not isinstance(options := cut.step.pass_, Partition):
+    if not (cut.step and cut.is_current and isinstance(options := cut.step.pass_, Partition)):
         return []
     entry, slot = entry_for(name, cut.before.model), cut.step.slot
     if entry not in options.blocklist and name not in cut.group_of:

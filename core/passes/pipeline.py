@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from ..errors import PipelineError, suggestion
 from .default import DEFAULT_PASSES
 from .options import Option, Written, options_of, parse_options, write_options
-from .registry import Pass, all_passes
+from .registry import Pass, Phase, all_passes
 from .syntax import split_pipeline
 
 
 @dataclass(frozen=True)
 class Default:
     """The `default` entry, whose passes repeat in rounds until a round changes nothing."""
+
+    before_default: ClassVar[bool] = False
+    phase: ClassVar[Phase] = Phase.SIMPLIFY
 
     members: tuple[Pass, ...]
     without: frozenset[str] = frozenset()
@@ -83,11 +86,15 @@ class Pipeline:
         twins = [other for other, _, _ in self.slots() if other.name == slot.name]
         return f"{slot.name}#{twins.index(slot) + 1}" if slot in twins[1:] else slot.name
 
-    def added(self, new: Pass, first: bool = False) -> "Pipeline":
+    def added(self, new: Pass | Default, first: bool = False) -> "Pipeline":
+        """With one more entry, as late as it can stand without undoing another."""
         at = 0 if first else len(self.entries)
         if new.before_default:
             defaults = (i for i, entry in enumerate(self.entries) if isinstance(entry, Default))
             at = next(defaults, 0)
+        for index, entry in enumerate(self.entries):
+            if new.phase and entry.phase and entry.phase > new.phase:
+                at = min(at, index)
         return Pipeline((*self.entries[:at], new, *self.entries[at:]))
 
     def toggled(self, slot: Slot) -> "Pipeline":

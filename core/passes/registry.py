@@ -1,14 +1,17 @@
 """What a pass is, and the registry of them."""
 
+import enum
 import functools
 import importlib
 import importlib.metadata
 import inspect
 import pkgutil
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import onnx_ir as ir
 
 from ..errors import PipelineError
 from ..files import DataFile
@@ -20,6 +23,16 @@ if TYPE_CHECKING:
     from .rewriter import Rewriter
 
 ENTRY_POINT_GROUP = "passlens.passes"
+
+
+class Phase(enum.IntEnum):
+    """The order in which passes do not undo each other. A toggle in the app keeps to it."""
+
+    SIMPLIFY = enum.auto()
+    OBSERVE = enum.auto()  # marks tensors for a lowering pass
+    LOWER = enum.auto()  # changes the precision, and inlines functions to do so
+    WRAP = enum.auto()  # puts nodes into functions
+    CUT = enum.auto()  # hands the nodes, as they then are, to a backend
 
 
 @dataclass(frozen=True)
@@ -35,11 +48,19 @@ class Pass:
     needs_bounds: ClassVar[bool] = False  # reads `rewriter.data.bounds`; no default pass may
     changes_interface: ClassVar[bool] = False  # the inputs or outputs differ afterwards
     before_default: ClassVar[bool] = False  # where a toggle in the app puts it
+    phase: ClassVar[Phase | None] = Phase.SIMPLIFY  # None: it belongs wherever it is put
 
     skip: tuple[str, ...] = option((), "Ids of nodes at which this pass must not rewrite.")
 
     def run(self, rewriter: "Rewriter") -> None:
         raise NotImplementedError
+
+    @classmethod
+    def refresh_notes(cls, nodes: Sequence[ir.Node]) -> None:
+        """Make true again what this pass wrote into nodes' metadata, in this run or in the file.
+
+        It is called with all the nodes whenever any pass has changed the model.
+        """
 
     @classmethod
     def explanation(cls) -> str:

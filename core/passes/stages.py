@@ -18,6 +18,7 @@ from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
 from .rewriter import Place, Rewriter
 from .schemas import new_faults
+from .upkeep import ORDER_RULE, order_warnings, own_calls, refresh_notes
 
 # Passes that undo each other would never settle.
 MAX_ROUNDS = 16
@@ -58,6 +59,7 @@ class Step:
             return self.after if count else self.before
         draft = Draft(*clone(self.before.model, self._facts))
         Rewriter(draft, self.pass_, self._data, count, self._unfit).run()
+        refresh_notes(draft)
         return Stage(draft.model, f"{self.after.key}:{count}")
 
 
@@ -79,8 +81,13 @@ class PassRow:
 
     @property
     def remarks(self) -> tuple[Remark, ...]:
-        """Those of the last round: what an earlier one declined may since have been done."""
-        return self.steps[-1].report.remarks
+        """Those of the last round: what an earlier one declined may since have been done.
+
+        What an earlier one spoiled stays spoiled, so those warnings last.
+        """
+        earlier = (remark for step in self.steps[:-1] for remark in step.report.remarks)
+        lasting = dict.fromkeys(remark for remark in earlier if remark.rule == ORDER_RULE)
+        return (*lasting, *self.steps[-1].report.remarks)
 
     @property
     def operator_delta(self) -> Counter[str]:
@@ -115,6 +122,11 @@ class PipelineRun:
     @property
     def log(self) -> list[Rewrite]:
         return [rewrite for step in self.steps for rewrite in step.report.rewrites]
+
+    @property
+    def order_warnings(self) -> list[str]:
+        """Where a pass has undone or outdated the work of an earlier one."""
+        return [r.sentence for row in self.rows for r in row.remarks if r.rule == ORDER_RULE]
 
     @property
     def assumes_nonempty(self) -> list[str]:
@@ -241,6 +253,7 @@ class _Runner:
         for attempt in range(1, MAX_ATTEMPTS + 1):
             draft = self._draft = self._draft or Draft(*clone(self.stage.model, self._facts))
             rewriter = Rewriter(draft, running, data, None, unfit)
+            calls = own_calls(draft)
             report = rewriter.run()
             faults = new_faults(draft, rewriter.written, self._original.model, keeps_types)
             if not faults:
@@ -255,6 +268,10 @@ class _Runner:
             self._draft = None
         if not report.rewrites:
             return _Outcome(report)
+        refresh_notes(draft)
+        log = (rewrite for step in self.steps for rewrite in step.report.rewrites)
+        warnings = order_warnings(draft.model, report, calls, log)
+        report = replace(report, remarks=(*warnings, *report.remarks))
         if not self._keep_stages:
             return _Outcome(report, Stage(draft.model, key))
         model, facts = clone(draft.model, draft.facts)

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from ..functions import DOMAIN, define_function, make_function, own_nodes
 from ..log import Decline
 from ..matching import operand, producer, require_inner
-from ..registry import Pass, register
+from ..registry import Pass, Phase, register
 from ..rewriter import Rewriter
 
 # Gemm and LeakyRelu both have an `alpha`.
@@ -29,6 +29,7 @@ class FuseActivation(Pass):
     """
 
     name = "fuse-activation"
+    phase = Phase.WRAP
 
     def run(self, rewriter: Rewriter) -> None:
         fused_already = own_nodes(rewriter.model)

@@ -17,7 +17,7 @@ from ...text import listing
 from ..edit import Edit, is_used
 from ..log import Decline
 from ..options import option
-from ..registry import Pass, register
+from ..registry import Pass, Phase, register
 from ..rewriter import Rewriter
 from .lowering import BLOCKLIST_HELP, is_float32, main_nodes, name_after, open_up
 
@@ -46,6 +46,7 @@ class ConvertFp16(Pass):
     """
 
     name = "convert-fp16"
+    phase = Phase.LOWER
     exact = False
     needs_weights = True
 

@@ -14,7 +14,7 @@ from ..edit import Edit, is_used
 from ..log import Decline
 from ..matching import attribute, operand
 from ..options import option
-from ..registry import Pass, register
+from ..registry import Pass, Phase, register
 from ..rewriter import Rewriter
 from .lowering import BLOCKLIST_HELP, is_float32, main_nodes, name_after, open_up, route_through
 from .opset import raise_opset
@@ -40,6 +40,7 @@ class FakeFp16(Pass):
     """
 
     name = "fake-fp16"
+    phase = Phase.LOWER
     exact = False
 
     clamp: bool = option(True, "Clip to ±65504. Otherwise a larger value becomes infinite.")

@@ -12,6 +12,7 @@ from ..log import Decline
 from ..names import rename
 from ..registry import Pass, register
 from ..rewriter import Rewriter
+from ..upkeep import INLINE_RULE
 from .dead_code import remove_uncalled_functions
 from .fusing import take_over
 
@@ -42,7 +43,7 @@ def inline_functions(rewriter: Rewriter, chosen: Collection[ir.OperatorIdentifie
         if node.op_identifier() in chosen and node not in tried
     ]:
         tried.update(calls)
-        rewriter.apply_at(inline_call, calls)
+        rewriter.apply_at(inline_call, calls, name=INLINE_RULE)
     if chosen:
         remove_uncalled_functions(rewriter)
         rewriter.infer_again()

@@ -10,6 +10,7 @@ from ..edit import Edit
 from ..functions import DOMAIN
 from ..names import rename
 from ..rewriter import Rewriter
+from ..upkeep import INLINE_RULE
 from .dead_code import remove_uncalled_functions
 from .inlining import inline_call
 
@@ -40,7 +41,7 @@ def open_up(rewriter: Rewriter, entries: Iterable[str]) -> dict[str, str]:
             for inner in nested_nodes(model.functions[call.op_identifier()].graph):
                 if why := reasons.get(str(inner.name)):
                     reasons[f"{call.name}/{str(inner.name).rpartition('/')[2]}"] = why
-        rewriter.apply_at(inline_call, calls)
+        rewriter.apply_at(inline_call, calls, name=INLINE_RULE)
     if tried:
         remove_uncalled_functions(rewriter)
         rewriter.infer_again()

@@ -11,7 +11,7 @@ from ...quantization import fragile, operators
 from ...quantization.placement import PRODUCTS, Observe, Placement, Skip, is_lookup, is_standard
 from ..functions import DOMAIN, define_function
 from ..options import option
-from ..registry import Pass, register
+from ..registry import Pass, Phase, register
 from ..rewriter import Rewriter
 from .folding import FoldConstants
 from .lowering import BLOCKLIST_HELP, main_nodes, name_after, open_up, route_through
@@ -35,6 +35,7 @@ class InsertObservers(Pass):
     """
 
     name = "insert-observers"
+    phase = Phase.OBSERVE
 
     blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
 

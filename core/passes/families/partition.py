@@ -21,7 +21,7 @@ from ...text import listing, plural
 from ..blocklist import HELP, Blocklist
 from ..functions import DOMAIN, import_domain
 from ..options import option
-from ..registry import Pass, register
+from ..registry import Pass, Phase, register
 from ..rewriter import Rewriter
 
 
@@ -40,6 +40,7 @@ class Partition(Pass):
     """
 
     name = "partition"
+    phase = Phase.CUT
     needs_bounds = True
 
     backend: BackendName = option("custom", "Who takes the groups.")  # noqa: RUF009

@@ -33,7 +33,7 @@ from ..edit import Edit
 from ..functions import DOMAIN
 from ..log import Decline
 from ..options import option
-from ..registry import Pass, register
+from ..registry import Pass, Phase, register
 from ..rewriter import Rewriter
 from .lowering import BLOCKLIST_HELP, main_nodes, name_after, open_up
 from .observers import insert_observers, is_observer, observers_in, placement_for
@@ -59,6 +59,7 @@ class Quantize(Pass):
     """
 
     name = "quantize"
+    phase = Phase.LOWER
     exact = False
     needs_weights = True
     needs_data = True

@@ -1,6 +1,7 @@
 """Finding the values that cross the border of a subgraph."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -21,13 +22,19 @@ class MarkSubgraphEdges(Pass):
 
     A body has formal inputs and outputs, but may also read any outer value by name. Such a capture
     is an edge that the node's own inputs do not show. This pass lists all three in the node's
-    metadata, under `passlens.subgraph_edges`. Put it last, since other passes rename tensors.
+    metadata, under `passlens.subgraph_edges`. Later passes keep the lists up to date.
     """
 
     name = "mark-subgraph-edges"
 
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply_at(mark_edges, rewriter.nodes())
+
+    @classmethod
+    def refresh_notes(cls, nodes: Sequence[ir.Node]) -> None:
+        for node in nodes:
+            if METADATA_KEY in node.metadata_props:
+                node.metadata_props[METADATA_KEY] = json.dumps(_edges(node))
 
 
 def border_values(body: ir.Graph) -> dict[str, list[ir.Value]]:
@@ -37,11 +44,15 @@ def border_values(body: ir.Graph) -> dict[str, list[ir.Value]]:
     return {"inputs": list(body.inputs), "captures": list(captures), "outputs": list(body.outputs)}
 
 
-def mark_edges(node: ir.Node, rewriter: Rewriter) -> None:
-    edges = {
+def _edges(node: ir.Node) -> dict[str, dict[str, list[str | None]]]:
+    return {
         name: {kind: [v.name for v in values] for kind, values in border_values(body).items()}
         for name, body in subgraphs_of(node)
     }
+
+
+def mark_edges(node: ir.Node, rewriter: Rewriter) -> None:
+    edges = _edges(node)
     if not edges or node.metadata_props.get(METADATA_KEY) == (marks := json.dumps(edges)):
         return
     accounts = (

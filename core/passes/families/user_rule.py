@@ -40,6 +40,7 @@ class RewriteRule(Pass):
     """
 
     name = "rewrite-rule"
+    phase = None  # a rule is written for the model as it is at one place
 
     rule: str = option("", "A query, then `=>`, then what replaces its result.")
 
