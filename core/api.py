@@ -13,8 +13,10 @@ from .cache import Cache
 from .exporting import for_export
 from .files import PathLike, data_files, write_whole
 from .passes import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
+from .passes.notices import assumptions
 from .runtime import Plan
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
+from .shapes.bounds import check_names
 
 if TYPE_CHECKING:
     from .backends.execution import GroupRun
@@ -39,6 +41,11 @@ class Optimized:
         return [remark for row in self._run.rows for remark in row.remarks]
 
     @property
+    def assumptions(self) -> list[str]:
+        """What the result needs of its inputs that the original did not. The check obeys these."""
+        return [notice.sentence for notice in assumptions(self._run)]
+
+    @property
     def errors(self) -> list[str]:
         """One for each pass that failed and was undone."""
         return [row.error for row in self._run.rows if row.error]
@@ -58,7 +65,9 @@ def optimize(
 ) -> Optimized:
     """Run a pipeline on a copy of the model, and check that the outputs still match.
 
-    Look at `check.verdict` before you use the result. `inputs` are tried beside generated ones.
+    Look at `errors`, `check.verdict` and `assumptions` before you use the result.
+
+    `inputs` are tried beside generated ones.
     `calibration` names a file for each batch. `bounds` go into the result's metadata, and no pass
     of `default` reads them. `report` names an HTML file to write, headed by `title`.
     """
@@ -66,7 +75,7 @@ def optimize(
     from .inputs import bind_inputs
 
     pipeline, original = Pipeline.parse(passes), Stage(model)
-    bounds = (bounds or Bounds()).over(stored_bounds(model))
+    bounds = _bounds_for(model, bounds)
     examples = None if inputs is None else bind_inputs(model, inputs)
     data = PassData(examples, data_files(calibration), bounds=bounds)
     checker = Checker(original, inputs=inputs, calibration=data.calibration, tolerance=tolerance)
@@ -83,12 +92,23 @@ def optimize(
         with write_whole(report) as stream:
             stream.write(build_report(name, study, run, bounds, checker if verify else None))
     result = run.final.model if run.facts else run.final.model.clone()
-    return Optimized(for_export(result, bounds, run.facts), check, run)
+    facts = run.facts or infer_shapes(result, may_differ=pipeline.may_differ)
+    return Optimized(for_export(result, bounds, facts), check, run)
+
+
+def _bounds_for(model: ir.Model, given: Bounds | None) -> Bounds:
+    """The given bounds over the saved ones. Only the saved may name what a pass has removed."""
+    given, saved = given or Bounds(), stored_bounds(model)
+    limits = [limit for limit in given.named if limit not in saved.named]
+    hints = "" if given.hints == saved.hints else given.hints
+    if limits or hints:
+        check_names(limits, hints, model, infer_shapes(model, given.hints or saved.hints))
+    return given.over(saved)
 
 
 def infer_bounds(model: ir.Model, bounds: Bounds | None = None) -> BoundShapes:
     """Every tensor's formula and maximum. Bounds saved in the model fill in for those not given."""
-    bounds = (bounds or Bounds()).over(stored_bounds(model))
+    bounds = _bounds_for(model, bounds)
     return bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
 
 
@@ -105,7 +125,7 @@ def run_model(
     """
     from .inputs import bind_inputs, generate_inputs
 
-    bounds = (bounds or Bounds()).over(stored_bounds(model))
+    bounds = _bounds_for(model, bounds)
     given = generate_inputs(model, bounds=bounds) if inputs is None else bind_inputs(model, inputs)
     return Plan(model, bounds=bounds, on_group=on_group).run(given)
 
@@ -137,7 +157,7 @@ def render(
     from .drawing.view import ViewOptions, build_view
     from .study import Study
 
-    stage, bounds = Stage(model), (bounds or Bounds()).over(stored_bounds(model))
+    stage, bounds = Stage(model), _bounds_for(model, bounds)
     study = Study(stage, Cache())
     if before is None:
         sides = [study.side(stage, bounds)]

@@ -9,7 +9,7 @@ from .drawing.labels import formula_label
 from .drawing.view import View, ViewOptions, build_view
 from .errors import PasslensError
 from .model.scopes import MAIN
-from .passes import PassRow, PipelineRun, Rewrite, Stage, Step
+from .passes import PassRow, PipelineRun, Rewrite, Stage, Step, notices
 from .report_html import Html, document, folded, table, tag
 from .shape_table import shape_rows
 from .shapes import Bounds
@@ -20,7 +20,6 @@ from .text import (
     format_count,
     format_delta,
     format_error,
-    listing,
     plural,
 )
 
@@ -53,12 +52,12 @@ class _Report:
     def parts(self, name: str) -> Iterator[Html]:
         run = self._run
         yield tag("h1", name)
+        for failure in notices.failures(run):
+            yield tag("p", tag("b", failure.sentence, class_="differs"))
         yield tag("pre", f"Pipeline: {run.pipeline}")
-        yield from _check_parts(self._check)
-        if symbols := run.assumes_nonempty:
-            yield tag("p", f"Some rewrites need {listing(symbols)} to be at least 1.")
-        if not run.settled:
-            yield tag("p", "default was still changing the model when it ran out of rounds.")
+        yield from _check_parts(self._check, notices.check_title(run, "Output check"))
+        yield from (tag("p", notice.sentence) for notice in notices.assumptions(run))
+        yield from (tag("p", sentence) for sentence in notices.unsettled(run))
         if fault := self._check.fault:
             yield from self._close_up("The first wrong rewrite", fault.step, fault.index)
         yield tag("h2", "Summary")
@@ -110,6 +109,8 @@ class _Report:
         if bound.shapes.input_symbols:
             unset = "none are set; --max-batch and --max-seq set them"
             yield tag("p", f"Bounds: {', '.join(limits) or unset}.")
+        if bound.assumption:
+            yield tag("p", bound.assumption)
         yield table(_SHAPE_COLUMNS, [row for row in rows if row[0] in interface])
         yield _long_table("Every tensor", _SHAPE_COLUMNS, rows)
         yield _long_table("Shape problems", (), [[problem.message] for problem in bound.problems])
@@ -212,8 +213,8 @@ def _verdict(check: Check) -> Html:
     return tag("b", check.verdict + error, class_=check.verdict.replace(" ", "-"))
 
 
-def _check_parts(check: Check) -> Iterator[Html]:
-    yield tag("p", "Output check: ", _verdict(check), f". {check.reason}")
+def _check_parts(check: Check, title: str = "Output check") -> Iterator[Html]:
+    yield tag("p", f"{title}: ", _verdict(check), f". {check.reason}")
     errors = [[o.name, format_error(o.absolute), format_error(o.relative)] for o in check.outputs]
     yield _long_table("Largest error by output", ("Output", "Absolute", "Relative"), errors, few=0)
 

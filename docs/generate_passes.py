@@ -13,7 +13,8 @@ Generated from the passes' docstrings by `python docs/generate_passes.py`.
 
 An **exact** pass keeps the outputs, up to float rounding, for every valid input. A **lossy** one
 does not, and the check reports its error. Every pass also takes `skip`, the ids of nodes at which
-it must not rewrite. [Pipeline strings](command-line.md#pipeline-strings) say how to set options.
+it must not rewrite, and [`may-differ`](optimizer.md#axes-that-share-a-name).
+[Pipeline strings](command-line.md#pipeline-strings) say how to set options.
 """
 
 
@@ -31,7 +32,11 @@ def _section(pass_type: type[Pass]) -> str:
     traits += ["reads the bounds"] * pass_type.needs_bounds
     traits += ["changes the inputs or outputs"] * pass_type.changes_interface
     text = f"### {pass_type.name}\n\n*{', '.join(traits)}.* {pass_type.explanation()}\n"
-    rows = [_row(option) for option in options_of(pass_type).values() if option.name != "skip"]
+    rows = [
+        _row(option)
+        for option in options_of(pass_type).values()
+        if option.name not in options_of(Pass)
+    ]
     table = "\n| Option | Default | Meaning |\n| --- | --- | --- |\n" + "".join(rows)
     return text + table if rows else text
 

@@ -8,7 +8,7 @@ import click
 
 from passlens import core
 from passlens.core.model import count_operators, weight_bytes
-from passlens.core.passes import Pass, PassRow, PipelineRun, all_passes
+from passlens.core.passes import Pass, PassRow, PipelineRun, all_passes, notices
 from passlens.core.passes.default import DEFAULT_PASSES
 from passlens.core.passes.options import options_of
 from passlens.core.text import format_bytes, format_change, format_delta, listing, plural
@@ -61,9 +61,9 @@ def optimize(
     if as_json:
         print_json(summary)
     else:
-        _print_summary(summary)
-    if not result._run.settled:
-        warn("default was still changing the model when it ran out of rounds.")
+        _print_summary(summary, result._run)
+    for sentence in notices.unsettled(result._run):
+        warn(sentence)
     if result.check.verdict == "not checked":
         warn(f"The outputs were not checked. {result.check.reason}")
     sys.exit(1 if differs else 0)
@@ -79,11 +79,13 @@ def _check_report_path(report: Path, *models: str) -> None:
 def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> dict[str, Any]:
     models = {"before": run.original.model, "after": result.model}
     return {
+        "errors": result.errors,
         "pipeline": str(run.pipeline),
         "output": output,
         "operators": {when: count_operators(model).total() for when, model in models.items()},
         "weight_bytes": {when: weight_bytes(model) for when, model in models.items()},
         "assumes_nonempty": run.assumes_nonempty,
+        "assumes_equal": run.assumes_equal,
         "passes": [_row_summary(row) for row in run.rows],
         "check": result.check.to_json(),
     }
@@ -101,7 +103,9 @@ def _row_summary(row: PassRow) -> dict[str, Any]:
     }
 
 
-def _print_summary(summary: dict[str, Any]) -> None:
+def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
+    for failure in notices.failures(run):
+        say(f"FAILED: {failure.sentence}")
     print_table(
         [
             (
@@ -117,9 +121,9 @@ def _print_summary(summary: dict[str, Any]) -> None:
     operators, weights, check = summary["operators"], summary["weight_bytes"], summary["check"]
     say(f"Operators: {format_change(operators['before'], operators['after'], str)}")
     say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")
-    if symbols := summary["assumes_nonempty"]:
-        say(f"Needs {listing(symbols)} ≥ 1; if one can be 0, use default{{may-be-empty=NAME}}.")
-    say(f"Check: {check['verdict']}. {check['reason']}")
+    for assumption in notices.assumptions(run):
+        say(assumption.sentence)
+    say(f"{notices.check_title(run, 'Check')}: {check['verdict']}. {check['reason']}")
     written = [path for path in (summary["output"], summary["report"]) if path]
     say(f"Wrote {listing(written)}" if written else "Nothing was written.")
 
@@ -139,10 +143,11 @@ def passes(as_json: bool) -> None:
         for line in entry["description"].splitlines():
             say(f"    {line}".rstrip())
         for option in entry["options"]:
-            if option["name"] != "skip":
+            if option["name"] not in options_of(Pass):
                 say(f"    {{{option['name']}=…}}  {option['help']}")
         say()
     say("Every pass also takes {skip=ID,…}: the nodes at which it must not rewrite.")
+    say("And {may-differ=NAME,…}: input axes with such a name can differ in length.")
 
 
 def _describe(pass_type: type[Pass]) -> dict[str, Any]:

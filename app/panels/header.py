@@ -8,7 +8,7 @@ import streamlit as st
 from passlens.components import messages
 from passlens.components.verdicts import describe
 from passlens.core.model.save import INLINE_LIMIT
-from passlens.core.passes.stages import MAX_ROUNDS
+from passlens.core.passes import notices
 from passlens.core.report import build_report
 from passlens.core.text import format_bytes, format_change, listing
 
@@ -21,38 +21,43 @@ def show(page: Page) -> None:
         f"{format_change(before.operators, after.operators, '{:,}'.format)} operators",
         format_change(before.weight_bytes, after.weight_bytes, format_bytes),
     ]
+    failures = notices.failures(page.run)
     with st.container(horizontal=True, vertical_alignment="center", key="header", wrap=False):
         spans = "".join(f"<span>{figure}</span>" for figure in figures)
         name = escape(page.model_name)
         st.html(f'<div class="summary"><strong>{name}</strong>{spans}</div>', width="content")
-        _verdict(page)
+        if failures:
+            label = failures[0].label if len(failures) == 1 else f"{len(failures)} passes failed"
+            st.badge(messages.plain(f"✕ {label}"), color="red")
+        _verdict(page, "the other passes: " if failures else "")
         st.space("stretch")
         _download_report(page)
         _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):
+        for failure in failures:
+            messages.error(failure.sentence)
         if page.visitor.error:
             messages.error(page.visitor.error)
         for sentence in (warnings := _warnings(page)):
             messages.warning(sentence)
-    page.notices = len(warnings) + bool(page.visitor.error)
+    page.notices = len(failures) + len(warnings) + bool(page.visitor.error)
 
 
-def _verdict(page: Page) -> None:
+def _verdict(page: Page, scope: str) -> None:
     if page.run.final is page.run.original:
         st.badge("unchanged", color="gray")
         return
     check = page.checks.get(None)
     verdict = describe(check)
     st.badge(
-        f"{verdict.sign} {verdict.words}", color=verdict.colour, help=messages.plain(verdict.reason)
+        f"{scope}{verdict.sign} {verdict.words}",
+        color=verdict.colour,
+        help=messages.plain(verdict.reason),
     )
     if where := page.fault_position(check):
         st.button("Show the first wrong rewrite", on_click=lambda: page.visitor.go_to(**where))
-    if symbols := page.run.assumes_nonempty:
-        advice = "Some rewrites need these sizes to be at least 1. If one can be 0, name it: "
-        advice += f"default{{may-be-empty={symbols[0]}}}"
-        needs = f"for {listing(symbols, most=2)} ≥ 1"
-        st.badge(messages.plain(needs), color="gray", help=messages.plain(advice))
+    for label, sentence in notices.assumptions(page.run):
+        st.badge(messages.plain(label), color="gray", help=messages.plain(sentence))
 
 
 def _download_report(page: Page) -> None:
@@ -92,6 +97,4 @@ def _warnings(page: Page) -> list[str]:
             f"The weights in {listing(files)} are missing, so running, checking and the passes "
             "that read weights are off. Upload them with the model, or open it by its path."
         )
-    if not page.run.settled:
-        warnings.append(f"default was still changing the model after {MAX_ROUNDS} rounds.")
-    return warnings
+    return warnings + notices.unsettled(page.run)

@@ -7,6 +7,7 @@ from typing import TypeVar
 import onnx_ir as ir
 
 from ..model import all_nodes, dtype_name
+from ..model.axes import is_placeholder
 from ..model.graphs import function_key, nested_nodes
 from ..query.attributes import function_defaults
 from .outline import Item, Outline, fingerprint
@@ -123,7 +124,7 @@ def _form(value: ir.Value, symbols: dict[str, int]) -> Hashable:
     def size(dim: int | ir.SymbolicDim) -> Hashable:
         if isinstance(dim, int):
             return dim if dim >= 0 else None
-        if dim.value in (None, "", "?"):
+        if is_placeholder(dim.value):
             return None
         return "symbol", symbols.setdefault(str(dim.value), len(symbols))
 

@@ -12,11 +12,19 @@ from ..errors import InputError, ModelError
 from ..files import DataFile
 from ..inputs import InputSet, bind_inputs
 from ..inputs.generate import digest
+from ..model.axes import shared_names
 from ..passes import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..quantization.calibration import MEASURED_BATCHES, read_batch
 from ..runtime import Hook
-from .coverage import hidden_change, unseen_nodes, unseen_rewrites
-from .interfaces import empty_symbols, input_types, interface_change, showing_borders
+from ..text import listing
+from .coverage import hidden_change, only_empty, unseen_nodes, unseen_rewrites
+from .interfaces import (
+    empty_symbols,
+    input_types,
+    interface_change,
+    showing_borders,
+    with_zeros_unpinned,
+)
 from .outputs import worst_of_each
 from .pair import Comparer, Comparison
 from .runs import CannotCheckError, Runs
@@ -104,6 +112,8 @@ class Checker:
             except CannotCheckError as reason:
                 return Check("not checked", str(reason))
             unchecked = None
+            if comparison.failure is None and (vacuous := only_empty(span[-1].after.model)):
+                return comparison.check("not checked", vacuous)
             if comparison.failure is None and not span[0].pass_.changes_interface:
                 unchecked = self._unchecked(span, comparison)
             return comparison.conclusion(_is_exact(span), unchecked)
@@ -126,7 +136,7 @@ class Checker:
             old, new = input_types(before.model), input_types(after.model)
             source = after if [name for name, *_ in old] == [name for name, *_ in new] else before
             cases = self._cases(source, span)
-            before = showing_borders(before, after.model)
+            before = showing_borders(with_zeros_unpinned(before, after.model), after.model)
         elif change := interface_change(before.model, after.model, strict=_is_exact(span)):
             return Comparison(failure=change)
         else:
@@ -148,6 +158,8 @@ class Checker:
             names = {value.name for value in span[-1].after.model.graph.inputs}
             weights = span[0].before.model.graph.initializers.keys() - names
             cases = [case for case in cases if weights.isdisjoint(case.inputs)]
+        else:
+            cases = [*cases, *self._uneven_cases(stage, span, cases)]
         nonempty = {s for step in span for r in step.report.rewrites for s in r.assumes_nonempty}
         return [
             case
@@ -155,6 +167,15 @@ class Checker:
             if case.purpose == "given"
             or nonempty.isdisjoint(empty_symbols(stage.model, case.inputs))
         ]
+
+    def _uneven_cases(self, stage: Stage, span: Span, cases: list[InputSet]) -> list[InputSet]:
+        """Axes that share a name get different lengths, unless a rewrite says that it needs one."""
+        equal = {name for step in span for r in step.report.rewrites for name in r.assumes_equal}
+        names = sorted(shared_names(stage.model.graph).keys() - equal)
+        usual = next((case for case in cases if case.purpose == "usual"), None)
+        if input_types(stage.model) == input_types(self._original.model):
+            stage = self._original
+        return self._runs.uneven(stage, usual, names) if names and usual else []
 
     def _sets_for(self, stage: Stage) -> list[InputSet]:
         """Those of the original where they fit, so that all stages share them."""
@@ -178,6 +199,8 @@ class Checker:
         fault = Fault(span[position], index)
         rewrite = fault.rewrite
         blame = f"The first rewrite at fault is by {rewrite.pass_name}, at '{rewrite.node}'."
+        if names := rewrite.assumes_equal:
+            blame += f" It needs the input axes named {listing(names)} to be equally long."
         return replace(check, reason=f"{check.reason} {blame}", fault=fault)
 
     def _bisect(self, span: Span) -> tuple[int, int]:

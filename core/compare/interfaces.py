@@ -6,6 +6,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ..model import required_inputs
+from ..model.axes import is_declared_empty
 from ..model.graphs import defined_values
 from ..passes import Stage
 from ..text import listing
@@ -48,6 +49,17 @@ def interface_change(before: ir.Model, after: ir.Model, strict: bool) -> str | N
         if declaration(was) != declaration(now):
             return f"The input '{was.name}' is {declaration(now)}, not {declaration(was)}."
     return None
+
+
+def with_zeros_unpinned(before: Stage, after: ir.Model) -> Stage:
+    """`before`, taking what `after` takes for each input that it declares empty."""
+    shapes = {value.name: value.shape for value in after.graph.inputs}
+    if not any(map(is_declared_empty, before.model.graph.inputs)):
+        return before
+    model = before.model.clone()
+    for value in filter(is_declared_empty, model.graph.inputs):
+        value.shape = shapes.get(value.name, value.shape)
+    return Stage(model, f"{before.key} taking {input_types(model)}")
 
 
 def showing_borders(before: Stage, after: ir.Model) -> Stage:

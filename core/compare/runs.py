@@ -1,6 +1,6 @@
 """Running stages on input sets, each pair once."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ..cache import Cache
 from ..errors import InputError, LimitError, RunError
 from ..inputs import InputSet, input_sets
-from ..inputs.generate import digest
+from ..inputs.generate import digest, uneven_set
 from ..inputs.sets import example_set
 from ..inputs.trace import Trace, run_traced
 from ..model import all_nodes
@@ -60,6 +60,19 @@ class Runs:
         except (RunError, LimitError) as error:
             raise CannotCheckError(str(error)) from error
         self._keep(stage, found, found.trace)
+        return found
+
+    def uneven(self, stage: Stage, usual: InputSet, names: Sequence[str]) -> list[InputSet]:
+        """A set in which the axes with each of these names differ in length, if the stage runs."""
+
+        def find() -> list[InputSet]:
+            found = uneven_set(stage.model, usual, names, self._on_node)
+            return [] if found is None else [found]
+
+        key = "uneven set", stage.key, usual.key, tuple(names)
+        found = self._cache.get(key, find, lambda sets: sum(each.nbytes for each in sets) + 1)
+        for each in found:
+            self._keep(stage, each, each.trace)
         return found
 
     def result(self, stage: Stage, case: InputSet) -> Trace | str:

@@ -15,7 +15,7 @@ from .literals import from_literal, literal_rank
 
 
 def bind_inputs(model: ir.Model, examples: Any) -> dict[str, Any]:
-    """The examples by input name, checked against the inputs' types, ranks and symbols.
+    """The examples by input name, checked against the inputs' types and fixed sizes.
 
     `examples` is a mapping by name, one value, or a tuple or list in the order of the inputs.
     Nested tuples and lists are flattened, except where an input is itself a sequence. Arrays must

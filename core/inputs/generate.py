@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
@@ -17,7 +17,7 @@ from ..runtime import Hook, NodeError, Plan
 from ..shapes import Bounds
 from ..text import format_shape, listing, plural
 from .recipes import Fills, Maker, Recipe
-from .sizes import Ladder, Sizes
+from .sizes import Ladder, Sizes, evaluate
 from .trace import Trace, held_bytes, run_traced
 from .values import Style
 
@@ -93,6 +93,24 @@ def start_search(
             if found is not None:
                 return search, found
     raise failures.error()
+
+
+def uneven_set(
+    model: ir.Model, usual: InputSet, names: Sequence[str], on_node: Hook | None
+) -> InputSet | None:
+    """Inputs like `usual` in which axes that share one of these names differ, if such run."""
+    maker = Maker(model, 0, {}, Bounds(), may_differ=names)
+    search = Search(model, maker, Plan(model, offload=False), {}, on_node, _Failures())
+    wishes = dict.fromkeys(search.ladder.symbols, 1) | maker.sizes_of(usual.inputs)
+    groups = [maker.shapes.aliases[name] for name in names]
+    for group in groups:
+        for position, size in enumerate(dict.fromkeys(group)):
+            if (symbol := size.as_symbol()) in wishes:
+                wishes[symbol or ""] += position
+    sizes = next(search.ladder.fit(wishes, {}))
+    if all(len({evaluate(size, sizes) for size in group}) == 1 for group in groups):
+        return None  # the nodes hold them equal
+    return search.attempt(Recipe(sizes, variant=5), "edge")
 
 
 def _makers(

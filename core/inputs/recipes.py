@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ import onnx_ir as ir
 from ..errors import InputError, suggestion
 from ..model import required_inputs
 from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
-from ..shapes.bounds import dimension_named
+from ..shapes.bounds import dimensions_named
 from ..text import listing
 from .bind import as_input, find_input
 from .formats import Budget
@@ -39,9 +39,14 @@ class Maker:
     """What is known of one model's inputs, and the values that follow from a recipe."""
 
     def __init__(
-        self, model: ir.Model, seed: int, given: Mapping[str, Any], bounds: Bounds
+        self,
+        model: ir.Model,
+        seed: int,
+        given: Mapping[str, Any],
+        bounds: Bounds,
+        may_differ: Iterable[str] = (),
     ) -> None:
-        self.shapes = infer_shapes(model, bounds.hints)
+        self.shapes = infer_shapes(model, bounds.hints, may_differ=may_differ)
         maxima = bound_shapes(model, self.shapes, bounds).symbols if bounds else {}
         self.caps = {name: bound.max for name, bound in maxima.items() if bound.max is not None}
         self.given = {name: as_input(find_input(model, name), v) for name, v in given.items()}
@@ -65,17 +70,21 @@ class Maker:
         for name, size in asked.items():
             if not isinstance(size, int | np.integer) or size < 0:
                 raise InputError(f"The size of '{name}' must be a whole number, 0 or more.")
-            meaning = self._meaning(name)
-            if (symbol := meaning.as_symbol()) is not None:
-                pinned[symbol] = int(size)
-            elif meaning != size:
-                raise InputError(f"The size of '{name}' must be {meaning}, not {size}.")
-        for name, value in self.given.items():
+            for meaning in self._meanings(name):
+                if (symbol := meaning.as_symbol()) is not None:
+                    pinned[symbol] = int(size)
+                elif meaning != size:
+                    raise InputError(f"The size of '{name}' must be {meaning}, not {size}.")
+        return pinned | self.sizes_of(self.given)
+
+    def sizes_of(self, inputs: Mapping[str, Any]) -> Sizes:
+        sizes: Sizes = {}
+        for name, value in inputs.items():
             axes = self.axes(find_input(self._model, name)) or ()
             if isinstance(value, np.ndarray) and value.ndim == len(axes):
                 symbols = (size.as_symbol() for size in axes)
-                pinned |= {s: n for s, n in zip(symbols, value.shape, strict=True) if s}
-        return pinned
+                sizes |= {s: n for s, n in zip(symbols, value.shape, strict=True) if s}
+        return sizes
 
     def switches(self) -> dict[str, list[float]]:
         """For each input that chooses between behaviours, a value for each of them."""
@@ -146,14 +155,14 @@ class Maker:
         )
         return count == 1 or all(picks)
 
-    def _meaning(self, name: str) -> Expr:
-        """The size that a symbol, or an `input[axis]`, stands for."""
-        size = dimension_named(name, self.shapes)
-        if size is None or not size.symbols <= set(self.shapes.input_symbols):
+    def _meanings(self, name: str) -> list[Expr]:
+        """The sizes that a symbol, a placeholder or an `input[axis]` stands for."""
+        sizes = dimensions_named(name, self.shapes)
+        if not sizes or not sizes[0].symbols <= set(self.shapes.input_symbols):
             symbols = listing([f"'{symbol}'" for symbol in self.shapes.input_symbols], 12)
             hint = suggestion(name, self.shapes.input_symbols)
             raise InputError(f"The model has no size '{name}'.{hint} It has {symbols or 'none'}.")
-        return size
+        return sizes
 
 
 def _dtype(declared: ir.Value) -> ir.DataType:

@@ -11,12 +11,17 @@ from ..shapes import Shapes, infer_shapes
 class Draft:
     """A model with the shape facts that go with it, and indexes that make rules cheap."""
 
-    def __init__(self, model: ir.Model, facts: Shapes | None) -> None:
+    def __init__(
+        self, model: ir.Model, facts: Shapes | None, may_differ: Iterable[str] = ()
+    ) -> None:
         self.model = model
-        self.facts = infer_facts(model) if facts is None else facts
+        self.facts = infer_facts(model, may_differ=may_differ) if facts is None else facts
         self._nodes: list[ir.Node] | None = None
         self._by_type: dict[str, list[int]] | None = None
         self._tops: dict[ir.Graph, ir.Graph] = {}
+
+    def infer_again(self, may_be_empty: Iterable[str] = ()) -> None:
+        self.facts = infer_facts(self.model, may_be_empty, self.facts.may_differ)
 
     def nodes(self) -> list[ir.Node]:
         if self._nodes is None:
@@ -44,9 +49,11 @@ class Draft:
         return self._tops[graph]
 
 
-def infer_facts(model: ir.Model, may_be_empty: Iterable[str] = ()) -> Shapes:
+def infer_facts(
+    model: ir.Model, may_be_empty: Iterable[str] = (), may_differ: Iterable[str] = ()
+) -> Shapes:
     """What holds for every valid input. Passes see nothing else, and never the user's bounds."""
-    return infer_shapes(model, assume=False, may_be_empty=may_be_empty)
+    return infer_shapes(model, assume=False, may_be_empty=may_be_empty, may_differ=may_differ)
 
 
 def clone(model: ir.Model, facts: Shapes | None) -> tuple[ir.Model, Shapes | None]:

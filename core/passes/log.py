@@ -17,6 +17,8 @@ class Rewrite:
     formula: str = ""
     # Symbols that must be at least 1 for the rewrite to hold.
     assumes_nonempty: tuple[str, ...] = ()
+    # Names whose input axes it may need to be equally long.
+    assumes_equal: tuple[str, ...] = ()
 
     @property
     def touched(self) -> tuple[str, ...]:

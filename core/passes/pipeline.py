@@ -78,6 +78,11 @@ class Pipeline:
             else:
                 yield Slot(index, entry.name), entry, True
 
+    @property
+    def may_differ(self) -> tuple[str, ...]:
+        """What one pass is told of the inputs holds for all, or another would undo its care."""
+        return tuple(sorted({name for _, held, _ in self.slots() for name in held.may_differ}))
+
     def find(self, slot: Slot) -> Pass | None:
         return next((held for place, held, _ in self.slots() if place == slot), None)
 

@@ -51,6 +51,12 @@ class Pass:
     phase: ClassVar[Phase | None] = Phase.SIMPLIFY  # None: it belongs wherever it is put
 
     skip: tuple[str, ...] = option((), "Ids of nodes at which this pass must not rewrite.")
+    # By keyword only, so that a subclass's own options keep their positions.
+    may_differ: tuple[str, ...] = field(
+        default=(),
+        kw_only=True,
+        metadata={"help": "Names whose input axes can differ in length, for the whole pipeline."},
+    )
 
     def run(self, rewriter: "Rewriter") -> None:
         raise NotImplementedError

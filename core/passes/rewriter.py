@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from types import FunctionType
 
 import onnx_ir as ir
 
@@ -11,11 +12,12 @@ from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_gra
 from ..model.validate import check_structure
 from ..shapes import Shapes, rule_operators
 from ..text import listing
-from .draft import Draft, infer_facts
+from .draft import Draft
 from .edit import Edit
 from .log import Decline, Remark, Report, Rewrite
 from .names import Names
 from .registry import Pass, PassData
+from .reliance import Seen, names_relied_on, watched
 
 Rule = Callable[[ir.Node, "Rewriter"], None]
 Place = tuple[str, str]  # a rule, and the id of the node at which it matched
@@ -50,16 +52,17 @@ class Rewriter:
         self._remarks: list[Remark] = []
         self._delta: Counter[str] = Counter()
         self._unfit = unfit or {}  # rewrites to decline, each with the reason
+        self._seen: Seen = set()  # the sources of the facts that the pass may have in mind
         self._unseen = _nodes_with_unseen_callers(draft)
 
     @property
     def shapes(self) -> Shapes:
         """Types, shapes and symbolic elements that hold for every valid input."""
-        return self._draft.facts
+        return watched(self._draft.facts, self._seen)
 
     def infer_again(self) -> None:
         """For a pass that has changed what the tensors are, such as the inputs' types."""
-        self._draft.facts = infer_facts(self.model)
+        self._draft.infer_again()
 
     def opset(self, node: ir.Node) -> int:
         """The version of the standard operators where the node stands."""
@@ -83,13 +86,18 @@ class Rewriter:
         """Function bodies that must stay as they are get passed over, unless `anywhere` is set."""
         self._rule = name or rule.__name__.strip("_").replace("_", "-")
         sealed = set() if anywhere else _defining_nodes(self.model) | self._unseen
+        # A plain function cannot carry what it has read at one node on to the next.
+        forgets = isinstance(rule, FunctionType) and not (rule.__closure__ or rule.__defaults__)
         for node in nodes:
             if node.graph is None or node in sealed:  # None: an earlier rewrite removed it
                 continue
+            earlier = set(self._seen) if forgets else None
             try:
                 rule(node, self)
             except Decline as reason:
                 self.remark(node, f"Kept {node.name}: {reason}.")
+            if earlier is not None:
+                self._seen.intersection_update(earlier)
 
     def remark(self, node: ir.Node, sentence: str, *, warn: bool = False) -> None:
         self._remarks.append(Remark(self._pass.name, self._rule, str(node.name), sentence, warn))
@@ -121,10 +129,20 @@ class Rewriter:
         self.new_weight_bytes += edit.new_weight_bytes
         if symbols:
             sentence += f" This holds when {' and '.join(f'{s} ≥ 1' for s in symbols)}."
+        if equal := names_relied_on(self._seen, self._draft.facts):
+            names = listing(equal, len(equal))
+            sentence += f" It assumes that the input axes named {names} are equally long."
         changes = (_ids(edit.removed), _ids(edit.added), _ids(edit.altered))
         self._rewrites.append(
             Rewrite(
-                self._pass.name, self._rule, str(node.name), sentence, *changes, formula, symbols
+                self._pass.name,
+                self._rule,
+                str(node.name),
+                sentence,
+                *changes,
+                formula,
+                symbols,
+                equal,
             )
         )
 
@@ -146,7 +164,8 @@ class Rewriter:
 
     def _allow_empty(self, symbols: tuple[str, ...]) -> None:
         """Make sure that no fact takes one of these input sizes to be at least 1."""
-        known = self.shapes.input_symbols
+        known, aliases = self.shapes.input_symbols, self.shapes.aliases
+        symbols = tuple(str(size) for name in symbols for size in aliases.get(name, [name]))
         for name in symbols:
             if name not in known:
                 raise PipelineError(
@@ -154,7 +173,7 @@ class Rewriter:
                     f"{suggestion(name, known)} The inputs have {listing(known) or 'fixed sizes'}."
                 )
         if not self.shapes.may_be_empty.issuperset(symbols):
-            self._draft.facts = infer_facts(self.model, self.shapes.may_be_empty.union(symbols))
+            self._draft.infer_again(self.shapes.may_be_empty.union(symbols))
 
     def _verify(self) -> None:
         if self.nodes(*_CONTROL_FLOW):

@@ -11,8 +11,10 @@ import onnx_ir as ir
 from ..cache import Cache
 from ..errors import InputError, LimitError, ModelError, PipelineError, suggestion
 from ..model import all_nodes
+from ..model.axes import axes_by_name
 from ..shapes import Shapes
-from .draft import Draft, clone, infer_facts
+from ..text import listing
+from .draft import Draft, clone
 from .log import Remark, Report, Rewrite
 from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
@@ -57,7 +59,7 @@ class Step:
         """The model after only the first `count` rewrites of this step."""
         if count == 0 or count >= len(self.report.rewrites):
             return self.after if count else self.before
-        draft = Draft(*clone(self.before.model, self._facts))
+        draft = Draft(*clone(self.before.model, self._facts), self.pass_.may_differ)
         Rewriter(draft, self.pass_, self._data, count, self._unfit).run()
         refresh_notes(draft)
         return Stage(draft.model, f"{self.after.key}:{count}")
@@ -132,6 +134,10 @@ class PipelineRun:
     def assumes_nonempty(self) -> list[str]:
         return sorted({symbol for rewrite in self.log for symbol in rewrite.assumes_nonempty})
 
+    @property
+    def assumes_equal(self) -> list[str]:
+        return sorted({name for rewrite in self.log for name in rewrite.assumes_equal})
+
 
 def run_pipeline(
     original: Stage,
@@ -146,6 +152,7 @@ def run_pipeline(
     A pass that fails is undone and reported on its step. Without `keep_stages` one copy is edited
     in place, which is faster, and only the first and the final stage are what they say.
     """
+    _check_axis_names(pipeline, original.model)
     runner = _Runner(original, data, cache if keep_stages else None, keep_stages)
     try:
         settled = [runner.run_entry(index, pipeline) for index in range(len(pipeline.entries))]
@@ -188,6 +195,8 @@ class _Runner:
         """Whether the entry has settled."""
         entry = pipeline.entries[index]
         passes = [(slot, p) for slot, p, on in pipeline.slots() if on and slot.entry == index]
+        if names := pipeline.may_differ:
+            passes = [(slot, replace(running, may_differ=names)) for slot, running in passes]
         for round_number in range(1, MAX_ROUNDS + 1):
             start = self.stage
             self._start_round()
@@ -205,7 +214,7 @@ class _Runner:
         if self._inferred_at != self.stage.key:
             self._facts, self._inferred_at = None, self.stage.key
             if self._draft is not None:
-                self._draft.facts = infer_facts(self._draft.model)
+                self._draft.infer_again()
 
     def _step(self, slot: Slot, round_number: int, running: Pass) -> None:
         before, facts = self.stage, self._facts
@@ -251,7 +260,9 @@ class _Runner:
         unfit: dict[Place, str] = {}
         keeps_types = running.exact and not running.changes_interface
         for attempt in range(1, MAX_ATTEMPTS + 1):
-            draft = self._draft = self._draft or Draft(*clone(self.stage.model, self._facts))
+            draft = self._draft = self._draft or Draft(
+                *clone(self.stage.model, self._facts), running.may_differ
+            )
             rewriter = Rewriter(draft, running, data, None, unfit)
             calls = own_calls(draft)
             report = rewriter.run()
@@ -277,6 +288,15 @@ class _Runner:
         model, facts = clone(draft.model, draft.facts)
         size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
         return _Outcome(report, Stage(model, key), facts, size, unfit)
+
+
+def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:
+    for name in pipeline.may_differ:
+        if name not in (known := list(axes_by_name(model.graph))):
+            raise PipelineError(
+                f"may-differ names '{name}', which no axis of an input is called."
+                f"{suggestion(name, known)} The inputs have {listing(known) or 'no named axes'}."
+            )
 
 
 def _check_skipped_ids(run: PipelineRun) -> None:

@@ -8,17 +8,13 @@ import onnx_ir as ir
 
 from ..errors import InputError, suggestion
 from ..model import dtype_name
+from ..model.axes import DECLARED_ZERO_ADVICE
 from ..text import format_shape, listing
 from .values import Array, as_value, describe
 
-# Exporters write these for "unknown", so two axes that share one need not be equal.
-_NOT_SYMBOLS = (None, "", "?", "-1")
-
-_Sizes = dict[str, tuple[int, str]]  # for each symbol: its size, and the input that set it
-
 
 def checked_inputs(graph: ir.Graph, inputs: Mapping[str, Any]) -> list[Any]:
-    """A value for each of the graph's inputs, in order."""
+    """A value for each of the graph's inputs, in order. Axes that share a name may differ."""
     names = [str(value.name) for value in graph.inputs]
     for name in inputs:
         if name not in names:
@@ -26,11 +22,10 @@ def checked_inputs(graph: ir.Graph, inputs: Mapping[str, Any]) -> list[Any]:
     missing = [f"'{v.name}'" for v in graph.inputs if v.name not in inputs and _is_required(v)]
     if missing:
         raise InputError(f"No value was given for the input {listing(missing)}.")
-    sizes: _Sizes = {}
     values = []
     for name, declared in zip(names, graph.inputs, strict=True):
         if name in inputs:
-            values.append(_checked(name, inputs[name], declared.type, declared.shape, sizes))
+            values.append(_checked(name, inputs[name], declared.type, declared.shape))
         else:
             default = declared.const_value
             values.append(None if default is None else as_value(default.numpy()))
@@ -41,16 +36,15 @@ def _is_required(value: ir.Value) -> bool:
     return value.const_value is None and not isinstance(value.type, ir.OptionalType)
 
 
-def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None, sizes: _Sizes) -> Any:
+def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None) -> Any:
     if kind is None:
         return as_value(value)
     if isinstance(kind, ir.OptionalType):
-        return None if value is None else _checked(name, value, kind.elem_type, shape, sizes)
+        return None if value is None else _checked(name, value, kind.elem_type, shape)
     if isinstance(kind, ir.SequenceType):
         if not isinstance(value, list | tuple):
             raise InputError(f"The input '{name}' must be a list, not {describe(value)}.")
-        # The items of a sequence may differ in size, whatever its symbols say.
-        return [_checked(f"{name}[{i}]", v, kind.elem_type, shape, {}) for i, v in enumerate(value)]
+        return [_checked(f"{name}[{i}]", v, kind.elem_type, shape) for i, v in enumerate(value)]
     if not isinstance(value, np.ndarray | np.generic):
         raise InputError(f"The input '{name}' must be a NumPy array, not {describe(value)}.")
     array = as_value(value)
@@ -61,23 +55,17 @@ def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None, sizes: _S
             f"The input '{name}' must be {dtype_name(kind.dtype)}, but is {describe(array)}."
         )
     if shape is not None:
-        _check_shape(name, array, shape, sizes)
+        _check_shape(name, array, shape)
     return array
 
 
-def _check_shape(name: str, array: Array, shape: ir.Shape, sizes: _Sizes) -> None:
+def _check_shape(name: str, array: Array, shape: ir.Shape) -> None:
     dims = [dim if isinstance(dim, int) else dim.value for dim in shape]
-    wanted = format_shape("?" if dim in _NOT_SYMBOLS else dim for dim in dims)
+    wanted = format_shape("?" if dim in (None, "") else dim for dim in dims)
     problem = f"The input '{name}' has shape {format_shape(array.shape)}"
     if array.ndim != len(dims):
         raise InputError(f"{problem}, but must have rank {len(dims)} ({wanted}).")
     for axis, (dim, size) in enumerate(zip(dims, array.shape, strict=True)):
-        if isinstance(dim, int):
-            if dim >= 0 and dim != size:
-                raise InputError(f"{problem}, but axis {axis} must have size {dim} ({wanted}).")
-        elif dim not in _NOT_SYMBOLS:
-            first, source = sizes.setdefault(str(dim), (size, name))
-            if first != size:
-                raise InputError(
-                    f"{problem}, so '{dim}' is {size} there, but it is {first} in '{source}'."
-                )
+        if isinstance(dim, int) and dim >= 0 and dim != size:
+            advice = f" {DECLARED_ZERO_ADVICE}" if dim == 0 else ""
+            raise InputError(f"{problem}, but axis {axis} must have size {dim} ({wanted}).{advice}")

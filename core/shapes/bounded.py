@@ -13,7 +13,8 @@ import onnx_ir as ir
 
 from ..model import dtype_name, tensor_keys
 from ..model.graphs import defined_values
-from .bounds import Bounds, dimension_named
+from ..text import listing
+from .bounds import Bounds, dimensions_named
 from .costs import count_flops, count_parameters
 from .empty_inputs import Widened, widened_sizes
 from .expr import Expr
@@ -185,8 +186,10 @@ class BoundShapes:
             free = BoundShapes(self.model, self.shapes, replace(self.bounds, named=()))
             followers = {name for name, b in free._input_bounds().items() if b.basis == basis}
             for name in list(named):
-                if (dim := dimension_named(name, self.shapes)) and dim.as_symbol() in followers:
-                    del named[name]
+                symbols = {size.as_symbol() or "" for size in dimensions_named(name, self.shapes)}
+                if symbols & followers:
+                    limit = named.pop(name)
+                    named = dict.fromkeys(symbols - followers, limit) | named
         batch = size if basis is Basis.B else self.bounds.max_batch
         seq = size if basis is Basis.S else self.bounds.max_seq
         return BoundShapes(self.model, self.shapes, Bounds(batch, seq, named, self.bounds.hints))
@@ -228,6 +231,12 @@ class BoundShapes:
     def parameters(self) -> int:
         return self._parameters[1]
 
+    @property
+    def assumption(self) -> str | None:
+        """A sentence on the names that the formulas and maxima take to mean one length."""
+        names = listing(list(self.shapes.tied), len(self.shapes.tied))
+        return f"The input axes named {names} are taken to be equally long." if names else None
+
     # What does not fit
 
     @cached_property
@@ -268,6 +277,7 @@ class BoundShapes:
             "peak_bytes": self.peak_bytes,
             "flops": self.flops,
             "constraints": [str(constraint) for constraint in self.shapes.constraints],
+            "assumes_equal": sorted(self.shapes.tied),
             "problems": [
                 {"kind": problem.kind, "node": problem.node, "message": problem.message}
                 for problem in self.problems

@@ -101,16 +101,16 @@ def stored_bounds(model: ir.Model) -> Bounds:
         return Bounds()
 
 
-def dimension_named(name: str, shapes: Shapes) -> Expr | None:
-    """The size that a bound's name stands for: a symbol, or an input's axis."""
+def dimensions_named(name: str, shapes: Shapes) -> list[Expr]:
+    """The size of a symbol or of an input's axis, or those of all the axes with a placeholder."""
     if name in shapes.symbols:
-        return symbol(name)
+        return [symbol(name)]
     if name in shapes.solved:
-        return shapes.solved[name]
+        return [shapes.solved[name]]
     if (match := _INPUT_AXIS.fullmatch(name)) and match[1] in shapes.inputs:
         sizes, axis = shapes.inputs[match[1]].sizes or (), int(match[2])
-        return sizes[axis] if -len(sizes) <= axis < len(sizes) else None
-    return None
+        return [sizes[axis]] if -len(sizes) <= axis < len(sizes) else []
+    return shapes.aliases.get(name, [])
 
 
 def parse_bounds(
@@ -134,17 +134,15 @@ def parse_bounds(
         raise InputError(f"{error} {_symbol_list(shapes or infer_shapes(model))}") from None
     if limits or hints:
         shapes = shapes or infer_shapes(model, hints)
-        _check_names(list(map(_parse_named, named)), shapes)
-        _check_hints(hints, model, shapes)
+        check_names(list(map(_parse_named, named)), hints, model, shapes)
         limits = {_declared_name(name, shapes): limit for name, limit in limits.items()}
     return Bounds(batch, seq, limits, hints)
 
 
 def _declared_name(name: str, shapes: Shapes) -> str:
     """`seq` for `x[1]`, so that a bound replaces a saved one however each is spelled."""
-    size = dimension_named(name, shapes)
-    record = shapes.symbols.get((size and size.as_symbol()) or "")
-    return record.name if record and record.named else name
+    record = shapes.symbols.get(dimensions_named(name, shapes)[0].as_symbol() or "")
+    return record.name if record and record.named and name not in shapes.aliases else name
 
 
 def _parse_named(text: str) -> tuple[str, int]:
@@ -167,19 +165,28 @@ def _symbol_list(shapes: Shapes) -> str:
     return f"The model's symbols are {listing(quoted, max(12, len(shapes.input_symbols)))}."
 
 
-def _check_names(limits: list[tuple[str, int]], shapes: Shapes) -> None:
+def check_names(
+    limits: Iterable[tuple[str, int]], hints: str, model: ir.Model, shapes: Shapes
+) -> None:
+    """Raises `InputError` if a bound or a hint names nothing in the model, or cannot hold."""
+    _check_limits(limits, shapes)
+    _check_hints(hints, model, shapes)
+
+
+def _check_limits(limits: Iterable[tuple[str, int]], shapes: Shapes) -> None:
     chosen: dict[Expr, tuple[str, int]] = {}
     for name, limit in limits:
-        if (size := dimension_named(name, shapes)) is None:
+        if not (sizes := dimensions_named(name, shapes)):
             near = suggestion(name, _boundable(shapes))
             raise InputError(f"The bound '{name}' names no dimension.{near} {_symbol_list(shapes)}")
-        if (fixed := size.as_int()) is not None:
-            if fixed > limit:
-                raise InputError(
-                    f"'{name}' is always {fixed}, so it cannot be bounded by {limit}. "
-                    + _symbol_list(shapes)
-                )
-        elif (first := chosen.setdefault(size, (name, limit)))[1] != limit:
+        if (fixed := max(size.as_int() or 0 for size in sizes)) > limit:
+            raise InputError(
+                f"'{name}' is always {fixed}, so it cannot be bounded by {limit}. "
+                + _symbol_list(shapes)
+            )
+        if name in shapes.aliases or not sizes[0].symbols:
+            continue
+        if (first := chosen.setdefault(sizes[0], (name, limit)))[1] != limit:
             raise InputError(
                 f"The bounds {first[0]}={first[1]} and {name}={limit} are on the same dimension."
             )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import onnx_ir as ir
 
 from ..model import all_graphs, all_nodes, dtype_name
+from ..model.axes import is_placeholder
 from .expr import Expr, const, symbol
 from .findings import Problem
 from .info import TensorInfo
@@ -109,7 +110,7 @@ class _Judge:
         """What a declaration claims. A name that no input has means the size it first stood for."""
         if isinstance(dim, int):
             return const(dim) if dim >= 0 else size
-        if not dim.value or dim.value in ("?", "-1"):
+        if not dim.value or is_placeholder(dim.value) or dim.value in self._shapes.aliases:
             return size
         return self._meanings.setdefault(dim.value, size)
 

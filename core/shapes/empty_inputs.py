@@ -42,7 +42,7 @@ def widened_sizes(model: ir.Model, shapes: Shapes, value: ir.Value) -> list[Wide
 def _infer_at_zero(model: ir.Model, shapes: Shapes, name: str) -> Shapes | None:
     """None if the model provably fails there."""
     sizes = {key: size.substitute({name: 0}) for key, size in shapes.solved.items()}
-    known = Refinements(dict(shapes.solved_ranks), sizes | {name: ZERO})
+    known = Refinements(dict(shapes.solved_ranks), sizes | {name: ZERO}, shapes.may_differ)
     case = infer_from(model, shapes.hints, known, True, set(shapes.may_be_empty))
     assert case.visit is not None
     errors = {p.node for p in case.problems if p.kind == "error"}

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from ..model.axes import NamedAxis
 from .expr import Expr, Form
 
 
@@ -16,7 +17,7 @@ class Symbol:
     name: str
     form: Form = Form.INPUT
     axes: tuple[tuple[str, int], ...] = ()  # the inputs that have it, and on which axis
-    named: bool = True  # False for an axis that the file leaves as `?`, `-1` or empty
+    named: bool = True  # False for an axis that the file leaves empty or calls `?`, `None`...
     node: str | None = None  # the id of the node that settles it
     limit: Expr | None = None  # a proven upper bound
 
@@ -93,9 +94,10 @@ class Caveats(NamedTuple):
     nonempty: frozenset[str] = frozenset()  # input symbols that are taken to be at least 1
     assumed: bool = False  # rests on a hint, or on a declaration after an unknown operator
     lost_at: str | None = None  # the node at which the rank became unknown
+    sources: frozenset[NamedAxis] = frozenset()  # the input axes with shared names that they use
 
     def merge(self, other: Caveats) -> Caveats:
-        if self is NO_CAVEATS or self is other:
+        if self is NO_CAVEATS or self is other or self == other:
             return other
         if other is NO_CAVEATS:
             return self
@@ -103,6 +105,7 @@ class Caveats(NamedTuple):
             self.nonempty | other.nonempty,
             self.assumed or other.assumed,
             self.lost_at or other.lost_at,
+            self.sources | other.sources,
         )
 
 

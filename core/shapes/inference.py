@@ -26,7 +26,12 @@ _MOST_ROUNDS = 8
 
 
 def infer_shapes(
-    model: ir.Model, hints: str = "", *, assume: bool = True, may_be_empty: Iterable[str] = ()
+    model: ir.Model,
+    hints: str = "",
+    *,
+    assume: bool = True,
+    may_be_empty: Iterable[str] = (),
+    may_differ: Iterable[str] = (),
 ) -> Shapes:
     """The symbolic shape of every value. The model is not changed, and a bad node raises nothing.
 
@@ -37,9 +42,12 @@ def infer_shapes(
     "copy this axis" and Slice reads a computed -1 as "the last". `Shapes.assumed_nonempty` names
     those symbols for each value. It never names one in `may_be_empty`, nor one along which an
     input is concatenated (a key/value cache): there the size gets a bound instead of a formula.
+
+    Input axes that share a name are one symbol, unless it is a placeholder or in `may_differ`.
     """
     parsed = parse_hints(hints) if assume else {}
-    shapes = infer_from(model, parsed, Refinements(), assume, set(may_be_empty))
+    known = Refinements(may_differ=frozenset(may_differ))
+    shapes = infer_from(model, parsed, known, assume, set(may_be_empty))
     if assume:
         shapes.problems += stale_declarations(model, shapes)
     return shapes
@@ -50,38 +58,46 @@ def infer_from(
 ) -> Shapes:
     """Infer in rounds, each starting from what the last has shown about the inputs."""
     for _ in range(_MOST_ROUNDS):
-        scope = _infer_once(model, hints, known, assume, empty)
+        scope, interface = _infer_once(model, hints, known, assume, empty)
         used = set().union(*(caveats.nonempty for caveats in set(scope.caveats.values())))
         empty |= scope.findings.concatenated
         if not (assume and known.learn(scope.findings)) and used.isdisjoint(empty):
             break
-    return Shapes(model, scope, frozenset(empty), known)
+    return Shapes(model, scope, interface, frozenset(empty), known)
 
 
 def _infer_once(
     model: ir.Model, hints: Mapping[str, Hint], known: Refinements, assume: bool, empty: set[str]
-) -> Scope:
+) -> tuple[Scope, Interface]:
     findings = Findings()
     interface = Interface(model.graph, hints, known, findings)
     inputs = {name: symbol(name) for name, s in findings.symbols.items() if s.is_input}
     run = Run(model.functions, assume, inputs, frozenset(inputs.keys() - empty), hints)
     run.owners.update(dict.fromkeys(findings.symbols))
     scope = Scope(run, findings, dict(model.opset_imports))
-    scope.caveats.update(dict.fromkeys(interface.hinted, Caveats(assumed=True)))
+    scope.caveats.update(interface.caveats)
     scope.infer_graph(model.graph, interface.inputs)
-    return scope
+    return scope, interface
 
 
 class Shapes:
     """The facts of every value of one model. `shapes[value]` never fails."""
 
     def __init__(
-        self, model: ir.Model, scope: Scope, empty: frozenset[str], known: Refinements
+        self,
+        model: ir.Model,
+        scope: Scope,
+        interface: Interface,
+        empty: frozenset[str],
+        known: Refinements,
     ) -> None:
         self.symbols: dict[str, Symbol] = scope.findings.symbols
         self.problems: list[Problem] = list(scope.findings.problems)
         self.hints = scope.run.hints
         self.may_be_empty = empty  # input symbols that no fact takes to be at least 1
+        self.may_differ = known.may_differ
+        self.tied = interface.tied  # each name that makes several input axes one symbol
+        self.aliases = interface.aliases  # the axes' sizes, for each name that does not
         self.solved = known.sizes  # input symbols that the nodes pin, each with what replaced it
         self.solved_ranks = known.ranks
         self.when_empty: dict[str, Shapes | None] = {}  # by input symbol; see `empty_inputs`

@@ -1,16 +1,15 @@
 """The facts that inference starts from: the inputs' declarations, and what nodes demand of them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
+from ..model.axes import axes_by_name, is_placeholder, shared_names
 from .expr import Expr, Form, const, symbol
-from .findings import Constraint, Findings, Symbol
+from .findings import Caveats, Constraint, Findings, Symbol
 from .hints import Hint
 from .info import Contents, TensorInfo
-
-_NO_NAME = (None, "", "?", "-1")
 
 
 @dataclass
@@ -19,6 +18,7 @@ class Refinements:
 
     ranks: dict[str, int] = field(default_factory=dict)
     sizes: dict[str, Expr] = field(default_factory=dict)  # by the symbol that each replaces
+    may_differ: Collection[str] = ()  # names whose axes each get a symbol of their own
 
     def learn(self, findings: Findings) -> bool:
         """Take in a round's findings, and tell whether any was new."""
@@ -61,14 +61,26 @@ class Interface:
         self, graph: ir.Graph, hints: Mapping[str, Hint], known: Refinements, findings: Findings
     ) -> None:
         self._hints, self._known, self._findings = hints, known, findings
-        self._declared_names = {
-            dim.value for v in graph.inputs for dim in v.shape or () if not isinstance(dim, int)
-        }
-        self.hinted: list[ir.Value] = []
+        self._declared_names = axes_by_name(graph)
+        shared = shared_names(graph)
+        self._untied = shared.keys() & known.may_differ
+        self.tied = {name: axes for name, axes in shared.items() if name not in self._untied}
+        self.caveats: dict[ir.Value, Caveats] = {}
         self.inputs = [self._info(value) for value in graph.inputs]
+        # The size of each axis under a name that is no symbol.
+        self.aliases = {
+            name: [self._size(at.input, at.axis, ir.SymbolicDim(name)) for at in axes]
+            for name, axes in self._declared_names.items()
+            if not self._is_symbol(name)
+        }
+
+    def _is_symbol(self, name: str | None) -> bool:
+        return not is_placeholder(name) and name not in self._untied
 
     def _info(self, value: ir.Value) -> TensorInfo:
         name = value.name or ""
+        if sources := [at for axes in self.tied.values() for at in axes if at.input == name]:
+            self.caveats[value] = Caveats(sources=frozenset(sources))
         if isinstance(value.type, ir.SequenceType | ir.OptionalType):
             return self._container(name, value.type, value.shape)
         dtype = value.dtype or None
@@ -79,7 +91,7 @@ class Interface:
                 self._findings.problems[problem] = None
             elif dims is None:
                 dtype, dims = dtype or hint.dtype, [ir.SymbolicDim(None), *hint.sizes[1:]]
-                self.hinted.append(value)
+                self.caveats[value] = Caveats(assumed=True)
         if dims is None and name in self._known.ranks:
             dims = [ir.SymbolicDim(None)] * self._known.ranks[name]
         if dims is None:
@@ -113,7 +125,7 @@ class Interface:
     def _size(self, input_name: str, axis: int, dim: int | ir.SymbolicDim) -> Expr:
         if isinstance(dim, int) and dim >= 0:
             return const(dim)
-        given = None if isinstance(dim, int) or dim.value in _NO_NAME else dim.value
+        given = None if isinstance(dim, int) or not self._is_symbol(dim.value) else dim.value
         name = given or self._unused(f"{input_name}[{axis}]")
         size = self._known.sizes.get(name, symbol(name))
         if kept := size.as_symbol():

@@ -11,7 +11,7 @@ from operator import or_
 
 import onnx_ir as ir
 
-from .bounds import Bounds, dimension_named
+from .bounds import Bounds, dimensions_named
 from .expr import Expr
 from .findings import Symbol
 from .inference import Shapes
@@ -202,10 +202,13 @@ class Maxima:
 def own_bounds(shapes: Shapes, bounds: Bounds) -> dict[str, int]:
     """The named bounds, by symbol. One that names nothing here may be for another stage."""
     own: dict[str, int] = {}
+    by_placeholder: dict[str, int] = {}  # which gives way to a bound on one of its axes
     for name, limit in bounds.named:
-        if (size := dimension_named(name, shapes)) and (symbol := size.as_symbol()):
-            own[symbol] = max(limit, own.get(symbol, 0))
-    return own
+        found = by_placeholder if name in shapes.aliases else own
+        for size in dimensions_named(name, shapes):
+            if symbol := size.as_symbol():
+                found[symbol] = max(limit, found.get(symbol, 0))
+    return by_placeholder | own
 
 
 def equal_groups(shapes: Shapes, firm_only: bool = False) -> list[list[Symbol]]:

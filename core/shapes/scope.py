@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
-from ..model import constant_tensor
+from ..model import captured_values, constant_tensor
 from ..text import listing
 from . import fallback
 from .expr import Expr, Form, symbol
@@ -134,6 +134,10 @@ class Scope:
             inputs.append(facts.get(value) or self.info(value))
             if value in all_caveats:
                 caveats = caveats.merge(all_caveats[value])
+        # A loop's next turn starts from what the last made of the captured values.
+        for value in captured_values(node) if all_caveats and node.attributes.data else ():
+            if value in all_caveats and (sources := all_caveats[value].sources):
+                caveats = caveats.merge(Caveats(sources=sources))
         op = Op(node, self, inputs, caveats)
         results = self._apply_rule(op)
         for position, value in enumerate(node.outputs):

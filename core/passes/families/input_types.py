@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ...errors import InputError, PipelineError, suggestion
 from ...model import dtype_name, required_inputs
+from ...model.axes import axes_by_name, is_declared_empty
 from ...runtime.feeds import checked_inputs
 from ...shapes import Shapes
 from ...text import format_shape, listing
@@ -39,6 +40,7 @@ class SetInputTypes(Pass):
 
     sizes: tuple[tuple[str, int], ...] = option((), "Sizes, each SYMBOL=N or INPUT[AXIS]=N.")
     complete: bool = option(False, "Take exact sizes from the examples, not only type and rank.")
+    unpin_zeros: bool = option(False, 'Make each axis dynamic that is declared 0, meaning "any".')
 
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply_at(self.pin_inputs, [first_node(rewriter)])
@@ -52,8 +54,11 @@ class SetInputTypes(Pass):
             wanted |= _from_examples(model.graph, examples, self.complete)
         elif self.complete and not self.sizes:
             raise PipelineError("set-input-types{complete} needs example inputs.")
+        for value in filter(is_declared_empty, wanted) if self.unpin_zeros else ():
+            kind, shape = wanted[value]
+            wanted[value] = kind, ir.Shape(None if dim == 0 else dim for dim in shape or ())
         for key, size in self.sizes:
-            _pin(key, size, wanted, rewriter.shapes)
+            _pin(key, size, wanted, rewriter)
         _check_constraints(wanted, rewriter.shapes)
         changed = {v: new for v, new in wanted.items() if _differs(v, new)}
         if not changed:
@@ -62,6 +67,8 @@ class SetInputTypes(Pass):
             return
         pinned = listing([f"{value.name} to {_text(new)}" for value, new in changed.items()])
         sentence = f"Pinned {pinned}. The model now accepts no other inputs."
+        if self.unpin_zeros:
+            sentence = f"Set {pinned}."
         with rewriter.rewrite(anchor, sentence) as edit:
             for value, (kind, shape) in changed.items():
                 value.type, value.shape = kind, shape
@@ -110,9 +117,9 @@ def _typed(declared: ir.TypeProtocol | None, example: Any, dtype: np.dtype[Any])
     return ir.OptionalType(kind) if isinstance(declared, ir.OptionalType) else kind
 
 
-def _pin(key: str, size: int, wanted: dict[ir.Value, _Declaration], shapes: Shapes) -> None:
+def _pin(key: str, size: int, wanted: dict[ir.Value, _Declaration], rewriter: Rewriter) -> None:
     inputs = {str(value.name): value for value in wanted}
-    for name, axis in _axes_of(key, {name: wanted[v][1] for name, v in inputs.items()}, shapes):
+    for name, axis in _axes_of(key, {name: wanted[v][1] for name, v in inputs.items()}, rewriter):
         if (value := inputs.get(name)) is None:  # a weight keeps its type
             continue
         kind, shape = wanted[value]
@@ -126,12 +133,15 @@ def _pin(key: str, size: int, wanted: dict[ir.Value, _Declaration], shapes: Shap
 
 
 def _axes_of(
-    key: str, inputs: Mapping[str, ir.Shape | None], shapes: Shapes
+    key: str, inputs: Mapping[str, ir.Shape | None], rewriter: Rewriter
 ) -> tuple[tuple[str, int], ...]:
     """The axes that a key names. One axis stands for all that share its symbol."""
+    shapes = rewriter.shapes
     symbols = {name: shapes.symbols[name].axes for name in shapes.input_symbols}
     if key in symbols:
         return symbols[key]
+    if key in shapes.aliases:
+        return tuple((at.input, at.axis) for at in axes_by_name(rewriter.model.graph)[key])
     if (match := re.fullmatch(r"(.+)\[(-?[0-9]{1,9})\]", key)) and match[1] in inputs:
         name, axis, shape = match[1], int(match[2]), inputs[match[1]]
         if shape is None or not -len(shape) <= axis < len(shape):

@@ -1,15 +1,16 @@
 """Computing on the symbolic elements of small tensors.
 
-Sizes are taken to fit in 32 bits where a graph casts them to int32, and in 24 where to float32.
+An element is followed only while its type is sure to hold it, for sizes up to `_LARGEST_SIZE`.
 """
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 import onnx_ir as ir
 
-from ..expr import Expr
+from ..expr import CACHE_SIZE, Atom, Expr, Form
 from ..info import (
     INTEGER_TYPES,
     MOST_ELEMENTS,
@@ -24,21 +25,47 @@ from ..op import Op
 from .elementwise import broadcast_inputs
 
 _T = ir.DataType
-_MOST_FLOAT_SCALE = 64  # a larger multiple of a size may need more than float32's 24 bits
+_LARGEST_SIZE = 2**22
+_LARGEST_COUNT = 2**40  # of a product of different sizes, which counts a tensor's elements
+_WHOLE_UP_TO = {_T.FLOAT: 2**24, _T.DOUBLE: 2**53}
 
 
 def fits(number: Expr, dtype: ir.DataType, denominator: int = 1) -> bool:
     """Whether the type holds the number without wrapping round or rounding."""
     if dtype in WIDE_FLOATS:
-        is_small = all(len(m) == 1 and abs(c) <= _MOST_FLOAT_SCALE for m, c in number.terms if m)
-        return is_small and abs(number.offset) < 2**23 and denominator < 2**16
+        common = math.gcd(*(coefficient for _, coefficient in number.terms))
+        # A factor that is a power of two goes into the exponent.
+        free = min(common & -common, 2**16) if number.symbols else 1
+        return _magnitude(number) <= _WHOLE_UP_TO[dtype] * free and denominator < 2**16
     if dtype not in INTEGER_TYPES or not is_manageable(number):
         return False
     if dtype is _T.BOOL:
         return True
     if (value := number.as_int()) is not None:
         return bool(dtype.min <= value <= dtype.max)
-    return dtype in WIDE_INTEGERS and all(abs(c) <= dtype.max // 2 for _, c in number.terms)
+    return dtype in WIDE_INTEGERS and _magnitude(number) <= dtype.max
+
+
+@lru_cache(CACHE_SIZE)
+def _magnitude(number: Expr) -> int:
+    """What the number's absolute value cannot pass."""
+    total = 0
+    for monomial, coefficient in number.terms:
+        factors = {atom: _atom_magnitude(atom) for atom in monomial}
+        distinct = min(math.prod(factors.values()), max([_LARGEST_COUNT, *factors.values()]))
+        repeats = math.prod(most ** (monomial.count(atom) - 1) for atom, most in factors.items())
+        total += abs(coefficient) * distinct * repeats
+    return total
+
+
+def _atom_magnitude(atom: Atom) -> int:
+    parts = [_magnitude(operand) for operand in atom.operands]
+    if atom.name:
+        return parts[0] if parts else _LARGEST_SIZE
+    if atom.form is Form.DIV:
+        return parts[0] // abs(atom.operands[1].as_int() or 1) + 1
+    is_capped = atom.form is Form.MIN and all(part.is_nonnegative() for part in atom.operands)
+    return min(parts) if is_capped else max(parts)
 
 
 def with_numbers(result: TensorInfo, numbers: Elements, denominator: int = 1) -> TensorInfo:

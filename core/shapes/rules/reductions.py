@@ -6,9 +6,10 @@ import onnx_ir as ir
 
 from ..algebra import maximum, minimum
 from ..expr import ONE, ZERO, Expr, product, total
-from ..info import WIDE_INTEGERS, Sizes, Span, TensorInfo, is_manageable, span_of
+from ..info import WIDE_INTEGERS, Sizes, Span, TensorInfo, span_of
 from ..op import Op
 from ..registry import rule
+from .elements import with_numbers
 
 _FOLDS: dict[str, Callable[[list[Expr]], Expr]] = {
     "ReduceSum": total,
@@ -43,9 +44,7 @@ def reduce_axes(op: Op) -> TensorInfo:
         return result
     numbers = [number for number in op[0].elements or () if number is not None]
     if numbers and len(numbers) == product(sizes) and product(result.sizes or ()) == 1:
-        folded = _FOLDS[op.type](numbers)
-        fits = is_manageable(folded) and abs(folded.offset) <= result.dtype.max
-        return result._replace(numbers=(folded if fits else None,))
+        return with_numbers(result, (_FOLDS[op.type](numbers),))
     return result._replace(span=_reduced_span(op, product(sizes[axis] for axis in axes)))
 
 

@@ -1,0 +1,49 @@
+"""What the declared sizes of a graph's inputs mean."""
+
+import re
+from typing import NamedTuple
+
+import onnx_ir as ir
+
+_UNKNOWN = "none|null|nil|nan|na|unk|unknown|undefined|unspecified|dyn|dynamic|any|var|variable"
+_AXIS = "dim|dimension|axis|axes|size|shape|len|length"
+# Matched without case, space and punctuation. A number makes a name of its own: `unk__3`.
+_PLACEHOLDER = re.compile(f"({_AXIS})?({_UNKNOWN})({_AXIS})?|")
+
+
+class NamedAxis(NamedTuple):
+    name: str
+    input: str
+    axis: int
+
+
+def is_placeholder(name: str | None) -> bool:
+    """Whether an axis's name only says "unknown", so that two axes with it need not be equal."""
+    text = (name or "").strip().casefold()
+    return text in ("-1", "0") or _PLACEHOLDER.fullmatch(re.sub(r"[\W_]", "", text)) is not None
+
+
+def axes_by_name(graph: ir.Graph) -> dict[str, list[NamedAxis]]:
+    """The inputs' axes under each name that the file gives, placeholders included."""
+    found: dict[str, list[NamedAxis]] = {}
+    for value in graph.inputs:
+        for axis, dim in enumerate(value.shape or ()):
+            if not isinstance(dim, int) and (name := dim.value):
+                found.setdefault(name, []).append(NamedAxis(name, value.name or "", axis))
+    return found
+
+
+def shared_names(graph: ir.Graph) -> dict[str, list[NamedAxis]]:
+    """The real names that several axes have. No runtime holds those axes to one length."""
+    named = axes_by_name(graph).items()
+    return {name: axes for name, axes in named if len(axes) > 1 and not is_placeholder(name)}
+
+
+def is_declared_empty(value: ir.Value) -> bool:
+    return not value.is_initializer() and any(dim == 0 for dim in value.shape or ())
+
+
+DECLARED_ZERO_ADVICE = (
+    'Some exporters write 0 for "any size", but ONNX reads it as "empty". To make such axes '
+    "dynamic, save the model after the pass set-input-types{unpin-zeros}, and use that copy."
+)
