@@ -9,6 +9,7 @@ import click
 from passlens import core
 from passlens.core.files import read_text, write_whole
 from passlens.core.model import dtype_name
+from passlens.core.model.axes import why_no_data
 from passlens.core.outputs import describe_value, save_npz
 from passlens.core.text import format_bytes, format_count, listing, or_unbounded, plural
 
@@ -45,6 +46,8 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
         print_table([("TENSOR", "TYPE", "FORMULA", "BOUND", "BYTES"), *rows])
         for constraint in bound.shapes.constraints:
             say(f"Constraint: {constraint}")
+        if bound.assumption:
+            say(bound.assumption)
         say(f"Peak memory: {or_unbounded(bound.peak_bytes, format_bytes)}")
         say(f"FLOPs: {or_unbounded(bound.flops, format_count)}")
         if free := [name for name in bound.shapes.input_symbols if bound.symbols[name].max is None]:
@@ -73,6 +76,8 @@ def run(model: str, output: str | None, source: Source) -> None:
     if inputs is None:
         inputs = generate_inputs(opened, bounds=bounds)
         say(f"Generated inputs: {describe_inputs(inputs)}")
+        if cause := why_no_data(opened):
+            warn(cause)
     outputs = core.run_model(
         opened,
         inputs,

@@ -8,6 +8,7 @@ import click
 
 from passlens import core
 from passlens.core.model import count_operators, weight_bytes
+from passlens.core.model.axes import why_no_data
 from passlens.core.passes import Pass, PassRow, PipelineRun, all_passes, notices
 from passlens.core.passes.default import DEFAULT_PASSES
 from passlens.core.passes.options import options_of
@@ -66,6 +67,8 @@ def optimize(
         warn(sentence)
     if result.check.verdict == "not checked":
         warn(f"The outputs were not checked. {result.check.reason}")
+    elif cause := why_no_data(result.model):
+        warn(cause)
     sys.exit(1 if differs else 0)
 
 

@@ -67,11 +67,11 @@ def example_inputs_field(page: Page, label: str, set_bounds: bool = False) -> No
             inputs = generate_inputs(model, given=given, bounds=page.bounds)
             visitor.data = visitor.data.with_files(inputs=inputs)
             shapes = page.study.shapes(page.run.original, page.bounds.hints)
+            arrays = {name: v for name, v in given.items() if isinstance(v, np.ndarray)}
             sizes = [
-                f"{name}={np.shape(given[value])[axis]}"
+                f"{name}={max(lengths)}"
                 for name, symbol in shapes.symbols.items()
-                for value, axis in [place for place in symbol.axes if place[0] in given][:1]
-                if isinstance(given[value], np.ndarray)
+                if (lengths := [arrays[v].shape[axis] for v, axis in symbol.axes if v in arrays])
             ]
             visitor.choose(bound=tuple(sizes) if set_bounds else visitor.choices.bound)
 

@@ -65,6 +65,7 @@ def _summary(side: Side) -> list[Block]:
         *_problems(bound),
         *panel.facts(totals),
         *_symbols(bound),
+        *([panel.text(bound.assumption)] if bound.assumption else []),
         *([panel.heading("The model needs"), *constraints[:30]] if constraints else []),
         *_peak(side),
     ]

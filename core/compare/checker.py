@@ -12,12 +12,12 @@ from ..errors import InputError, ModelError
 from ..files import DataFile
 from ..inputs import InputSet, bind_inputs
 from ..inputs.generate import digest
-from ..model.axes import shared_names
+from ..model.axes import shared_names, why_no_data
 from ..passes import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..quantization.calibration import MEASURED_BATCHES, read_batch
 from ..runtime import Hook
 from ..text import listing
-from .coverage import hidden_change, only_empty, unseen_nodes, unseen_rewrites
+from .coverage import hidden_change, unseen_nodes, unseen_rewrites
 from .interfaces import (
     empty_symbols,
     input_types,
@@ -112,7 +112,7 @@ class Checker:
             except CannotCheckError as reason:
                 return Check("not checked", str(reason))
             unchecked = None
-            if comparison.failure is None and (vacuous := only_empty(span[-1].after.model)):
+            if comparison.failure is None and (vacuous := why_no_data(span[-1].after.model)):
                 return comparison.check("not checked", vacuous)
             if comparison.failure is None and not span[0].pass_.changes_interface:
                 unchecked = self._unchecked(span, comparison)

@@ -6,25 +6,12 @@ import onnx_ir as ir
 
 from ..inputs.branches import Branches
 from ..inputs.trace import Trace
-from ..model import all_nodes, required_inputs, subgraphs_of
-from ..model.axes import DECLARED_ZERO_ADVICE, is_declared_empty
+from ..model import all_nodes, subgraphs_of
 from ..model.graphs import nested_nodes
 from ..passes import Rewrite
 from ..runtime import how_it_runs
 from ..text import listing
 from .outputs import compare_outputs
-
-
-def only_empty(model: ir.Model) -> str | None:
-    """A sentence on why runs prove nothing, if the model's declarations leave them no data."""
-    data = [value for value in required_inputs(model) if value.shape is None or len(value.shape)]
-    empty = [f"'{value.name}'" for value in data if is_declared_empty(value)]
-    has_no_batch = any(len(v.shape or ()) > 1 and v.shape and v.shape[0] == 0 for v in data[:1])
-    if not empty or not (has_no_batch or len(empty) == len(data)):
-        return None
-    return (
-        f"A size of {listing(empty)} is declared as 0, so no run has data. {DECLARED_ZERO_ADVICE}"
-    )
 
 
 def unseen_nodes(model: ir.Model, traces: Sequence[Trace]) -> dict[str, str]:

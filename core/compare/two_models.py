@@ -9,9 +9,10 @@ import onnx_ir as ir
 from ..cache import Cache
 from ..errors import InputError
 from ..inputs import InputSet, bind_inputs
+from ..model.axes import why_no_data
 from ..passes import Stage
 from ..runtime import Hook
-from .coverage import only_empty, unseen_nodes
+from .coverage import unseen_nodes
 from .interfaces import interface_change
 from .pair import Comparer
 from .runs import CannotCheckError, Runs
@@ -44,7 +45,7 @@ def compare_models(
         return Check("not checked", str(reason))
     unchecked = None
     if comparison.failure is None:
-        if vacuous := only_empty(before.model):
+        if vacuous := why_no_data(before.model):
             return comparison.check("not checked", vacuous)
         for stage, traces in ((after, comparison.later_traces), (before, comparison.traces)):
             for node, cause in list(unseen_nodes(stage.model, traces).items())[:1]:

@@ -5,6 +5,13 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from ..text import listing
+from .graphs import required_inputs
+
+DECLARED_ZERO_ADVICE = (
+    'Some exporters write 0 for "any size", but ONNX reads it as "empty". To make such axes '
+    "dynamic, save the model after the pass set-input-types{unpin-zeros}, and use that copy."
+)
 _UNKNOWN = "none|null|nil|nan|na|unk|unknown|undefined|unspecified|dyn|dynamic|any|var|variable"
 _AXIS = "dim|dimension|axis|axes|size|shape|len|length"
 # Matched without case, space and punctuation. A number makes a name of its own: `unk__3`.
@@ -43,7 +50,12 @@ def is_declared_empty(value: ir.Value) -> bool:
     return not value.is_initializer() and any(dim == 0 for dim in value.shape or ())
 
 
-DECLARED_ZERO_ADVICE = (
-    'Some exporters write 0 for "any size", but ONNX reads it as "empty". To make such axes '
-    "dynamic, save the model after the pass set-input-types{unpin-zeros}, and use that copy."
-)
+def why_no_data(model: ir.Model) -> str | None:
+    """A sentence, if the declarations empty the first input's batch, or all inputs but scalars."""
+    data = [value for value in required_inputs(model) if value.shape is None or len(value.shape)]
+    empty = [f"'{value.name}'" for value in data if is_declared_empty(value)]
+    first = list(data[0].shape or ()) if data else []
+    if not empty or not (len(empty) == len(data) or (len(first) > 1 and first[0] == 0)):
+        return None
+    cause = f"A size of {listing(empty)} is declared as 0, so every run is on empty tensors."
+    return f"{cause} {DECLARED_ZERO_ADVICE}"

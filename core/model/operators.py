@@ -1,8 +1,14 @@
 """What ONNX's own schemas say about an operator."""
 
 import functools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import onnx
+import onnx_ir as ir
+
+_Formal = onnx.defs.OpSchema.FormalParameter
+_Option = onnx.defs.OpSchema.FormalParameterOption
 
 
 @functools.lru_cache(maxsize=2048)
@@ -21,3 +27,43 @@ def input_name(domain: str, op_type: str, opset: int | None, index: int) -> str:
     formal = schema.inputs[index]
     variadic = formal.option == onnx.defs.OpSchema.FormalParameterOption.Variadic
     return str(index) if variadic else formal.name
+
+
+class Slot(NamedTuple):
+    name: str
+    option: _Option
+    types: frozenset[str]
+    variable: str  # slots that share one must have the same type
+
+
+@functools.cache
+def slots_of(schema: onnx.defs.OpSchema) -> tuple[list[Slot], list[Slot]]:
+    """The inputs and the outputs. onnx would build them anew at each reading."""
+
+    def slot(formal: _Formal) -> Slot:
+        variable = formal.type_str if formal.is_homogeneous else ""
+        return Slot(formal.name, formal.option, frozenset(formal.types), variable)
+
+    return list(map(slot, schema.inputs)), list(map(slot, schema.outputs))
+
+
+def form_faults(
+    node: ir.Node, attributes: Mapping[str, ir.Attr], schema: onnx.defs.OpSchema
+) -> Iterator[str]:
+    """How a node with these attributes breaks the schema, types apart. Each continues "it "."""
+    if not schema.min_input <= len(node.inputs) <= schema.max_input:
+        yield f"cannot take {len(node.inputs)} inputs"
+    if not schema.min_output <= len(node.outputs) <= schema.max_output:
+        yield f"cannot give {len(node.outputs)} outputs"
+    for value, slot in zip(node.inputs, slots_of(schema)[0], strict=False):
+        if value is None and slot.option == _Option.Single:
+            yield f"needs its input '{slot.name}'"
+    declared: dict[str, Any] = schema.attributes  # onnx's stubs leave the type's enum blank
+    for name, given in attributes.items():
+        if name not in declared:
+            yield f"has no attribute '{name}'"
+        elif (kind := ir.AttributeType(int(declared[name].type))) is not given.type:
+            yield f"needs {kind.name}, not {given.type.name}, for its attribute '{name}'"
+    for name, attribute in declared.items():
+        if attribute.required and name not in attributes:
+            yield f"needs its attribute '{name}'"

@@ -1,18 +1,15 @@
 """Checking the nodes that a pass wrote against ONNX's schemas, at the model's opset."""
 
-import functools
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 import onnx_ir as ir
 
-from ..model.operators import find_schema
+from ..model.operators import find_schema, form_faults, slots_of
 from ..shapes import Shapes, TensorInfo
 from .draft import Draft, infer_facts
 
-_Formal = onnx.defs.OpSchema.FormalParameter
-_Option = onnx.defs.OpSchema.FormalParameterOption
 _ONNX_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview.training")
 
 
@@ -55,36 +52,17 @@ def _faults(
         if schema is None or schema.deprecated:
             yield node, Fault(node.op_type, f"does not exist in opset {opset}")
             continue
-        for text in _form_faults(node, schema):
+        for text in form_faults(node, node.attributes, schema):
             yield node, Fault(node.op_type, f"{text} in opset {opset}")
         for text, lacks_type in _type_faults(node, schema, facts):
             yield node, Fault(node.op_type, f"{text} in opset {opset}", lacks_type)
-
-
-def _form_faults(node: ir.Node, schema: onnx.defs.OpSchema) -> Iterator[str]:
-    if not schema.min_input <= len(node.inputs) <= schema.max_input:
-        yield f"cannot take {len(node.inputs)} inputs"
-    if not schema.min_output <= len(node.outputs) <= schema.max_output:
-        yield f"cannot give {len(node.outputs)} outputs"
-    for value, slot in zip(node.inputs, _slots(schema)[0], strict=False):
-        if value is None and slot.option == _Option.Single:
-            yield f"needs its input '{slot.name}'"
-    declared: dict[str, Any] = schema.attributes  # onnx's stubs leave the type's enum blank
-    for name, given in node.attributes.items():
-        if name not in declared:
-            yield f"has no attribute '{name}'"
-        elif (kind := ir.AttributeType(int(declared[name].type))) is not given.type:
-            yield f"needs {kind.name}, not {given.type.name}, for its attribute '{name}'"
-    for name, attribute in declared.items():
-        if attribute.required and name not in node.attributes:
-            yield f"needs its attribute '{name}'"
 
 
 def _type_faults(
     node: ir.Node, schema: onnx.defs.OpSchema, facts: Shapes
 ) -> Iterator[tuple[str, bool]]:
     bound: dict[str, str] = {}
-    for values, slots in zip((node.inputs, node.outputs), _slots(schema), strict=True):
+    for values, slots in zip((node.inputs, node.outputs), slots_of(schema), strict=True):
         for index, value in enumerate(values if slots else ()):
             slot = slots[min(index, len(slots) - 1)]
             if value is None or not value.name or not (kind := _type_of(facts[value])):
@@ -95,24 +73,6 @@ def _type_faults(
                 yield f"cannot have {shown} as its '{slot.name}'", True
             elif is_whole and slot.variable and bound.setdefault(slot.variable, kind) != kind:
                 yield f"cannot mix {bound[slot.variable]} and {kind}", False
-
-
-class _Slot(NamedTuple):
-    name: str
-    option: _Option
-    types: frozenset[str]
-    variable: str  # slots that share one must have the same type
-
-
-@functools.cache
-def _slots(schema: onnx.defs.OpSchema) -> tuple[list[_Slot], list[_Slot]]:
-    """The inputs and the outputs. onnx would build them anew at each reading."""
-
-    def slot(formal: _Formal) -> _Slot:
-        variable = formal.type_str if formal.is_homogeneous else ""
-        return _Slot(formal.name, formal.option, frozenset(formal.types), variable)
-
-    return list(map(slot, schema.inputs)), list(map(slot, schema.outputs))
 
 
 def _type_of(info: TensorInfo) -> str:

@@ -13,13 +13,14 @@ import onnx_ir as ir
 
 from ..model import all_nodes
 from .expr import Expr
+from .fallback import blame_node
 from .info import INTEGER_TYPES, Sizes
 from .maxima import Maxima
 from .memory import is_weight
 from .op import NotKnownError, Op, ShapeError
 from .registry import RULES
 from .rules.linear import einsum_axes
-from .scope import Scope
+from .scope import NODE_FAULTS, Scope
 
 _FREE = frozenset(
     """Cast CastLike CenterCropPad Compress Concat ConcatFromSequence Constant ConstantOfShape
@@ -136,8 +137,11 @@ def _flops_of(op: Op, maxima: Maxima, by_node: dict[str, int | None]) -> int | N
         return None
     try:
         return _FLOPS.get(op.type, _per_element)(_Counter(op, maxima))
-    except (NotKnownError, ShapeError, LookupError, TypeError, AttributeError):
+    except (NotKnownError, ShapeError):
         return None  # unbounded, or a node whose error inference has reported
+    except NODE_FAULTS as error:
+        blame_node(op, error)
+        return None
 
 
 def _total(counts: list[int | None]) -> int | None:

@@ -10,6 +10,7 @@ import onnx
 import onnx_ir as ir
 
 from ..model import subgraphs_of
+from ..model.operators import form_faults
 from .expr import Expr, const
 from .findings import Caveats
 from .info import UNKNOWN, TensorInfo, as_ints
@@ -37,6 +38,21 @@ def _schema(op_type: str, opset: int, domain: str) -> onnx.defs.OpSchema | None:
         return onnx.defs.get_schema(op_type, opset, domain)
     except (onnx.defs.SchemaError, TypeError):
         return None
+
+
+def blame_node(op: Op, error: Exception) -> str:
+    """What is wrong with the node on which this error arose. Raises it again if the bug is ours."""
+    given = {name: op.scope.resolve(each) for name, each in op.node.attributes.items()}
+    attributes = {name: each for name, each in given.items() if each is not None}
+    schema = _schema(op.type, op.opset, op.node.domain)
+    faults = list(form_faults(op.node, attributes, schema)) if schema else []
+    if faults:
+        return f"it {faults[0]}"
+    # A schema does not say how long a list must be, or which numbers make sense. Only a value of
+    # the wrong kind explains these two errors, and it would have shown that.
+    if isinstance(error, AttributeError | TypeError) and (schema or not attributes):
+        raise error
+    return "its inputs or attributes do not fit the operator"
 
 
 def types_only(op: Op) -> list[TensorInfo]:
@@ -76,6 +92,8 @@ def _ask_onnx(op: Op, schema: onnx.defs.OpSchema) -> list[TensorInfo]:
     proto = onnx.helper.make_node(op.type, names, outputs, domain=op.node.domain)
     for name, attribute in op.node.attributes.items():
         if (given := op.scope.resolve(attribute)) is not None:
+            if given.type is ir.AttributeType.UNDEFINED:
+                raise ShapeError(f"its attribute '{name}' has no type")
             proto.attribute.append(ir.serde.serialize_attribute(given))
             proto.attribute[-1].name = name
     opsets = [onnx.helper.make_opsetid(*opset) for opset in op.scope.opsets.items()]

@@ -20,7 +20,7 @@ from .op import NotKnownError, Op, ShapeError
 from .registry import RULES
 
 _VISIT_COST = 50  # of setting up a visit to a graph, in nodes
-_FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+NODE_FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 @dataclass
@@ -175,9 +175,9 @@ class Scope:
             pass
         except ShapeError as error:
             self._report(op, str(error))
-        except _FAULTS:
+        except NODE_FAULTS as error:
             # Rules take a node's inputs and attributes to be as its operator defines them.
-            self._report(op, "its inputs or attributes do not fit the operator")
+            self._report(op, fallback.blame_node(op, error))
         return fallback.types_only(op)
 
     def _report(self, op: Op, reason: str) -> None:

@@ -1,6 +1,6 @@
 """Computing on the symbolic elements of small tensors.
 
-An element is followed only while its type is sure to hold it, for sizes up to `_LARGEST_SIZE`.
+An element is followed only while its type is sure to hold it, for sizes up to the limits below.
 """
 
 import math
@@ -25,8 +25,9 @@ from ..op import Op
 from .elementwise import broadcast_inputs
 
 _T = ir.DataType
-_LARGEST_SIZE = 2**22
-_LARGEST_COUNT = 2**40  # of a product of different sizes, which counts a tensor's elements
+_LARGEST_SIZE = 2**27
+_LARGEST_FLOAT_SIZE = 2**22
+_LARGEST_COUNT = 2**32  # of a product of different sizes, which counts a tensor's elements
 _WHOLE_UP_TO = {_T.FLOAT: 2**24, _T.DOUBLE: 2**53}
 
 
@@ -35,33 +36,36 @@ def fits(number: Expr, dtype: ir.DataType, denominator: int = 1) -> bool:
     if dtype in WIDE_FLOATS:
         common = math.gcd(*(coefficient for _, coefficient in number.terms))
         # A factor that is a power of two goes into the exponent.
-        free = min(common & -common, 2**16) if number.symbols else 1
-        return _magnitude(number) <= _WHOLE_UP_TO[dtype] * free and denominator < 2**16
+        free = (
+            min(common & -common, 2**16) if number.symbols and denominator.bit_count() == 1 else 1
+        )
+        most = _magnitude(number, _LARGEST_FLOAT_SIZE)
+        return most <= _WHOLE_UP_TO[dtype] * free and denominator < 2**16
     if dtype not in INTEGER_TYPES or not is_manageable(number):
         return False
     if dtype is _T.BOOL:
         return True
     if (value := number.as_int()) is not None:
         return bool(dtype.min <= value <= dtype.max)
-    return dtype in WIDE_INTEGERS and _magnitude(number) <= dtype.max
+    return dtype in WIDE_INTEGERS and _magnitude(number, _LARGEST_SIZE) <= dtype.max
 
 
 @lru_cache(CACHE_SIZE)
-def _magnitude(number: Expr) -> int:
-    """What the number's absolute value cannot pass."""
+def _magnitude(number: Expr, size: int) -> int:
+    """What the number's absolute value cannot pass, while no symbol passes `size`."""
     total = 0
     for monomial, coefficient in number.terms:
-        factors = {atom: _atom_magnitude(atom) for atom in monomial}
+        factors = {atom: _atom_magnitude(atom, size) for atom in monomial}
         distinct = min(math.prod(factors.values()), max([_LARGEST_COUNT, *factors.values()]))
         repeats = math.prod(most ** (monomial.count(atom) - 1) for atom, most in factors.items())
         total += abs(coefficient) * distinct * repeats
     return total
 
 
-def _atom_magnitude(atom: Atom) -> int:
-    parts = [_magnitude(operand) for operand in atom.operands]
+def _atom_magnitude(atom: Atom, size: int) -> int:
+    parts = [_magnitude(operand, size) for operand in atom.operands]
     if atom.name:
-        return parts[0] if parts else _LARGEST_SIZE
+        return parts[0] if parts else size
     if atom.form is Form.DIV:
         return parts[0] // abs(atom.operands[1].as_int() or 1) + 1
     is_capped = atom.form is Form.MIN and all(part.is_nonnegative() for part in atom.operands)

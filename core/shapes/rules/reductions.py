@@ -9,7 +9,7 @@ from ..expr import ONE, ZERO, Expr, product, total
 from ..info import WIDE_INTEGERS, Sizes, Span, TensorInfo, span_of
 from ..op import Op
 from ..registry import rule
-from .elements import with_numbers
+from .elements import fits, with_numbers
 
 _FOLDS: dict[str, Callable[[list[Expr]], Expr]] = {
     "ReduceSum": total,
@@ -53,7 +53,9 @@ def _reduced_span(op: Op, count: Expr) -> Span | None:
     if low is None or high is None:
         return None
     if op.type == "ReduceSum" and low.is_nonnegative() and abs(high.offset) < 2**16:
-        return Span(ZERO, high * count)
+        # A sum of ones counts elements. A larger one may wrap round.
+        is_safe = high == 1 or fits(high * count, op[0].dtype or ir.DataType.INT64)
+        return Span(ZERO, high * count) if is_safe else None
     # The extreme of nothing is the type's own extreme, which is outside the span.
     is_filled = op.knows(count - 1)
     if op.type == "ReduceMax":
