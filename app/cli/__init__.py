@@ -4,22 +4,19 @@ import gc
 import io
 import sys
 
+from .exits import exit_codes
+
 
 def main(arguments: list[str] | None = None) -> None:
     # Modules and graphs are many long-lived objects, which the collector would scan over and over.
     # So this comes before the imports.
     gc.set_threshold(100_000)
-    from passlens.core import PasslensError
-
-    from .commands import commands
-    from .printing import say
-
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page lacks → and ≤
     try:
-        commands(arguments, prog_name="passlens")
-    except PasslensError as error:
-        say(f"Error: {error}", error=True)
-        sys.exit(2)
+        with exit_codes():
+            from .commands import commands
+
+            commands(arguments, prog_name="passlens")
     finally:
         gc.freeze()  # or the interpreter would take every graph apart before it exits

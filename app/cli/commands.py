@@ -1,6 +1,7 @@
 """The group of commands."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,10 +9,20 @@ from passlens.core import PasslensError
 from passlens.core.errors import suggestion
 
 from . import analyses, optimize, serve
+from .exits import exit_codes
 from .source import repeat_list_flags
 
 
 class _Commands(click.Group):
+    # Both lie inside click's own handling, which would exit 1 for Ctrl-C and for a closed pipe.
+    def make_context(self, *args: Any, **kwargs: Any) -> click.Context:
+        with exit_codes(PasslensError):
+            return super().make_context(*args, **kwargs)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with exit_codes(PasslensError):
+            return super().invoke(ctx)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Anything that is not a command opens the app."""
         first = args[0] if args else ""

@@ -36,7 +36,7 @@ def load_inputs(model: ir.Model, path: PathLike, *, partial: bool = False) -> di
     source = Path(path)
     files, budget = [], Budget()
     try:
-        for file in _input_files(source) if source.is_dir() else [source]:
+        for file in input_files(source):
             budget.spend(str(file), file.stat().st_size)
             files.append((file.name, file.read_bytes()))
     except OSError as error:
@@ -76,15 +76,17 @@ def read_inputs(
             raise
 
 
-def _input_files(folder: Path) -> list[Path]:
+def input_files(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
     files = [
         file
-        for file in folder.iterdir()
+        for file in source.iterdir()
         if file.suffix.lower() in INPUT_SUFFIXES
         and not re.fullmatch(r"output_\d+\.pb|\..*", file.name)
     ]
     if not files:
-        raise InputError(f"The folder {folder} holds no input files.")
+        raise InputError(f"The folder {source} holds no input files.")
     # Padded numbers put input_2 before input_10.
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(12), file.name))
 

@@ -4,7 +4,7 @@ import io
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 import onnx
@@ -14,9 +14,11 @@ from ..errors import LimitError, ModelError, PasslensError, root_cause
 from ..files import PathLike
 from ..limits import current_limits
 from ..text import listing
+from .extras import attach_extras, read_extras
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import MADE_UP_NAMES, all_graphs
 from .notices import add_notice
+from .origin import set_origin
 from .text_form import check_operators, parse_text_form, with_line
 from .undecodable import ESCAPED_TEXT, deserialize, escape_text
 from .validate import UnsortedError, check_size, check_structure, sort_nodes
@@ -61,7 +63,16 @@ def load_file(
         with file.open("rb") as stream:
             folder = Path(weights_dir or file.parent)
             files = in_folder(folder, [] if shared else stores_of(file, folder))
-            return load_stream(stream, file.name, files, mapped)
+            locations: list[PurePosixPath] = []
+
+            def noting(location: PurePosixPath) -> RawData | None:
+                locations.append(location)
+                return files(location)
+
+            model = load_stream(stream, file.name, noting, mapped)
+        # Opened without `weights_dir`, the model would read those in its own folder.
+        set_origin(model, file, (at / each for at in {folder, file.parent} for each in locations))
+        return model
     except OSError as error:
         raise ModelError(f"Cannot open {error.filename or file}: {error.strerror}.") from error
 
@@ -132,12 +143,14 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFi
         # The large weights were read under their names as the file has them.
         spelling: dict[str | bytes, str] = {raw: text for text, raw in escaped.items()}
         large = {spelling.get(name, name): data for name, data in large.items()}
+        extras = read_extras(proto, files)
         nodes, assumed = _prepare(proto)
         made_up = _assign_ids(nodes)
         model = deserialize(proto, nodes)
         attach_weights(model, large, files)
     except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
         raise ModelError(f"The model is malformed: {root_cause(error)}") from error
+    attach_extras(model, extras)
     model.graph.meta[MADE_UP_NAMES] = made_up
     model.graph.meta[ESCAPED_TEXT] = escaped
     if assumed:

@@ -9,29 +9,70 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ..errors import ModelError, root_cause
-from ..files import PathLike, write_whole
+from ..errors import ModelError, PasslensError, root_cause
+from ..files import PathLike, is_stream, write_whole
 from ..text import format_bytes
+from .external import save_external
+from .extras import write_extras
 from .graphs import MADE_UP_NAMES
+from .load import load_bytes
+from .origin import protect_weights
 from .tensors import MissingTensor
+from .text_output import TEXT_FORMS, first_difference, to_text
 from .undecodable import ESCAPED_TEXT, restore_text
-from .wire import LARGE_BYTES, Weights, model_chunks, raw_bytes
+from .wire import LARGE_BYTES, Weights, model_chunks, parse_deep
 
 # protobuf cannot read a larger message.
 INLINE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF
-# So that a runtime can map each external weight.
-_ALIGNMENT = 4096
 
 
 def save_model(model: ir.Model, path: PathLike) -> None:
-    """Write a binary model. Past 2 GB its weights go into `NAME.data` beside it."""
+    """Write a model in the form that the suffix names, which is binary for any unknown one.
+
+    Past 2 GB its weights go into `NAME.data` beside it. The model's own file may be replaced, and
+    the files of its external weights may not.
+    """
     target = Path(path)
+    protect_weights(model, target)
     skeleton, weights = split_model(model)
-    with write_whole(target) as stream:
-        if _inline_size(skeleton, weights) > INLINE_LIMIT:
-            _write_external(skeleton, weights, target.with_name(target.name + ".data"))
-            weights = {}
-        stream.writelines(model_chunks(skeleton, weights))
+    size, suffix = _inline_size(skeleton, weights), target.suffix.lower()
+    if size <= INLINE_LIMIT:
+        chunks = model_chunks(skeleton, weights)
+        with write_whole(target) as stream:
+            if suffix in TEXT_FORMS:
+                stream.write(_as_text(b"".join(chunks), target))
+            else:
+                stream.writelines(chunks)
+    elif suffix in TEXT_FORMS or is_stream(target):
+        form = f"a {suffix} file" if suffix in TEXT_FORMS else "a folder, a pipe or a device"
+        raise ModelError(
+            f"Cannot write {target}: at {format_bytes(size)} the model does not fit in {form}. "
+            "Name a .onnx file, and the weights go beside it."
+        )
+    elif (rest := skeleton.ByteSize()) > INLINE_LIMIT:
+        raise ModelError(
+            f"Cannot write {target}: the model has {format_bytes(rest)} that are not weights of "
+            "its main graph, and only those can go into a file beside it."
+        )
+    else:
+        save_external(model, skeleton, weights, target)
+
+
+def _as_text(binary: bytes, target: Path) -> bytes:
+    """The text is read back, since ONNX's printer leaves out what it has no syntax for."""
+    proto = onnx.ModelProto()
+    parse_deep(proto, binary)
+    try:
+        text = to_text(proto, target.suffix.lower())
+        whole, copy = load_bytes(binary), load_bytes(text, target.name)
+        if (lost := first_difference(to_proto(whole), to_proto(copy))) is None:
+            return text
+        cause = f"It would lose {lost}."
+    except (PasslensError, ValueError, RecursionError) as error:
+        cause = f"The text would not open again. {error}"
+    raise ModelError(
+        f"Cannot write {target}: that form cannot hold this model, and a .onnx file can. {cause}"
+    )
 
 
 def to_bytes(model: ir.Model) -> bytes:
@@ -45,13 +86,15 @@ def to_bytes(model: ir.Model) -> bytes:
 
 
 def to_proto(model: ir.Model) -> onnx.ModelProto:
-    return onnx.ModelProto.FromString(to_bytes(model))
+    proto = onnx.ModelProto()
+    parse_deep(proto, to_bytes(model))
+    return proto
 
 
 def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
     """The model as a proto whose large initializers hold no data, and that data by name."""
     graph = model.graph
-    weights = {}
+    weights: dict[str, NDArray[Any]] = {}
     initializers = []
     for name, value in graph.initializers.items():
         if (raw := _large_raw_data(value.const_value)) is not None:
@@ -87,6 +130,7 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
     for opset in skeleton.opset_import:
         if not opset.domain:
             opset.ClearField("domain")  # or an unchanged model would grow by two bytes
+    weights = write_extras(model, skeleton, weights)
     if skeleton.ir_version < 4:
         _list_weights_as_inputs(model, skeleton)
     originals = graph.meta.get(ESCAPED_TEXT, {})
@@ -180,16 +224,3 @@ def _list_weights_as_inputs(model: ir.Model, skeleton: onnx.ModelProto) -> None:
 def _inline_size(skeleton: onnx.ModelProto, weights: Weights) -> int:
     field_headers = 16 * (len(weights) + 1)
     return skeleton.ByteSize() + sum(array.nbytes for array in weights.values()) + field_headers
-
-
-def _write_external(skeleton: onnx.ModelProto, weights: Weights, path: Path) -> None:
-    with write_whole(path) as stream:
-        for tensor in skeleton.graph.initializer:
-            if (raw := weights.get(tensor.name)) is None:
-                continue
-            stream.write(bytes(-stream.tell() % _ALIGNMENT))
-            entries = {"location": path.name, "offset": stream.tell(), "length": raw.nbytes}
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, entry in entries.items():
-                tensor.external_data.add(key=key, value=str(entry))
-            stream.write(raw_bytes(raw))

@@ -46,6 +46,13 @@ def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: WeightF
         _attach_to_attributes(function.attributes.data, files)
 
 
+def inline_external(tensor: onnx.TensorProto, files: WeightFiles) -> None:
+    """For a tensor that stays a proto."""
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        read = _materialise(ir.serde.deserialize_tensor(tensor), None, files)
+        tensor.CopyFrom(ir.serde.serialize_tensor(read))
+
+
 def _attach_to_attributes(attributes: dict[str, ir.Attr], files: WeightFiles) -> None:
     """An external tensor that is left as it is would read any file that it names."""
     for name, attribute in attributes.items():

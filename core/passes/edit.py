@@ -10,6 +10,7 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike
 
 from ..model import make_tensor, operator_name, subgraphs_of
+from ..model.extras import PARAMETERS
 from ..model.graphs import defined_values
 from .draft import Draft
 from .names import Names, rename
@@ -237,6 +238,7 @@ class Edit:
         rename(new, name)
         new.doc_string = old.doc_string
         new.metadata_props.update(old.metadata_props)
+        new.meta.update(old.meta)  # where onnx-ir keeps its quantization annotation
         if not new.is_initializer():
             new.type, new.shape = old.type, old.shape
             self._draft.facts.alias(new, old)
@@ -244,8 +246,15 @@ class Edit:
 
 
 def is_used(value: ir.Value) -> bool:
-    """A capture by a subgraph counts, since the node in there is a reader like any other."""
-    return bool(value.uses()) or value.is_graph_output()
+    """A capture by a subgraph counts, and so does a weight that an annotation names."""
+    if value.uses() or value.is_graph_output():
+        return True
+    return value.is_initializer() and _is_quantization_parameter(value)
+
+
+def _is_quantization_parameter(weight: ir.Value) -> bool:
+    assert weight.graph is not None
+    return weight.name in weight.graph.meta.get(PARAMETERS, ())
 
 
 def needs_identity(old: ir.Value, new: ir.Value) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import all_graphs, subgraphs_of
+from ...model.extras import extras_of
 from ...model.graphs import called_functions, function_key
 from ...text import listing, plural
 from ..edit import is_used
@@ -97,7 +98,9 @@ def remove_unread_weights(first: ir.Node, rewriter: Rewriter) -> None:
 
 def remove_uncalled_functions(rewriter: Rewriter) -> None:
     model = rewriter.model
-    called = {function.identifier() for function in called_functions(model, [model.graph])}
+    called = set(extras_of(model).training_functions & model.functions.keys())
+    callers = [model.graph, *(model.functions[key].graph for key in called)]
+    called.update(function.identifier() for function in called_functions(model, callers))
     if not (uncalled := [f for key, f in model.functions.items() if key not in called]):
         return
 

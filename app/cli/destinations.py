@@ -1,0 +1,27 @@
+"""Checking where a command will write, before it does any work."""
+
+import os
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+
+import click
+
+from passlens.core.files import is_stream, refuse_to_overwrite
+from passlens.core.inputs.files import input_files
+
+from .source import Source
+
+
+def prepare_output(output: str | None, source: Source) -> None:
+    """Refuse to write over a data file. The core protects the model's own files."""
+    if output is None:
+        return
+    refuse_to_overwrite(output, source.calibration, "a calibration file")
+    if source.inputs is not None:
+        refuse_to_overwrite(output, input_files(Path(source.inputs)), "the inputs")
+    with suppress(OSError):
+        is_stdout = os.path.samestat(Path(output).stat(), os.fstat(sys.stdout.fileno()))
+        if is_stdout and is_stream(output) and output != os.devnull:
+            # Or the summary would end up inside the file.
+            click.get_current_context().with_resource(redirect_stdout(sys.stderr))
