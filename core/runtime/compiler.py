@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ..errors import RunError
 from ..model import constant_tensor, operator_name
+from ..model.legacy import legacy_form
 from ..text import listing, plural
 from . import fallback
 from .interpreter import OMITTED, Body, Program, Step
@@ -36,7 +37,7 @@ def _choose_way(
     node: ir.Node, attributes: Mapping[str, ir.Attr], opset: int, functions: Functions
 ) -> Way:
     is_local = node.op_identifier() in functions
-    if is_local and node.domain != _OWN_DOMAIN:
+    if (is_local and node.domain != _OWN_DOMAIN) or legacy_form(node, opset):
         return "function"
     if find_kernel(node.domain, node.op_type, opset, attributes.keys()):
         return "kernel"
@@ -158,12 +159,12 @@ class _Compiler:
             if node in self._delegates:
                 function = partial(self._delegates[node], function)
         elif way == "function":
-            function = fallback.Expansion(node, attributes, scope.opsets, compile_graph)
+            expansion = fallback.Legacy if legacy_form(node, opset) else fallback.Expansion
+            function = expansion(node, attributes, scope.opsets, compile_graph)
         else:
             function = fallback.Reference(node, attributes, scope.opsets)
             if way == "unsupported":
-                version = f" in opset {opset}" if fallback.is_too_old(node, opset) else ""
-                self._unsupported[operator_name(node) + version].append(f"'{node.name}'")
+                self._unsupported[operator_name(node)].append(f"'{node.name}'")
         captures = {slot for body in bodies for slot in body.captures}
         return Step(node, function, inputs, self._define(outputs), copies), captures
 

@@ -4,13 +4,14 @@ import functools
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
 from ..errors import LimitError
+from ..model.legacy import standard_graph
 from .interpreter import NodeError, NodeLimitError, Program
 from .state import current_run, reserve
 from .values import as_value
@@ -23,18 +24,12 @@ def _schema(node: ir.Node, opset: int) -> onnx.defs.OpSchema | None:
         return None
 
 
-def is_too_old(node: ir.Node, opset: int) -> bool:
-    return not node.domain and opset < 7
-
-
 def has_function(node: ir.Node, opset: int) -> bool:
     schema: Any = _schema(node, opset)
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)
 
 
 def has_reference(node: ir.Node, opset: int) -> bool:
-    if is_too_old(node, opset):
-        return False  # it would ignore attributes such as Add's `axis`, and give a wrong answer
     return _schema(node, opset) is not None and _in_reference(node.domain, node.op_type, opset)
 
 
@@ -120,6 +115,22 @@ class Expansion(_Fallback):
             if attribute.default_value.name
         }
         return self.compile(function.graph, {}, {**defaults, **self.attributes})
+
+
+class _Operand(NamedTuple):
+    dtype: ir.DataType
+    rank: int
+
+
+class Legacy(Expansion):
+    """Runs a legacy node as it is spelled in standard operators."""
+
+    def _expand(self, inputs: tuple[Any, ...], types: list[bytes]) -> Program:
+        operands = [
+            None if x is None else _Operand(ir.DataType.from_numpy(x.dtype), x.ndim) for x in inputs
+        ]
+        graph = standard_graph(self.node, self.attributes, self.opsets[""], operands)
+        return self.compile(graph, {})
 
 
 def _nearest(versions: list[int], opset: int) -> int:

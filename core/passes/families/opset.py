@@ -7,11 +7,12 @@ import onnx_ir as ir
 
 from ...errors import PipelineError
 from ...model.graphs import nested_nodes, top_graphs
+from ...model.legacy import FIRST_MODERN, FIRST_WITHOUT_EXPERIMENTS, WITHDRAWN
 from ..options import option
 from ..registry import Pass, register
 from ..rewriter import Rewriter
 from .inlining import inline_functions
-from .opset_adapters import ADAPTERS, NEWEST, OLDEST, Upgrade
+from .opset_adapters import NEWEST, needs_upgrade, upgrade
 
 # The first opset with every operator that our fusions make.
 _USUAL = 23
@@ -31,6 +32,8 @@ class UpgradeOpset(Pass):
     LayerNormalization from 17, Gelu from 20, RMSNormalization and Attention from 23. Most changes
     between opsets move an attribute to an input. The runtime that you deploy on must support the
     new opset.
+
+    From opset 10, standard operators replace those that ONNX withdrew, such as ImageScaler.
     """
 
     name = "upgrade-opset"
@@ -53,6 +56,15 @@ class UpgradeOpset(Pass):
             else:
                 rewriter.remark(lagging[0], f"The result is valid, but {lack}.")
         raise_opset(rewriter, to)
+        if current >= max(to, FIRST_WITHOUT_EXPERIMENTS):
+            rewriter.apply(_replace_withdrawn, *WITHDRAWN)
+
+
+def _replace_withdrawn(node: ir.Node, rewriter: Rewriter) -> None:
+    """Some converters kept writing these into opsets that lack them."""
+    opset = rewriter.opset(node)
+    with rewriter.rewrite(node, f"Wrote {node.op_type} in standard operators.") as edit:
+        upgrade(node, opset, opset, edit, rewriter.shapes)
 
 
 def raise_opset(rewriter: Rewriter, to: int) -> None:
@@ -61,19 +73,19 @@ def raise_opset(rewriter: Rewriter, to: int) -> None:
     This is one rewrite, since a model that is half converted is valid in neither opset.
     """
     model, newest = rewriter.model, min(NEWEST, onnx.defs.onnx_opset_version())
-    current = model.opset_imports.get("", OLDEST)
+    current = model.opset_imports.get("", FIRST_MODERN)
     if current >= to:
         return
     if to > newest:
         raise PipelineError(f"Cannot upgrade to opset {to}: the newest is {newest}.")
-    if current < OLDEST:
-        raise PipelineError(f"Cannot upgrade from opset {current}: the oldest is {OLDEST}.")
+    if to < FIRST_MODERN:
+        raise PipelineError(f"Cannot upgrade to opset {to}: the oldest is {FIRST_MODERN}.")
     inline_functions(rewriter, _open_functions(model, to))
 
     def upgrade_opset(anchor: ir.Node, rewriter: Rewriter) -> None:
         nodes = [node for node in rewriter.nodes() if not node.domain]
         versions = {node: rewriter.opset(node) for node in nodes}
-        changing = [node for node in nodes if _is_adapted(node, versions[node], to)]
+        changing = [node for node in nodes if needs_upgrade(node, versions[node], to)]
         sentence = (
             f"Raised the opset from {current} to {to}. Where an operator's form has changed "
             "since, its nodes are respelled to mean the same."
@@ -84,14 +96,10 @@ def raise_opset(rewriter: Rewriter, to: int) -> None:
             needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", to)])
             model.ir_version = max(model.ir_version, needed)
             for node in changing:
-                Upgrade(node, to, edit, rewriter.shapes).run(versions[node])
+                upgrade(node, versions[node], to, edit, rewriter.shapes)
         rewriter.infer_again()
 
     rewriter.apply_at(upgrade_opset, list(model.graph)[:1])
-
-
-def _is_adapted(node: ir.Node, opset: int, to: int) -> bool:
-    return not node.domain and any(opset < at <= to for at in ADAPTERS.get(node.op_type, ()))
 
 
 def _open_functions(model: ir.Model, to: int) -> set[ir.OperatorIdentifier]:
@@ -102,7 +110,9 @@ def _open_functions(model: ir.Model, to: int) -> set[ir.OperatorIdentifier]:
         opset = function.opset_imports.get("", to)
         return any(
             node.op_identifier() in chosen
-            or (_is_adapted(node, opset, to) and any(a.is_ref() for a in node.attributes.values()))
+            or (
+                needs_upgrade(node, opset, to) and any(a.is_ref() for a in node.attributes.values())
+            )
             for node in nested_nodes(function.graph)
         )
 

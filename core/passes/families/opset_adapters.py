@@ -1,6 +1,7 @@
 """How to respell a node for each opset that changed its operator's form or meaning.
 
 An operator that only gained types, or options whose defaults keep its meaning, needs no adapter.
+What the runtime too must have respelled is in `model/legacy.py`.
 ONNX's own converter is not used: it works on protos, so it loses node ids and copies weights.
 """
 
@@ -13,41 +14,44 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike
 
 from ...errors import PipelineError
-from ...model import constant_array, make_tensor
+from ...model import constant_array
+from ...model.legacy import legacy_form
+from ...model.respelling import Respelling
 from ...shapes import Shapes
 from ..edit import Edit, is_used
 from ..matching import operand
 
-# The opsets whose changes are covered below.
-OLDEST, NEWEST = 7, 29
+NEWEST = 29  # the last opset whose changes are covered below
 
 
-@dataclass(frozen=True)
-class Upgrade:
-    """One node on its way to the opset `to`. The nodes that it adds are spelled for that opset."""
+def needs_upgrade(node: ir.Node, opset: int, to: int) -> bool:
+    if (form := legacy_form(node, opset)) is not None and form.opset <= to:
+        return True
+    return not node.domain and any(opset < at <= to for at in ADAPTERS.get(node.op_type, ()))
 
-    node: ir.Node
+
+def upgrade(node: ir.Node, opset: int, to: int, edit: Edit, shapes: Shapes) -> None:
+    operands = [shapes[value] for value in node.inputs if value is not None]
+    up = Upgrade(node, opset, operands, to, edit, shapes)
+    if any(attribute.is_ref() for attribute in node.attributes.values()):
+        up.refuse("its attributes depend on the caller of its function")
+    if (form := legacy_form(node, opset)) is not None and form.opset <= to:
+        earlier, opset = len(edit.added), form.opset
+        form.respell(up)
+        for added in list(edit.added)[earlier:]:
+            upgrade(added, opset, to, edit, shapes)
+    for version in range(opset + 1, to + 1):
+        if adapter := ADAPTERS.get(node.op_type, {}).get(version):
+            adapter(up)
+
+
+@dataclass
+class Upgrade(Respelling):
+    """One node on its way to the opset `to`. An adapter spells the nodes that it adds for that."""
+
     to: int
     edit: Edit
     shapes: Shapes
-
-    def run(self, opset: int) -> None:
-        if any(attribute.is_ref() for attribute in self.node.attributes.values()):
-            self.refuse("its attributes depend on the caller of its function")
-        for version in range(opset + 1, self.to + 1):
-            if adapter := ADAPTERS.get(self.node.op_type, {}).get(version):
-                adapter(self)
-
-    def get(self, name: str, default: Any = None) -> Any:
-        found = self.node.attributes.get(name)
-        return default if found is None else found.value
-
-    def take(self, name: str, default: Any = None) -> Any:
-        """Remove an attribute, and return it."""
-        value = self.get(name, default)
-        if name in self.node.attributes:
-            self.set(name, None)
-        return value
 
     def set(self, name: str, value: Any) -> None:
         self.edit.set_attribute(self.node, name, value)
@@ -55,25 +59,25 @@ class Upgrade:
     def set_input(self, index: int, value: ir.Value | None) -> None:
         self.edit.set_input(self.node, index, value)
 
+    def become(self, op_type: str, *inputs: ir.Value | None) -> None:
+        self.edit.operator_delta.update({self.node.op_type: -1, op_type: 1})
+        super().become(op_type, *inputs)
+        self.edit.alter(self.node)
+
     def op(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         return self.edit.node(op_type, inputs, attributes, before=self.node).outputs[0]
 
     def constant(self, values: ArrayLike, dtype: Any = np.int64) -> ir.Value:
-        with np.errstate(over="ignore"):  # a bound past float16's range is infinite there
-            return self.op("Constant", value=make_tensor(np.array(values, dtype)))
+        if self.to < 9:  # a Constant node could hold only floats
+            return self.edit.constant(np.array(values, dtype))
+        return super().constant(values, dtype)
 
-    def like_input(self, number: float) -> ir.Value:
-        x = self.node.inputs[0]
-        if (dtype := self.shapes[x].dtype) is not None:
-            return self.constant(number, dtype.numpy())
+    def like_input(self, values: ArrayLike) -> ir.Value:
+        if self.operands[0].dtype is not None:
+            return super().like_input(values)
         if self.to < 15:
             self.refuse("the type of its input is unknown, which is no obstacle from opset 15")
-        return self.op("CastLike", self.constant(number, np.float32), x)
-
-    def become(self, op_type: str) -> None:
-        self.edit.operator_delta.update({self.node.op_type: -1, op_type: 1})
-        self.node.op_type = op_type
-        self.edit.alter(self.node)
+        return self.op("CastLike", self.constant(values, np.float32), self.node.inputs[0])
 
     def refuse(self, reason: str) -> NoReturn:
         where = f"{self.node.op_type} '{self.node.name}'"
@@ -92,6 +96,23 @@ def adapter(opset: int, *op_types: str) -> Callable[[Adapter], Adapter]:
         return function
 
     return add
+
+
+@adapter(2, "LpPool", "GlobalLpPool")
+def _whole_exponent(up: Upgrade) -> None:
+    if (p := up.get("p", 2)) != int(p):
+        up.refuse("from opset 2 its p must be a whole number")
+    up.set("p", int(p))
+
+
+@adapter(2, "Split")
+def _split_to_attribute(up: Upgrade) -> None:
+    if (given := operand(up.node, 1)) is not None:
+        if (sizes := constant_array(given)) is None:
+            up.refuse("its lengths are not a constant, which opset 2 demands")
+        up.set("split", sizes.astype(np.int64).tolist())
+        up.set_input(1, None)
+        up.node.resize_inputs(1)
 
 
 @adapter(9, "BatchNormalization")

@@ -23,6 +23,7 @@ from ..op import NotKnownError, Op, ShapeError
 from ..registry import rule
 from .broadcasting import broadcast
 from .generators import operand_sizes
+from .legacy import as_respelled
 
 
 def moved(source: TensorInfo, result: TensorInfo, move: Callable[[Any], Any]) -> TensorInfo:
@@ -124,8 +125,8 @@ def expand(op: Op) -> TensorInfo:
 
 @rule("Tile")
 def tile(op: Op) -> TensorInfo:
-    if op.opset < 6:
-        raise NotKnownError
+    if op.opset < 6 and op.has(2):
+        return as_respelled(op)
     repeats = operand_sizes(op, 1)
     sizes = [size * times for size, times in zip(op.sizes(0, len(repeats)), repeats, strict=True)]
     result = TensorInfo(op[0].dtype, tuple(sizes), span=op[0].span)

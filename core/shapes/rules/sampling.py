@@ -12,10 +12,13 @@ from ..info import TensorInfo, info_of_floats
 from ..op import Op, ShapeError
 from ..registry import rule
 from .generators import operand_size, operand_sizes
+from .legacy import as_respelled
 
 
 @rule("Resize Upsample")
 def resize(op: Op) -> TensorInfo:
+    if op.opset < 7 and op.attr("height_scale"):
+        return as_respelled(op)
     has_sizes = op.has(3) and op[3].static_shape != (0,)
     scales = op[1 if op.type == "Upsample" or op.opset < 11 else 2]
     if (listed := op.attr("scales")) is not None:

@@ -5,8 +5,9 @@ import pytest
 from passlens.core.errors import PipelineError
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import all_nodes
+from passlens.core.model.legacy import FIRST_MODERN
 from passlens.core.passes import Pipeline, Stage, run_pipeline
-from passlens.core.passes.families.opset_adapters import ADAPTERS, NEWEST, OLDEST
+from passlens.core.passes.families.opset_adapters import ADAPTERS, NEWEST
 from support import LIGHT_MODELS, assert_same_outputs, ort_run, parse, real_model_path, signed
 from support.fusing import fused
 from support.rewriting import rewrite
@@ -80,7 +81,11 @@ def test_every_change_of_form_in_onnx_has_an_adapter():
     lacking = []
     for new in onnx.defs.get_all_schemas_with_history():
         version = new.since_version
-        if new.domain or not OLDEST < version <= NEWEST or not onnx.defs.has(new.name, version - 1):
+        if (
+            new.domain
+            or not FIRST_MODERN < version <= NEWEST
+            or not onnx.defs.has(new.name, version - 1)
+        ):
             continue
         inputs, attributes = form(new)
         old_inputs, old_attributes = form(onnx.defs.get_schema(new.name, version - 1))
@@ -121,7 +126,7 @@ def test_a_function_whose_attribute_must_become_an_input_is_inlined():
     [
         (11, 13, "y = Relu(x)", "cannot go down"),
         (999, 13, "y = Relu(x)", "the newest is"),
-        (13, 6, "y = Relu(x)", "the oldest is 7"),
+        (6, 5, "y = Relu(x)", "the oldest is 7"),
         (13, 7, "[bn] y = BatchNormalization<spatial=0>(x, c, c, c, c)", "'bn'.*spatial=0"),
     ],
 )
