@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+BIOME := npx --yes @biomejs/biome@2.6.11
 
 .PHONY: run test test-real lint
 
@@ -20,6 +21,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	PYTHONPATH=.src $(BIN)/lint-imports
+	$(BIOME) lint --error-on-warnings
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,20 +1,16 @@
 """The graph canvas."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from passlens.core.drawing.canvas_data import canvas_json
 from passlens.core.drawing.picture import Picture
-from passlens.core.drawing.style import CHANGE_SIGNS, METRICS, THEMES
 from passlens.core.drawing.view import View
 
 from .web_component import Handler, WebComponent
 
-_component = WebComponent(
-    "canvas", "camera", "graph", "paint", "minimap", "search", "controls", "chrome", "viewer"
-)
-_STYLE = {"themes": THEMES, "metrics": METRICS, "signs": CHANGE_SIGNS}
+_component = WebComponent("canvas")
 
 
 @dataclass(frozen=True)
@@ -26,12 +22,7 @@ class Drawing:
 
     @classmethod
     def of(cls, view: View, picture: Picture) -> "Drawing":
-        indexes = [side.index for side in view.sides]
-        nodes = {name: node.op_type for index in indexes for name, node in index.nodes.items()}
-        tensors = dict.fromkeys(key for index in indexes for key in index.tensors)
-        entries = [("node", name, op) for name, op in nodes.items() if op != "Constant"]
-        entries += [("tensor", key, "") for key in tensors]
-        text = json.dumps({"picture": picture, "entries": entries}, separators=(",", ":"))
+        text = canvas_json(view, picture)
         return cls(text, hashlib.blake2s(text.encode()).hexdigest())
 
 
@@ -54,7 +45,7 @@ def canvas(
     """
     identity = f"{drawing.id} {subject}"
     data = {"id": identity, "json": drawing.json, "subject": subject, "trail": trail}
-    _component("canvas", {**data, "style": _STYLE, "height": height}, on_event)
+    _component("canvas", {**data, "height": height}, on_event)
     pointer = {
         "picture": identity,
         "selection": {"kind": selection[0], "names": selection[1]},

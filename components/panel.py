@@ -19,7 +19,7 @@ class Link(TypedDict):
 Inline = str | Link | Sequence[str | Link]
 
 _LONGEST_NAME = 30
-_component = WebComponent("panel", "charts")
+_component = WebComponent("panel")
 
 
 def panel(key: str, label: str, blocks: Sequence[Block], height: str, on_event: Handler) -> None:

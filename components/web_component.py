@@ -1,27 +1,20 @@
 """Registers the components in `web/`, which are plain JavaScript and CSS with no build step."""
 
 from collections.abc import Callable
-from importlib.resources import files
 from typing import Any
 
 import streamlit as st
+
+from .bundle import script, stylesheet
 
 Event = dict[str, Any]
 Handler = Callable[[Event], None]
 
 
 class WebComponent:
-    def __init__(self, folder: str, *scripts: str) -> None:
-        """Inline scripts cannot import each other, so `scripts` are joined in this order."""
-
-        def joined(*paths: str) -> str:
-            web = files(__package__) / "web"
-            return "\n".join(web.joinpath(path).read_text(encoding="utf-8") for path in paths)
-
+    def __init__(self, folder: str) -> None:
         self._mount = st.components.v2.component(
-            f"passlens_{folder}",
-            js=joined("shared.js", *(f"{folder}/{name}.js" for name in (*scripts, "mount"))),
-            css=joined("shared.css", f"{folder}/style.css"),
+            f"passlens_{folder}", js=script(f"{folder}/mount.js"), css=stylesheet(folder)
         )
 
     def __call__(self, key: str, data: dict[str, Any], on_event: Handler | None = None) -> None:

@@ -7,7 +7,7 @@ from ..cache import Cache
 from ..errors import PasslensError
 from .picture import draw
 from .scene import Card
-from .strokes import to_sheet
+from .sheet import to_sheet
 from .style import CHANGE_SIGNS, FAMILY_COLOURS, THEMES
 from .svg import to_svg
 from .view import View
@@ -57,7 +57,7 @@ def _table(card: Card, theme: Mapping[str, str]) -> str:
     """Shapes go in the card's last row: as edge labels they slow Graphviz twentyfold."""
     colour = card.colour or FAMILY_COLOURS.get(card.family)
     title = _escape(f"{CHANGE_SIGNS.get(card.change, '')} {card.title}".strip())
-    ink = "#ffffff" if colour else theme["text"]
+    ink = theme["onColour"] if colour else theme["text"]
     cells = [f'<td bgcolor="{colour or theme["terminal"]}"><font color="{ink}">{title}</font></td>']
     lines = [f"{role}  {text}".strip() for role, text in card.rows]
     lines += [f"→ {card.label}"] if card.label else []

@@ -12,7 +12,6 @@ from statistics import fmean
 
 from .dot import Box, Curve, LayoutError, Problem, Size, Solution, bend, solve
 from .ranking import Edge, estimate_ranks
-from .style import METRICS
 
 _LONGEST_EDGE = 24  # ranks
 _NEAR = 2  # ranks
@@ -22,7 +21,7 @@ _BAND_CARDS = 300
 _MOST_CROSSINGS = 32  # edges drawn from one band into the next
 _FRAMES_UP_TO = 320  # cards; clusters cost up to twenty times as much
 _BAND_GAP = 24
-_STUB: Size = (104, METRICS["stub"])
+_STUB: Size = (104, 18)
 _PORT: Size = (2, 2)
 
 

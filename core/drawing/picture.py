@@ -7,28 +7,45 @@ from typing import Any, TypedDict
 
 from ..cache import Cache
 from ..text import plural
+from . import stencils
 from .dot import Box, Curve, Size
 from .grouping import block_title
 from .layout import Layout, lay_out
 from .overlay import all_edges, all_spots, find_bypasses
 from .scene import Card, Link, Scene
-from .style import FAMILY_COLOURS, METRICS, elide, text_width
+from .stencils import Stencil, Stencils
+from .style import (
+    FAMILY_COLOURS,
+    HEADER,
+    LABEL_STRIP,
+    PADDING,
+    ROW,
+    ROW_FONT,
+    TITLE_FONT,
+    elide,
+    text_width,
+)
 from .view import View
 
 _NARROWEST = 96
 _MARGIN = 16
 _LAYOUT_BYTES = 1024  # for a card or an edge, roughly
 
+# A card, link, badge or frame. It is drawn by putting its `stencils` at its `x` and `y`.
+Figure = dict[str, Any]
+
 
 class Pane(TypedDict):
     title: str
-    cards: list[dict[str, Any]]
-    links: list[dict[str, Any]]
+    cards: list[Figure]
+    links: list[Figure]
+    badges: list[Figure]
 
 
 class Picture(TypedDict):
     panes: list[Pane]
-    frames: list[dict[str, Any]]
+    frames: list[Figure]
+    stencils: list[Stencil]
     extent: list[int]  # left, top, right, bottom
 
 
@@ -51,15 +68,14 @@ def draw(
     xs = [x for x, _ in points] + [
         box.x + side * box.width / 2 for box in boxes for side in (-1, 1)
     ]
+    used = Stencils()
     return {
         "panes": [
-            _pane(side.title, scene, layout)
+            _pane(side.title, scene, layout, used)
             for side, scene in zip(view.sides, view.scenes, strict=True)
         ],
-        "frames": [
-            {"name": block, "title": block_title(block), **_rectangle(box)}
-            for block, box in sorted(layout.frames.items())
-        ],
+        "frames": [_frame(block, box, used) for block, box in sorted(layout.frames.items())],
+        "stencils": used.all,
         "extent": [
             round(min(xs) - _MARGIN),
             round(min(box.top for box in boxes) - _MARGIN),
@@ -70,19 +86,19 @@ def draw(
 
 
 def _card_size(card: Card) -> Size:
-    widths = [text_width(card.title, METRICS["titleFont"]) + (18 if card.kind == "block" else 4)]
-    widths += [text_width(f"{role}   {text}", METRICS["rowFont"]) for role, text in card.rows]
-    rows = METRICS["row"] * len(card.rows) + 4 if card.rows else 0
-    return max(_NARROWEST, max(widths) + 2 * METRICS["padding"]), METRICS["header"] + rows
+    widths = [text_width(card.title, TITLE_FONT) + (18 if card.kind == "block" else 4)]
+    widths += [text_width(f"{role}   {text}", ROW_FONT) for role, text in card.rows]
+    rows = ROW * len(card.rows) + 4 if card.rows else 0
+    return max(_NARROWEST, max(widths) + 2 * PADDING), HEADER + rows
 
 
 def _spot_size(cards: Sequence[Card]) -> Size:
     """Room for either side's card, and for the label under it."""
     widths, heights = zip(*map(_card_size, cards), strict=True)
-    label = max(text_width(card.label, METRICS["rowFont"]) for card in cards)
+    label = max(text_width(card.label, ROW_FONT) for card in cards)
     # In steps, so that a new bound seldom needs a new layout.
     width = max(*widths, 32 * math.ceil(label / 32))
-    return math.ceil(width), max(heights) + (METRICS["label"] if label else 0)
+    return math.ceil(width), max(heights) + (LABEL_STRIP if label else 0)
 
 
 def _rectangle(box: Box) -> dict[str, int]:
@@ -90,10 +106,16 @@ def _rectangle(box: Box) -> dict[str, int]:
     return {"x": round(left), "y": round(box.top), "w": round(box.width), "h": round(box.height)}
 
 
-def _pane(title: str, scene: Scene, layout: Layout) -> Pane:
+def _frame(block: str, box: Box, used: Stencils) -> Figure:
+    place = _rectangle(box)
+    stencil = used.number(stencils.frame, place["w"], place["h"])
+    return {"name": block, "title": block_title(block), **place, "stencils": [stencil]}
+
+
+def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
     cards = {spot: _placed_card(spot, card, layout) for spot, card in scene.cards.items()}
     number = {spot: position for position, spot in enumerate(cards)}
-    stubs, links = [], []
+    stubs, links, badges = [], [], []
     far_targets = defaultdict(list)
     for link in scene.links:
         edge = link.source, link.target
@@ -108,13 +130,34 @@ def _pane(title: str, scene: Scene, layout: Layout) -> Pane:
         else:
             curves = [layout.curves[edge]]
         curves[-1] = _ending_at(curves[-1], cards[link.target])
-        links.append(_placed_link(link, curves, number))
+        links.append(_placed_link(link, curves, number, used))
+        if link.badge:
+            badges.append(_badge(link.badge, curves[-1], used))
     for spot, targets in far_targets.items():
         stubs.append(_stub(("out", spot), f"↓ {plural(len(targets), 'reader')}", targets, layout))
-    return {"title": title, "cards": [*cards.values(), *stubs], "links": links}
+    placed, sources = [*cards.values(), *stubs], {link.source for link in scene.links}
+    for card in placed:
+        card["stencils"] = _card_stencils(card, card["spot"] in sources, used)
+    return {"title": title, "cards": placed, "links": links, "badges": badges}
 
 
-def _placed_card(spot: str, card: Card, layout: Layout) -> dict[str, Any]:
+def _card_stencils(card: Figure, has_readers: bool, used: Stencils) -> list[int]:
+    width, height, kind = card["w"], card["h"], card["kind"]
+    label = _pill_width(card["label"]) if "label" in card else 0
+    stem = used.number(
+        stencils.stem, width / 2, height, card["foot"] - card["y"], has_readers, label
+    )
+    body = width, height, len(card.get("rows", ())), card.get("change", "")
+    if "colour" in card:
+        return [stem, used.number(stencils.operator, *body, kind == "block")]
+    return [stem, used.number(stencils.terminal, *body, kind)]
+
+
+def _pill_width(text: str) -> int:
+    return math.ceil(text_width(text, ROW_FONT)) + 8
+
+
+def _placed_card(spot: str, card: Card, layout: Layout) -> Figure:
     box = layout.boxes[spot]
     width, height = _card_size(card)
     optional = {
@@ -137,36 +180,43 @@ def _placed_card(spot: str, card: Card, layout: Layout) -> dict[str, Any]:
     }
 
 
-def _stub(key: Hashable, title: str, jumps: list[str], layout: Layout) -> dict[str, Any]:
+def _stub(key: Hashable, title: str, jumps: list[str], layout: Layout) -> Figure:
     place = _rectangle(layout.boxes[key])
     foot = place["y"] + place["h"]
     return {"spot": str(key), "kind": "stub", "title": title, "jumps": jumps, "foot": foot, **place}
 
 
-def _ending_at(curve: Curve, card: Mapping[str, Any]) -> Curve:
+def _ending_at(curve: Curve, card: Figure) -> Curve:
     """Graphviz ends an edge at the spot, which can be wider and taller than the card in it."""
-    (x, y), inset = curve[-1], METRICS["padding"]
+    (x, y), inset = curve[-1], PADDING
     end_x = min(max(x, card["x"] + inset), card["x"] + card["w"] - inset)
     control_x, control_y = curve[-2]
     control = control_x + end_x - x, min(control_y + card["y"] - y, card["y"] - 7)
     return [*curve[:-2], control, (end_x, card["y"])]
 
 
-def _midpoint(curve: Curve) -> list[int]:
-    """Of the last Bézier segment."""
+def _badge(text: str, curve: Curve, used: Stencils) -> Figure:
+    """Halfway along the last Bézier segment."""
     a, b, c, d = curve[-4:]
-    return [round((a[axis] + 3 * b[axis] + 3 * c[axis] + d[axis]) / 8) for axis in (0, 1)]
+    x, y = (round((a[axis] + 3 * b[axis] + 3 * c[axis] + d[axis]) / 8) for axis in (0, 1))
+    stencil = used.number(stencils.badge, _pill_width(text))
+    return {"title": text, "x": x, "y": y, "stencils": [stencil]}
 
 
-def _placed_link(link: Link, curves: list[Curve], number: Mapping[str, int]) -> dict[str, Any]:
-    placed = {
+def _placed_link(
+    link: Link, curves: list[Curve], number: Mapping[str, int], used: Stencils
+) -> Figure:
+    """Its place is the tip of its arrow, and its curves are measured from there."""
+    x, y = map(round, curves[-1][-1])
+    from_x, from_y = curves[-1][-2]
+    degrees = round(math.degrees(math.atan2(y - from_y, x - from_x)))
+    return {
         "from": number[link.source],
         "to": number[link.target],
         "tensor": link.tensor,
         "label": link.label,
-        "curves": [[round(part) for point in curve for part in point] for curve in curves],
+        "x": x,
+        "y": y,
+        "curves": [[n for a, b in curve for n in (round(a) - x, round(b) - y)] for curve in curves],
+        "stencils": [used.number(stencils.link, degrees, link.captured)],
     }
-    optional: dict[str, Any] = {"captured": link.captured, "badge": link.badge}
-    if link.badge:
-        optional["badgeAt"] = _midpoint(curves[-1])
-    return placed | {key: value for key, value in optional.items() if value}

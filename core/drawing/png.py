@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from .strokes import Path, Rectangle, Sheet, Stroke, Triangle
+from .sheet import Sheet
+from .strokes import Curves, Rectangle, Stroke, Triangle
 
 # Viewers refuse larger pictures, so a huge graph is drawn smaller. SVG has no such limit.
 _MOST_PIXELS = 64e6
 _LONGEST_SIDE = 32_000
 _SHARP = 2  # pixels for each unit of the layout
-_ANCHORS = {"start": "lm", "middle": "mm", "end": "rm"}
+_ANCHORS = {"start": "ls", "middle": "ms", "end": "rs"}
 
 
 def to_png(sheet: Sheet) -> bytes:
@@ -24,7 +25,7 @@ def to_png(sheet: Sheet) -> bytes:
     size = math.ceil(sheet.width * scale), math.ceil(sheet.height * scale)
     image = Image.new("RGB", size, sheet.background)
     pen = ImageDraw.Draw(image, "RGBA")
-    for right, down, strokes in sheet.layers:
+    for right, down, strokes in sheet.figures:
         for stroke in strokes:
             _draw(pen, stroke, np.array([right, down]), scale)
     file = io.BytesIO()
@@ -39,21 +40,21 @@ def _draw(pen: ImageDraw.ImageDraw, stroke: Stroke, shift: np.ndarray, scale: fl
 
     if isinstance(stroke, Rectangle):
         corners = placed([stroke.x, stroke.y, stroke.x + stroke.width, stroke.y + stroke.height])
-        line = max(1, round(stroke.line * scale))
+        rounded = True, True, not stroke.square_bottom, not stroke.square_bottom
+        radius, thickness = round(stroke.radius * scale), max(1, round(stroke.thickness * scale))
         pen.rounded_rectangle(
-            corners, round(stroke.radius * scale), stroke.fill, stroke.outline, line
+            corners, radius, stroke.fill, stroke.outline, thickness, corners=rounded
         )
-    elif isinstance(stroke, Path):
-        points = placed(_flatten(stroke.numbers))
-        pieces = (
-            [points[i : i + 2] for i in range(0, len(points), 2)] if stroke.dashed else [points]
-        )
-        for piece in pieces:
-            pen.line(piece, stroke.colour, max(1, round(scale)))
+    elif isinstance(stroke, Curves):
+        for curve in stroke.curves:
+            points = placed(_flatten(curve))
+            dashes = (points[i : i + 2] for i in range(0, len(points), 2))
+            for piece in dashes if stroke.dashes else [points]:
+                pen.line(piece, stroke.colour, max(1, round(stroke.thickness * scale)))
     elif isinstance(stroke, Triangle):
-        pen.polygon(placed(stroke.numbers), stroke.colour)
+        pen.polygon(placed(stroke.corners), stroke.colour)
     elif stroke.text and stroke.size * scale >= 4:
-        font = _font(stroke.size * scale, stroke.bold)
+        font = _font(stroke.size * scale, stroke.weight)
         (at,) = placed([stroke.x, stroke.y])
         pen.text(at, stroke.text, stroke.colour, font, _ANCHORS[stroke.align])
 
@@ -70,12 +71,12 @@ def _flatten(numbers: Sequence[float]) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=16)
-def _font(size: float, bold: bool) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+def _font(size: float, weight: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """The page's own font, which Streamlit ships, so that no system font is needed."""
     shipped = importlib.metadata.files("streamlit") or []
     file = next((file for file in shipped if file.name.startswith("SourceSansVF-Upright")), None)
     if file is None:
         return ImageFont.load_default(size)
     font = ImageFont.truetype(str(file.locate()), size)
-    font.set_variation_by_axes([600 if bold else 400])
+    font.set_variation_by_axes([weight])
     return font

@@ -1,17 +1,13 @@
-"""Sizes and colours. The canvas is sent these, so that exported pictures look like it."""
+"""Sizes and colours."""
 
 from ..text import short_name
 
-METRICS = {
-    "header": 22,
-    "row": 15,
-    "padding": 8,
-    "radius": 5,
-    "label": 24,  # the strip under a card that holds its output's shape
-    "titleFont": 13,
-    "rowFont": 11,
-    "stub": 18,
-}
+HEADER = 22
+ROW = 15
+PADDING = 8
+LABEL_STRIP = 24  # under a card, for its output's shape
+TITLE_FONT = 13
+ROW_FONT = 11
 
 # No family is red or green: those mark changes.
 FAMILY_COLOURS = {
@@ -30,7 +26,7 @@ FAMILY_COLOURS = {
 
 CHANGE_SIGNS = {"removed": "−", "added": "+", "altered": "~"}
 
-THEMES = {
+_PALETTES = {
     "light": {
         "background": "#f8f9fb",
         "card": "#ffffff",
@@ -41,7 +37,6 @@ THEMES = {
         "terminal": "#e6e9ef",
         "frame": "#33415c08",
         "accent": "#2563eb",
-        "badge": FAMILY_COLOURS["quantization"],
         "removed": "#d12f2f",
         "added": "#15883e",
         "altered": "#b86e00",
@@ -56,11 +51,17 @@ THEMES = {
         "terminal": "#2c3444",
         "frame": "#9ba6b808",
         "accent": "#6ea8ff",
-        "badge": FAMILY_COLOURS["quantization"],
         "removed": "#f0605d",
         "added": "#3dbb6b",
         "altered": "#e0a030",
     },
+}
+THEMES = {
+    name: palette
+    | {f"{change}Tint": f"{palette[change]}24" for change in CHANGE_SIGNS}
+    | {"edgeLabel": palette["muted"], "onColour": "#ffffff"}
+    | {"badge": FAMILY_COLOURS["quantization"]}
+    for name, palette in _PALETTES.items()
 }
 
 _FAMILIES = {

@@ -1,8 +1,10 @@
 """A sheet as SVG."""
 
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from .strokes import Path, Rectangle, Sheet, Stroke, Text, Triangle
+from .sheet import Sheet
+from .strokes import Curves, Rectangle, Stroke, Text, Triangle
 
 _FONTS = "'Source Sans 3', 'Source Sans Pro', 'Segoe UI', Helvetica, Arial, sans-serif"
 
@@ -13,27 +15,30 @@ def to_svg(sheet: Sheet) -> str:
     root.set("viewBox", f"0 0 {sheet.width} {sheet.height}")
     root.set("font-family", _FONTS)
     SubElement(root, "rect", size, fill=sheet.background)
-    for right, down, strokes in sheet.layers:
-        layer = SubElement(root, "g", transform=f"translate({right} {down})")
-        layer.extend(_element(s) for s in strokes if not isinstance(s, Text) or s.text)
+    for right, down, strokes in sheet.figures:
+        group = SubElement(root, "g", transform=f"translate({right} {down})")
+        group.extend(_element(s) for s in strokes if not isinstance(s, Text) or s.text)
     return tostring(root, encoding="unicode")
 
 
 def _element(stroke: Stroke) -> Element:
     if isinstance(stroke, Rectangle):
-        place = {"x": stroke.x, "y": stroke.y, "width": stroke.width, "height": stroke.height}
-        line = _line(stroke.outline, stroke.line, stroke.dashed) if stroke.outline else {}
-        return _make("rect", {**place, "rx": stroke.radius, **_fill(stroke.fill), **line})
-    if isinstance(stroke, Path):
-        x, y, *rest = (f"{number:.1f}" for number in stroke.numbers)
-        line = _line(stroke.colour, 1.1, stroke.dashed)
-        return _make("path", {"d": f"M{x} {y}C{' '.join(rest)}", "fill": "none", **line})
+        x, y, width, height, r = stroke.x, stroke.y, stroke.width, stroke.height, stroke.radius
+        line = _line(stroke.outline, stroke.thickness, stroke.dashes) if stroke.outline else {}
+        paint = _fill(stroke.fill) | line
+        if stroke.square_bottom:
+            arc = f"a{r} {r} 0 0 1 {r}"
+            top = f"{arc} {-r}h{width - 2 * r}{arc} {r}"
+            return _make("path", {"d": f"M{x} {y + height}V{y + r}{top}V{y + height}z", **paint})
+        return _make("rect", {"x": x, "y": y, "width": width, "height": height, "rx": r, **paint})
+    if isinstance(stroke, Curves):
+        path = "".join(f"M{x} {y}C{_spaced(rest)}" for x, y, *rest in stroke.curves)
+        line = _line(stroke.colour, stroke.thickness, stroke.dashes)
+        return _make("path", {"d": path, "fill": "none", **line})
     if isinstance(stroke, Triangle):
-        points = " ".join(f"{number:.1f}" for number in stroke.numbers)
-        return _make("polygon", {"points": points, "fill": stroke.colour})
-    font = {"font-size": stroke.size, "font-weight": 600 if stroke.bold else 400}
-    place = {"x": stroke.x, "y": stroke.y + 0.33 * stroke.size}
-    text = _make("text", {**place, **font, "text-anchor": stroke.align, "fill": stroke.colour})
+        return _make("polygon", {"points": _spaced(stroke.corners), "fill": stroke.colour})
+    font = {"font-size": stroke.size, "font-weight": stroke.weight, "text-anchor": stroke.align}
+    text = _make("text", {"x": stroke.x, "y": stroke.y, **font, "fill": stroke.colour})
     text.text = stroke.text
     return text
 
@@ -45,11 +50,14 @@ def _fill(colour: str | None) -> dict[str, object]:
     return {"fill": colour or "none"}
 
 
-def _line(colour: str, width: float, dashed: bool) -> dict[str, object]:
-    dashes = {"stroke-dasharray": "5 3"} if dashed else {}
-    return {"stroke": colour, "stroke-width": width, **dashes}
+def _line(colour: str, thickness: float, dashes: Sequence[int]) -> dict[str, object]:
+    dashed = {"stroke-dasharray": _spaced(dashes)} if dashes else {}
+    return {"stroke": colour, "stroke-width": thickness, **dashed}
+
+
+def _spaced(numbers: Sequence[float]) -> str:
+    return " ".join(map(str, numbers))
 
 
 def _make(tag: str, attributes: dict[str, object]) -> Element:
-    written = (round(v, 2) if isinstance(v, float) else v for v in attributes.values())
-    return Element(tag, dict(zip(attributes, map(str, written), strict=True)))
+    return Element(tag, {name: str(value) for name, value in attributes.items()})

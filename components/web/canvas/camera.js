@@ -3,34 +3,34 @@
 const LEAST_ZOOM = 0.002;
 const MOST_ZOOM = 3;
 
-function toGraph(camera, pane, x, y) {
+export function toGraph(camera, pane, x, y) {
   return {
     x: camera.x + (x - pane.width / 2) / camera.zoom,
     y: camera.y + (y - pane.height / 2) / camera.zoom,
   };
 }
 
-function toScreen(camera, pane, x, y) {
+export function toScreen(camera, pane, x, y) {
   return {
     x: (x - camera.x) * camera.zoom + pane.width / 2,
     y: (y - camera.y) * camera.zoom + pane.height / 2,
   };
 }
 
-function visibleArea(camera, pane) {
+export function visibleArea(camera, pane) {
   const from = toGraph(camera, pane, 0, 0);
   const to = toGraph(camera, pane, pane.width, pane.height);
   return { left: from.x, top: from.y, right: to.x, bottom: to.y };
 }
 
-function overlaps(area, other) {
+export function overlaps(area, other) {
   return (
     other.left <= area.right && other.right >= area.left &&
     other.top <= area.bottom && other.bottom >= area.top
   );
 }
 
-function areaAround(cards) {
+export function areaAround(cards) {
   const area = { left: Infinity, top: Infinity, right: -Infinity, bottom: -Infinity };
   for (const card of cards) {
     area.left = Math.min(area.left, card.x);
@@ -42,7 +42,7 @@ function areaAround(cards) {
 }
 
 /** Zooms so that the graph point under (x, y) stays there. */
-function zoomed(camera, pane, factor, x = pane.width / 2, y = pane.height / 2) {
+export function zoomed(camera, pane, factor, x = pane.width / 2, y = pane.height / 2) {
   const zoom = Math.min(MOST_ZOOM, Math.max(LEAST_ZOOM, camera.zoom * factor));
   const fixed = toGraph(camera, pane, x, y);
   const share = camera.zoom / zoom;
@@ -53,7 +53,7 @@ function zoomed(camera, pane, factor, x = pane.width / 2, y = pane.height / 2) {
   };
 }
 
-function fitting(area, pane, leastZoom = LEAST_ZOOM, mostZoom = 1) {
+export function fitting(area, pane, leastZoom = LEAST_ZOOM, mostZoom = 1) {
   const fits = Math.min(
     (pane.width - 24) / (area.right - area.left),
     (pane.height - 48) / (area.bottom - area.top),
@@ -63,7 +63,7 @@ function fitting(area, pane, leastZoom = LEAST_ZOOM, mostZoom = 1) {
 }
 
 /** Leaves no empty band above or beside the graph while the rest of it is out of view. */
-function snug(camera, extent, pane) {
+export function snug(camera, extent, pane) {
   const along = (centre, from, to, length) => {
     const half = length / 2 / camera.zoom;
     return to - from < 2 * half ? (from + to) / 2 : Math.min(to - half, Math.max(from + half, centre));
@@ -76,7 +76,7 @@ function snug(camera, extent, pane) {
 }
 
 /** Keeps a hand-moved camera from losing the graph. */
-function onGraph(camera, extent) {
+export function onGraph(camera, extent) {
   return {
     x: Math.min(extent.right, Math.max(extent.left, camera.x)),
     y: Math.min(extent.bottom, Math.max(extent.top, camera.y)),

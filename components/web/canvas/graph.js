@@ -1,8 +1,10 @@
 // One pane's cards and links, indexed for drawing, hit testing and tracing.
 
-class Graph {
-  constructor({ title, cards, links }) {
-    Object.assign(this, { title, cards, links });
+import { areaAround, overlaps } from "./camera.js";
+
+export class Graph {
+  constructor({ title, cards, links, badges }) {
+    Object.assign(this, { title, cards, links, badges });
     this.bySpot = new Map(cards.map((card) => [card.spot, card]));
     this.byNode = new Map();
     for (const card of cards) {
@@ -19,10 +21,10 @@ class Graph {
       const numbers = link.curves.flat();
       const xs = numbers.filter((_, i) => i % 2 === 0);
       const ys = numbers.filter((_, i) => i % 2 === 1);
-      link.left = Math.min(...xs);
-      link.right = Math.max(...xs);
-      link.top = Math.min(...ys);
-      link.bottom = Math.max(...ys);
+      link.left = link.x + Math.min(...xs);
+      link.right = link.x + Math.max(...xs);
+      link.top = link.y + Math.min(...ys);
+      link.bottom = link.y + Math.max(...ys);
     }
   }
 
@@ -52,7 +54,7 @@ class Graph {
     if (card && y <= card.y + card.h) return { card };
     if (card?.tensor) return { tensor: card.tensor, label: card.label };
     return this.links.find(
-      (link) => overlaps(near, link) && link.curves.some((curve) => passesNear(curve, x, y, slack)),
+      (link) => overlaps(near, link) && link.curves.some((curve) => passesNear(curve, x - link.x, y - link.y, slack)),
     );
   }
 }

@@ -1,6 +1,8 @@
 // The whole graph in a strip, stretched to fit, with the part in view marked.
 
-class Minimap {
+import { element } from "../dom.js";
+
+export class Minimap {
   constructor(moveTo) {
     this.drawing = element("canvas", { "aria-hidden": "true" });
     this.window = element("div", { class: "minimap-window" });
@@ -18,19 +20,20 @@ class Minimap {
     this.root.onpointerdown = this.root.onpointermove = follow;
   }
 
-  paint(graphs, extent, look, highlighted) {
+  paint(graphs, extent, colours, highlighted) {
     this.extent = extent;
-    const width = (this.drawing.width = this.root.clientWidth * devicePixelRatio);
-    const height = (this.drawing.height = this.root.clientHeight * devicePixelRatio);
+    this.drawing.width = this.root.clientWidth * devicePixelRatio;
+    this.drawing.height = this.root.clientHeight * devicePixelRatio;
+    const { width, height } = this.drawing;
     const across = width / (extent.right - extent.left);
     const down = height / (extent.bottom - extent.top);
     const context = this.drawing.getContext("2d");
     const cards = graphs.flatMap((graph) => graph.cards);
     const isDiff = graphs.length > 1;
     const layers = [
-      [cards, (card) => (isDiff ? look.border : (card.colour ?? look.border))],
-      [cards.filter((card) => card.change), (card) => look[card.change]],
-      [highlighted, () => look.accent],
+      [cards, (card) => (isDiff ? colours.border : (card.colour ?? colours.border))],
+      [cards.filter((card) => card.change), (card) => colours[card.change]],
+      [highlighted, () => colours.accent],
     ];
     for (const [layer, colour] of layers) {
       for (const card of layer) {

@@ -1,8 +1,10 @@
 // Finds nodes by id or operator, and tensors by name, in every block and subgraph.
 
+import { element } from "../dom.js";
+
 const MOST_RESULTS = 50;
 
-class Search {
+export class Search {
   constructor(choose) {
     this.entries = [];
     this.found = [];

@@ -1,10 +1,22 @@
 // The state of one canvas: its picture, camera and selection. Panning and tracing never leave here.
 
-const READING_ZOOM = 0.8; // the least at which a graph opens
+import { element } from "../dom.js";
+import { fitting, onGraph, snug, visibleArea, zoomed } from "./camera.js";
+import { following, landmarksNear, openingCamera, showing } from "./framing.js";
+import { Graph } from "./graph.js";
+import { currentLook } from "./look.js";
+import { Minimap } from "./minimap.js";
+import { listNodes } from "./node_list.js";
+import { paintPane } from "./paint.js";
+import { labelPane, makePane, measurePane } from "./pane.js";
+import { Search } from "./search.js";
+import { breadcrumbs, toolbar } from "./toolbar.js";
+
 const NOTHING = { kind: "node", names: [] };
 
-class Viewer {
+export class Viewer {
   constructor() {
+    this.send = () => {}; // the page that holds the viewer sets this, to hear of clicks
     this.panes = [];
     this.cameras = new Map(); // by subject, so that leaving a subgraph returns to the same place
     this.pointer = { selection: NOTHING, highlight: [], spotlight: [], focus: "" };
@@ -23,10 +35,13 @@ class Viewer {
   setPicture(data) {
     this.root.style.height = data.height;
     if (data.id === this.data?.id) return;
-    const landmarks = data.subject === this.data?.subject ? this.landmarks() : [];
-    const { picture, entries } = JSON.parse(data.json);
+    const isSameSubject = this.camera && data.subject === this.data.subject;
+    const landmarks = isSameSubject ? landmarksNear(this.held ?? this.camera, this.panes[0].graph) : [];
+    if (isSameSubject) this.held = null;
+    const { picture, searchable, themes } = JSON.parse(data.json);
     const [left, top, right, bottom] = picture.extent;
-    Object.assign(this, { data, frames: picture.frames, extent: { left, top, right, bottom }, cursor: null });
+    const { frames, stencils } = picture;
+    Object.assign(this, { data, frames, stencils, themes, extent: { left, top, right, bottom }, cursor: null });
     this.panes = picture.panes.map((pane, index) =>
       Object.assign(this.panes[index] ?? makePane(this), { graph: new Graph(pane) }),
     );
@@ -34,9 +49,11 @@ class Viewer {
     const parts = [...this.panes.map((pane) => pane.root), this.minimap.root];
     if (parts.length !== this.stage.children.length) this.stage.replaceChildren(...parts);
     this.trail.replaceChildren(...breadcrumbs(data.trail, (scope) => this.send({ type: "enter", scope })));
-    this.search.setEntries(entries);
+    this.search.setEntries(searchable);
     this.root.dataset.passlensGraph = "drawing";
-    this.camera = this.followed(landmarks) ?? this.cameras.get(data.subject);
+    const followed = following(this.camera, landmarks, this.panes[0].graph);
+    this.unsettled ||= Boolean(followed);
+    this.camera = followed ?? this.cameras.get(data.subject);
     this.restyle();
   }
 
@@ -48,39 +65,17 @@ class Viewer {
     this.restyle();
   }
 
-  /** The cards nearest the middle of the view, to hold still when the layout changes. */
-  landmarks() {
-    if (!this.camera) return [];
-    const { x, y } = this.held ?? this.camera;
-    const distance = (card) => Math.hypot(card.x - x, card.y - y);
-    const cards = this.panes[0].graph.cards.filter((card) => card.kind !== "stub");
-    this.held = null;
-    return cards.sort((a, b) => distance(a) - distance(b)).slice(0, 200);
-  }
-
-  followed(landmarks) {
-    const { graph } = this.panes[0];
-    for (const old of landmarks) {
-      const card = graph.bySpot.get(old.spot) ?? graph.byNode.get(old.nodes?.[0] ?? old.name);
-      if (!card) continue;
-      const dx = card.x + card.w / 2 - (old.x + old.w / 2);
-      const moved = { ...this.camera, x: this.camera.x + dx, y: this.camera.y + card.y - old.y };
-      this.unsettled = true;
-      return moved;
-    }
-  }
-
   restyle() {
     if (!this.data || !this.stage.clientWidth) return;
     this.panes.forEach(measurePane);
-    this.look = currentLook(this.root, this.data.style);
-    this.stage.style.background = this.look.background;
-    this.camera ??= this.openingCamera();
+    this.look = currentLook(this.root, this.themes);
+    this.stage.style.background = this.look.colours.background;
+    this.camera ??= openingCamera(this.extent, this.panes[0]);
     if (this.unsettled) this.camera = snug(this.camera, this.extent, this.panes[0]);
     this.unsettled = false;
     this.mark();
     const highlighted = this.panes.flatMap((pane) => [...pane.marks.highlighted]);
-    this.minimap.paint(this.panes.map((pane) => pane.graph), this.extent, this.look, highlighted);
+    this.minimap.paint(this.panes.map((pane) => pane.graph), this.extent, this.look.colours, highlighted);
     const focus = `${this.data.subject} ${this.pointer.focus}`;
     if (this.pointer.picture === this.data.id && focus !== this.focused) {
       this.focused = focus;
@@ -93,13 +88,6 @@ class Viewer {
   spotlight() {
     const names = this.pointer.spotlight;
     return this.panes.flatMap((pane) => pane.graph.cardsOf({ kind: "node", names }));
-  }
-
-  openingCamera() {
-    const [pane] = this.panes;
-    const { zoom } = fitting({ ...this.extent, bottom: this.extent.top + 1 }, pane, READING_ZOOM);
-    const first = pane.graph.cards[0] ?? { x: 0, y: 0, w: 0 };
-    return snug({ x: first.x + first.w / 2, y: first.y, zoom }, this.extent, pane);
   }
 
   selectedCards(pane) {
@@ -126,12 +114,14 @@ class Viewer {
   }
 
   paint() {
-    for (const pane of this.panes) paintPane(pane, this.frames, this.camera, this.look, pane.marks);
+    for (const pane of this.panes) paintPane(pane, this);
     this.minimap.showWindow(visibleArea(this.camera, this.panes[0]));
     this.cameras.set(this.data.subject, this.camera);
     clearTimeout(this.listing);
     for (const pane of this.panes) pane.list.ariaBusy = true;
-    const list = () => this.panes.forEach((pane) => listNodes(this, pane));
+    const list = () => {
+      for (const pane of this.panes) listNodes(this, pane);
+    };
     if (this.root.dataset.passlensGraph === "ready") this.listing = setTimeout(list, 80);
     else list();
     this.root.dataset.passlensGraph = "ready";
@@ -160,62 +150,14 @@ class Viewer {
   }
 
   bringIntoView(cards) {
-    if (!cards.length) return;
-    const [pane] = this.panes;
-    const zoom = Math.max(this.camera.zoom, READING_ZOOM);
-    const seen = visibleArea({ ...this.camera, zoom }, pane);
-    let area = areaAround(cards);
-    const tooBig = area.bottom - area.top > seen.bottom - seen.top || area.right - area.left > seen.right - seen.left;
-    if (tooBig) area = areaAround(cards.slice(0, 1));
-    const inView = area.left >= seen.left && area.right <= seen.right && area.top >= seen.top + 30 && area.bottom <= seen.bottom;
-    if (!inView || zoom !== this.camera.zoom) this.move(snug(fitting(area, pane, zoom, zoom), this.extent, pane));
+    const camera = cards.length && showing(this.camera, cards, this.extent, this.panes[0]);
+    if (camera) this.move(camera);
   }
 
-  hit(pane, event) {
-    const point = toGraph(this.camera, pane, event.offsetX, event.offsetY);
-    const onTitle = ({ x, y, w }) => point.x >= x && point.x <= x + w && point.y >= y && point.y <= y + 22;
-    const frame = this.frames.findLast(onTitle);
-    const hit = pane.graph.hit(point, 5 / this.camera.zoom);
-    const onPlus = hit?.card?.kind === "block" && point.x > hit.card.right - 22 && point.y < hit.card.y + 22;
-    return hit?.card || !frame ? hit && { ...hit, onPlus } : { frame };
-  }
-
-  click(hit, pane, extend = false) {
-    const { card, frame } = hit ?? {};
-    this.cursor = null;
-    if (frame) {
-      this.held = frame;
-      return this.send({ type: "close", block: frame.name });
-    }
-    if (card?.kind === "stub") return this.jump(card, pane);
-    if (card?.kind === "gap" || hit?.onPlus) return this.open(card);
-    const kind = card?.kind === "node" || card?.kind === "block" ? card.kind : "tensor";
-    const name = card?.name ?? hit?.tensor;
-    const earlier = extend && kind === "node" && this.selection.kind === kind ? this.selection.names : [];
-    const names = earlier.includes(name) ? earlier.filter((other) => other !== name) : [...earlier, name];
-    this.selection = hit ? { kind, names } : NOTHING;
+  select(selection) {
+    this.selection = selection ?? NOTHING;
     this.mark();
     this.paint();
-    this.send({ type: "select", ...this.selection, pane: this.panes.indexOf(pane) });
-  }
-
-  /** A stub leads to the other end of its edge; one with several ends leads to each in turn. */
-  jump(stub, pane) {
-    stub.jumps.push(stub.jumps.shift());
-    const card = pane.graph.bySpot.get(stub.jumps.at(-1));
-    if (card.kind !== "gap") this.click({ card }, pane);
-    this.bringIntoView([card]);
-  }
-
-  open(card) {
-    this.held = card;
-    if (card?.kind === "block") this.send({ type: "open", block: card.name });
-    else if (card?.kind === "gap") this.send({ type: "show-all" });
-    else if (card?.enters) this.send({ type: "enter", scope: card.enters });
-  }
-
-  leave() {
-    if (this.data.trail.length > 1) this.send({ type: "enter", scope: this.data.trail.at(-2)[0] });
   }
 
   toggleTrace(direction) {

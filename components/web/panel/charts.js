@@ -1,6 +1,8 @@
 // The small pictures of a tensor.
 
-function histogram({ counts, low, high, marks }) {
+import { element } from "../dom.js";
+
+export function histogram({ counts, low, high, marks }) {
   const tallest = Math.max(1, ...counts);
   // The square root keeps the thin tails visible, which is where clipping happens.
   const bars = counts.map((count) =>
@@ -16,17 +18,17 @@ function histogram({ counts, low, high, marks }) {
 }
 
 /** Cells run from -1 (blue) to 1 (orange). Null is a NaN or an infinity. */
-function heatMap({ cells, caption }) {
+export function heatMap({ cells, caption }) {
   const canvas = element("canvas", { class: "heat", width: cells[0].length, height: cells.length });
   canvas.style.height = `${Math.min(220, Math.max(16, (280 * cells.length) / cells[0].length))}px`;
   const context = canvas.getContext("2d");
-  cells.forEach((row, y) =>
-    row.forEach((cell, x) => {
+  for (const [y, row] of cells.entries()) {
+    for (const [x, cell] of row.entries()) {
       const hue = cell < 0 ? "37 99 235" : "234 110 20";
       context.fillStyle = cell === null ? "#e0189b" : `rgb(${hue} / ${Math.abs(cell)})`;
       context.fillRect(x, y, 1, 1);
-    }),
-  );
+    }
+  }
   const label = element("figcaption", { class: "muted" }, caption);
   return element("figure", { role: "img", "aria-label": `Heat map of ${caption}` }, canvas, label);
 }

@@ -1,5 +1,9 @@
 // Renders the blocks of components/panel.py.
 
+import { element, show } from "../dom.js";
+import { sender } from "../events.js";
+import { heatMap, histogram } from "./charts.js";
+
 const unfolded = new Set(); // the titles of the sections that the reader has opened
 
 export default function mount(component) {

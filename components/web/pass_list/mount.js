@@ -1,5 +1,8 @@
 // The rows of components/pass_list.py: a toggle, a name, the operator delta and the verdict.
 
+import { element, show } from "../dom.js";
+import { sender } from "../events.js";
+
 export default function mount(component) {
   const { data: [data], parentElement } = component;
   const send = sender(component);

@@ -45,7 +45,9 @@ def assert_well_drawn(pane):
             assert apart or upper["foot"] <= lower["y"], (upper, lower)
     for link in pane["links"]:
         source, target = pane["cards"][link["from"]], pane["cards"][link["to"]]
-        (x0, y0), (x1, y1) = link["curves"][0][:2], link["curves"][-1][-2:]
+        x1, y1 = link["x"], link["y"]
+        x0, y0 = x1 + link["curves"][0][0], y1 + link["curves"][0][1]
+        assert link["curves"][-1][-2:] == [0, 0]
         assert abs(x0 - source["x"] - source["w"] / 2) <= 2
         assert abs(y0 - source["foot"]) <= 3
         assert target["x"] <= x1 <= target["x"] + target["w"]
@@ -172,3 +174,15 @@ def test_quantization_pairs_become_badges_that_show_repeats():
     # The last pair stays, since it makes the graph's output.
     assert titles == ["Conv", "Relu", "Conv", "QuantizeLinear", "DequantizeLinear"]
     assert sum(link.badge.count("uint8") for link in scene.links) == 5
+
+
+def test_the_cards_of_a_big_graph_share_few_stencils():
+    picture = draw(view_of(from_proto(deep_network(500)), blocks="open"))
+    assert len(picture["stencils"]) < len(picture["panes"][0]["cards"]) / 5
+
+
+def test_a_file_has_the_titles_of_blocks_but_not_the_signs_that_invite_a_click():
+    view = view_of(from_proto(deep_network(400, scoped=True)), opened={"net/layer.7"})
+    texts = set(ElementTree.fromstring(export(view, "svg", "dark")).itertext())
+    assert {"layer.7", "layer.8", "10 operators"} <= texts
+    assert not texts & {"⊞", "⊟"}

@@ -1,8 +1,7 @@
-// The start of every component's script. `web_component.py` joins a component's files into one module, so
-// they share their top-level names.
+// Making and replacing elements.
 
 /** An element. Children that are strings become text nodes, so a model's text never becomes HTML. */
-function element(tag, properties = {}, ...children) {
+export function element(tag, properties = {}, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(properties)) {
     if (name.startsWith("on")) made[name] = value;
@@ -12,13 +11,8 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** Sends an event to Python. The time makes two equal events differ. */
-function sender(component) {
-  return (event) => component.setTriggerValue("event", { ...event, at: performance.now() });
-}
-
 /** Replaces a component's content, and keeps its scroll position while `subject` is the same. */
-function show(parent, subject, content) {
+export function show(parent, subject, content) {
   const old = parent.querySelector(".content");
   const focused = parent.activeElement?.dataset.focus;
   const scrolled = old?.dataset.subject === subject ? old.scrollTop : 0;

@@ -1,0 +1,41 @@
+// Where the camera goes by itself: at first, after a new layout, and to show some cards.
+
+import { areaAround, fitting, snug, visibleArea } from "./camera.js";
+
+const READING_ZOOM = 0.8; // the least at which a graph opens
+
+export function openingCamera(extent, pane) {
+  const { zoom } = fitting({ ...extent, bottom: extent.top + 1 }, pane, READING_ZOOM);
+  const first = pane.graph.cards[0] ?? { x: 0, y: 0, w: 0 };
+  return snug({ x: first.x + first.w / 2, y: first.y, zoom }, extent, pane);
+}
+
+/** The cards nearest a point, to hold still when the layout changes. */
+export function landmarksNear({ x, y }, graph) {
+  const distance = (card) => Math.hypot(card.x - x, card.y - y);
+  const cards = graph.cards.filter((card) => card.kind !== "stub");
+  return cards.sort((a, b) => distance(a) - distance(b)).slice(0, 200);
+}
+
+/** The camera, moved as far as the first landmark that the new graph still has. */
+export function following(camera, landmarks, graph) {
+  for (const old of landmarks) {
+    const card = graph.bySpot.get(old.spot) ?? graph.byNode.get(old.nodes?.[0] ?? old.name);
+    if (!card) continue;
+    const dx = card.x + card.w / 2 - (old.x + old.w / 2);
+    return { ...camera, x: camera.x + dx, y: camera.y + card.y - old.y };
+  }
+  return null;
+}
+
+/** A camera that shows the cards at reading size, or null if this one does. */
+export function showing(camera, cards, extent, pane) {
+  const zoom = Math.max(camera.zoom, READING_ZOOM);
+  const seen = visibleArea({ ...camera, zoom }, pane);
+  let area = areaAround(cards);
+  const tooBig = area.bottom - area.top > seen.bottom - seen.top || area.right - area.left > seen.right - seen.left;
+  if (tooBig) area = areaAround(cards.slice(0, 1));
+  const inView =
+    area.left >= seen.left && area.right <= seen.right && area.top >= seen.top + 30 && area.bottom <= seen.bottom;
+  return inView && zoom === camera.zoom ? null : snug(fitting(area, pane, zoom, zoom), extent, pane);
+}

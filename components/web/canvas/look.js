@@ -1,0 +1,14 @@
+// The colours and the font of the page's theme. A canvas cannot use CSS variables.
+
+/** Its `lit` is the look of a selected tensor's links. */
+export function currentLook(root, themes) {
+  const { outlineColor, fontFamily: font } = getComputedStyle(root);
+  const [red, green, blue] = outlineColor.match(/[\d.]+/g).map(Number);
+  const colours = themes[red + green + blue < 384 ? "dark" : "light"];
+  const lit = { ...colours, edge: colours.accent, edgeLabel: colours.accent };
+  return {
+    font,
+    colours: { ...colours, halo: `${colours.accent}33` },
+    lit: { font, colours: lit, curveThickness: 1.8 },
+  };
+}

@@ -1,0 +1,26 @@
+"""All that the canvas in components/web/canvas needs to show a view, as one JSON text."""
+
+import json
+from typing import Any
+
+from .picture import Picture
+from .strokes import Blank, Stroke
+from .style import THEMES
+from .view import View
+
+
+def canvas_json(view: View, picture: Picture) -> str:
+    indexes = [side.index for side in view.sides]
+    nodes = {name: node.op_type for index in indexes for name, node in index.nodes.items()}
+    tensors = dict.fromkeys(key for index in indexes for key in index.tensors)
+    searchable = [("node", name, op) for name, op in nodes.items() if op != "Constant"]
+    searchable += [("tensor", key, "") for key in tensors]
+    data = {"picture": picture, "searchable": searchable, "themes": THEMES}
+    return json.dumps(data, separators=(",", ":"), default=_plain)
+
+
+def _plain(part: Stroke | Blank) -> dict[str, Any]:
+    """Without what is zero or empty."""
+    if isinstance(part, Blank):
+        return vars(part)
+    return {"shape": type(part).__name__} | {name: v for name, v in vars(part).items() if v}
