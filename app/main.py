@@ -14,7 +14,7 @@ from passlens.app.state.visitor import current_visitor
 from passlens.app.state.widgets import choosing
 from passlens.app.views import VIEWS
 from passlens.components import messages
-from passlens.core.errors import PasslensError
+from passlens.core.support.errors import PasslensError
 
 POLL_SECONDS = 0.4
 LONGEST_PARAMETER = 32_000

@@ -28,10 +28,10 @@ from tabs import Tab
 
 from models import MAIN, model_path
 from passlens.core import optimize
-from passlens.core.examples import examples
 from passlens.core.model import count_operators
-from passlens.core.passes import Pipeline
-from passlens.core.passes.pipeline import Slot
+from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.pipeline import Slot
+from passlens.core.workspace.examples import examples
 
 MIB = 2**20
 GRACE_SECONDS = 2  # for which the server keeps a session whose browser has left

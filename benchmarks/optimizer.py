@@ -24,7 +24,7 @@ import passlens.app
 import passlens.core
 from models import MAIN, SOURCES, model_path
 from passlens.core.model import count_operators, load_model
-from passlens.core.passes import Pipeline, Stage, run_pipeline
+from passlens.core.rewrite import Pipeline, Stage, run_pipeline
 
 # Each gets the model's path and the output's as arguments.
 PEERS = {

@@ -17,8 +17,8 @@ from passlens.core.backends.groups import group_calls
 from passlens.core.backends.report import measure
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import from_proto
-from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
-from passlens.core.text import format_error, format_seconds
+from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
+from passlens.core.support.text import format_error, format_seconds
 
 BOUNDS = core.Bounds(2, 128)
 SPLITS = [

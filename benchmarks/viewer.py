@@ -27,12 +27,12 @@ ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "tests"))
 
 from passlens.core import Bounds  # noqa: E402
-from passlens.core.cache import Cache  # noqa: E402
 from passlens.core.drawing.picture import draw  # noqa: E402
 from passlens.core.drawing.view import ViewOptions, build_view  # noqa: E402
 from passlens.core.model import from_proto  # noqa: E402
-from passlens.core.passes import Stage  # noqa: E402
-from passlens.core.study import Study  # noqa: E402
+from passlens.core.rewrite import Stage  # noqa: E402
+from passlens.core.support.cache import Cache  # noqa: E402
+from passlens.core.workspace.workspace import Study  # noqa: E402
 from support.big import deep_network  # noqa: E402
 from support.browser import READY, serving  # noqa: E402
 

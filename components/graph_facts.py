@@ -8,10 +8,10 @@ import onnx_ir as ir
 
 from passlens.core.drawing.view import Side
 from passlens.core.model import count_operators, dtype_name, operator_name, required_inputs
-from passlens.core.model.operators import find_schema, input_name
 from passlens.core.model.tensors import describe_tensor
+from passlens.core.ops.schemas import find_schema, input_name
 from passlens.core.runtime import how_it_runs
-from passlens.core.text import (
+from passlens.core.support.text import (
     format_bytes,
     format_count,
     format_number,

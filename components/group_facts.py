@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from passlens.core.backends.execution import GroupRun
 from passlens.core.backends.report import Group, Measurement
-from passlens.core.text import (
+from passlens.core.support.text import (
     format_bytes,
     format_count,
     format_error,

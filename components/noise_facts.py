@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from passlens.core.quantization.figures import TensorNoise, format_decibels
-from passlens.core.text import format_error, format_number
+from passlens.core.support.text import format_error, format_number
 
 from . import panel
 from .panel import Block

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
-from passlens.core.text import short_name
+from passlens.core.support.text import short_name
 
 from .web_component import Event, Handler, WebComponent
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from passlens.core.compare import Check
-from passlens.core.compare.changes import group_rewrites
-from passlens.core.passes import Pass, PassRow, Pipeline, PipelineRun, Remark, Rewrite, Step
-from passlens.core.passes.options import write_options
-from passlens.core.passes.pipeline import Default, Slot
+from passlens.core.check import Check
+from passlens.core.diff.changes import group_rewrites
+from passlens.core.rewrite import Pass, PassRow, Pipeline, PipelineRun, Remark, Rewrite, Step
+from passlens.core.rewrite.options import write_options
+from passlens.core.rewrite.pipeline import Default, Slot
 from passlens.core.shapes import BoundShapes
-from passlens.core.text import (
+from passlens.core.support.text import (
     format_bytes,
     format_change,
     format_count,

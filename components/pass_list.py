@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from itertools import groupby
 from typing import Any
 
-from passlens.core.compare import Check
-from passlens.core.passes import Pass, PassRow, PipelineRun, all_passes
-from passlens.core.passes.pipeline import Default, Slot
-from passlens.core.text import format_delta, plural
+from passlens.core.check import Check
+from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes
+from passlens.core.rewrite.pipeline import Default, Slot
+from passlens.core.support.text import format_delta, plural
 
 from .verdicts import describe
 from .web_component import Handler, WebComponent

@@ -6,8 +6,8 @@ from pathlib import PurePath
 import pandas as pd
 import streamlit as st
 
-from passlens.core.shape_table import COLUMNS, shape_rows, to_csv
 from passlens.core.shapes import BoundShapes
+from passlens.core.shapes.bounds.table import COLUMNS, shape_rows, to_csv
 
 _CONTROLS_HEIGHT = 44
 

@@ -5,7 +5,7 @@ from html import escape
 
 import streamlit as st
 
-from passlens.core.text import with_short_names
+from passlens.core.support.text import with_short_names
 
 HEIGHT = 44  # pixels, with the gap above it
 

@@ -2,8 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from passlens.core.compare import Check
-from passlens.core.text import format_error
+from passlens.core.check import Check
+from passlens.core.support.text import format_error
 
 from .panel import Tone
 

@@ -5,9 +5,9 @@ do the names that a plug-in pass needs, which docs/extending.md lists. All else 
 """
 
 from .api import Optimized, diff_models, infer_bounds, optimize, query_model, render, run_model
-from .errors import PasslensError
 from .model import load_model, save_model
 from .shapes import Bounds
+from .support.errors import PasslensError
 
 __all__ = [
     "Bounds",

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import onnx_ir as ir
 
-from .cache import Cache
-from .exporting import for_export
-from .files import PathLike, data_files, write_whole
-from .passes import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
-from .passes.notices import assumptions
+from .rewrite import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
+from .rewrite.notices import assumptions
 from .runtime import Plan
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
-from .shapes.bounds import check_names
+from .shapes.bounds.chosen import check_names
+from .support.cache import Cache
+from .support.files import PathLike, data_files, write_whole
+from .workspace.exporting import for_export
 
 if TYPE_CHECKING:
     from .backends.execution import GroupRun
-    from .compare import Check
-    from .compare.model_diff import ModelDiff
+    from .check import Check
+    from .diff.model_diff import ModelDiff
     from .query import Match
 
 
@@ -71,7 +71,7 @@ def optimize(
     `calibration` names a file for each batch. `bounds` go into the result's metadata, and no pass
     of `default` reads them. `report` names an HTML file to write, headed by `title`.
     """
-    from .compare import Check, Checker
+    from .check import Check, Checker
     from .inputs import bind_inputs
 
     pipeline, original = Pipeline.parse(passes), Stage(model)
@@ -85,8 +85,8 @@ def optimize(
     run = run_pipeline(original, pipeline, data=data, keep_stages=looks_inside or bool(report))
     check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
     if report is not None:
-        from .report import build_report
-        from .study import Study
+        from .report.contents import build_report
+        from .workspace.workspace import Study
 
         name, study = title or model.graph.name or "Model", Study(original, Cache())
         with write_whole(report) as stream:
@@ -138,7 +138,7 @@ def query_model(model: ir.Model, query: str) -> "list[Match]":
 
 def diff_models(first: ir.Model, second: ir.Model) -> "ModelDiff":
     """What differs between two models, whose nodes are matched by structure."""
-    from .compare import model_diff
+    from .diff import model_diff
 
     return model_diff.diff_models(first, second)
 
@@ -155,7 +155,7 @@ def render(
     """Draw a model as .svg, .png or .dot; with `before`, the two side by side."""
     from .drawing.export import export
     from .drawing.view import ViewOptions, build_view
-    from .study import Study
+    from .workspace.workspace import Study
 
     stage, bounds = Stage(model), _bounds_for(model, bounds)
     study = Study(stage, Cache())

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from passlens.core.passes import Pass, all_passes
-from passlens.core.passes.default import DEFAULT_PASSES
-from passlens.core.passes.options import Option, options_of
+from passlens.core.rewrite import Pass, all_passes
+from passlens.core.rewrite.default import DEFAULT_PASSES
+from passlens.core.rewrite.options import Option, options_of
 
 PAGE = Path(__file__).with_name("passes.md")
 INTRODUCTION = """# Passes

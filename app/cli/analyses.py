@@ -7,11 +7,11 @@ from typing import Literal
 import click
 
 from passlens import core
-from passlens.core.files import read_text, write_whole
 from passlens.core.model import dtype_name
 from passlens.core.model.axes import why_no_data
-from passlens.core.outputs import describe_value, save_npz
-from passlens.core.text import format_bytes, format_count, listing, or_unbounded, plural
+from passlens.core.support.files import read_text, write_whole
+from passlens.core.support.text import format_bytes, format_count, listing, or_unbounded, plural
+from passlens.core.workspace.outputs import describe_value, save_npz
 
 from .printing import json_flag, print_json, print_table, say, warn
 from .source import Source, takes_source
@@ -23,7 +23,7 @@ from .source import Source, takes_source
 @takes_source
 def shapes(model: str, as_json: bool, source: Source) -> None:
     """Print every tensor's formula and bound, the peak memory and the FLOPs."""
-    from passlens.core.drawing.labels import formula_label, shape_label
+    from passlens.core.shapes.bounds.labels import formula_label, shape_label
 
     opened = source.open(model)
     bound = core.infer_bounds(opened, source.bounds_after_passes(opened))
@@ -121,8 +121,8 @@ def query(model: str, query: str, as_json: bool, source: Source) -> None:
 @takes_source
 def diff(a: str, b: str, no_verify: bool, as_json: bool, source: Source) -> None:
     """Compare two models by structure, and by their outputs. Exits 1 if they differ."""
-    from passlens.core.compare import compare_models
-    from passlens.core.compare.text_diff import text_diff
+    from passlens.core.check import compare_models
+    from passlens.core.diff.text_diff import text_diff
 
     first, second = source.open(a), source.open(b)
     found = core.diff_models(first, second)

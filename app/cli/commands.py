@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from passlens.core import PasslensError
-from passlens.core.errors import suggestion
+from passlens.core.support.errors import suggestion
 
 from . import analyses, optimize, serve
 from .exits import exit_codes

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from passlens.core.files import is_stream, refuse_to_overwrite
 from passlens.core.inputs.files import input_files
+from passlens.core.support.files import is_stream, refuse_to_overwrite
 
 from .source import Source
 

@@ -9,10 +9,10 @@ import click
 from passlens import core
 from passlens.core.model import count_operators, weight_bytes
 from passlens.core.model.axes import why_no_data
-from passlens.core.passes import Pass, PassRow, PipelineRun, all_passes, notices
-from passlens.core.passes.default import DEFAULT_PASSES
-from passlens.core.passes.options import options_of
-from passlens.core.text import format_bytes, format_change, format_delta, listing, plural
+from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes, notices
+from passlens.core.rewrite.default import DEFAULT_PASSES
+from passlens.core.rewrite.options import options_of
+from passlens.core.support.text import format_bytes, format_change, format_delta, listing, plural
 
 from .printing import json_flag, print_json, print_table, say, warn
 from .source import Source, takes_source

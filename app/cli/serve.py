@@ -7,11 +7,11 @@ from pathlib import Path
 import click
 
 from passlens.core import PasslensError
-from passlens.core.cache import Cache
-from passlens.core.examples import DEFAULT_EXAMPLE
-from passlens.core.files import data_files
-from passlens.core.passes import PassData, Pipeline, Stage
-from passlens.core.passes.registry import NO_DATA
+from passlens.core.rewrite import PassData, Pipeline, Stage
+from passlens.core.rewrite.registry import NO_DATA
+from passlens.core.support.cache import Cache
+from passlens.core.support.files import data_files
+from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
 from .source import EXAMPLE, Source, takes_source
 
@@ -34,7 +34,7 @@ def open_app(
     source: Source,
 ) -> None:
     """Open the app on a model, or on an example. This is what plain `passlens` does."""
-    from passlens.core.study import Study
+    from passlens.core.workspace.workspace import Study
 
     from ..state import launch
     from ..state.choices import OWN, Choices

@@ -10,16 +10,16 @@ import click
 import onnx_ir as ir
 
 from passlens import core
-from passlens.core.errors import ModelError, suggestion
-from passlens.core.examples import examples
-from passlens.core.files import data_files
 from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
 from passlens.core.model import notices
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.load import load_file
 from passlens.core.model.tensors import missing_files
 from passlens.core.shapes import parse_bounds, stored_bounds
-from passlens.core.text import listing
+from passlens.core.support.errors import ModelError, suggestion
+from passlens.core.support.files import data_files
+from passlens.core.support.text import listing
+from passlens.core.workspace.examples import examples
 
 from .printing import warn
 

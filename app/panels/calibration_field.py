@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import streamlit as st
 
 from passlens.components.messages import plain
-from passlens.core.files import DataFile
 from passlens.core.quantization.calibration import named_batches, read_batch
-from passlens.core.text import listing, plural
+from passlens.core.support.files import DataFile
+from passlens.core.support.text import listing, plural
 
 from ..state.page import Page
 from ..state.visitor import is_shared

@@ -10,11 +10,11 @@ from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components.canvas import Drawing, canvas
 from passlens.components.panel import Block, panel
-from passlens.core.cache import Cache
 from passlens.core.drawing.export import FORMATS, export
 from passlens.core.drawing.picture import draw
 from passlens.core.drawing.view import Paint, Side, View, build_view
 from passlens.core.model.scopes import MAIN
+from passlens.core.support.cache import Cache
 
 from ..state.events import on_graph_event
 from ..state.page import Page

@@ -8,9 +8,9 @@ import streamlit as st
 from passlens.components import messages
 from passlens.components.verdicts import describe
 from passlens.core.model.save import INLINE_LIMIT
-from passlens.core.passes import notices
-from passlens.core.report import build_report
-from passlens.core.text import format_bytes, format_change, listing
+from passlens.core.report.contents import build_report
+from passlens.core.rewrite import notices
+from passlens.core.support.text import format_bytes, format_change, listing
 
 from ..state.page import Page
 

@@ -3,9 +3,9 @@
 import streamlit as st
 
 from passlens.components import messages
-from passlens.core.errors import PasslensError
 from passlens.core.model.hub import load_from_hub
 from passlens.core.model.text_form import DEFAULT_OPSET
+from passlens.core.support.errors import PasslensError
 
 from ..state.visitor import Visitor, is_shared
 

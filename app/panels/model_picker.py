@@ -6,8 +6,8 @@ from pathlib import Path
 import onnx_ir as ir
 import streamlit as st
 
-from passlens.core.examples import DEFAULT_EXAMPLE
 from passlens.core.model import load_model, load_uploads, missing_weights
+from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
 from ..state import launch
 from ..state.choices import OWN, TYPED

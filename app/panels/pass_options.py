@@ -6,10 +6,10 @@ from typing import Any
 import streamlit as st
 
 from passlens.components import messages
-from passlens.core.errors import PasslensError
-from passlens.core.passes import Pass, Pipeline, all_passes
-from passlens.core.passes.options import Option, options_of, quote
-from passlens.core.passes.pipeline import Slot
+from passlens.core.rewrite import Pass, Pipeline, all_passes
+from passlens.core.rewrite.options import Option, options_of, quote
+from passlens.core.rewrite.pipeline import Slot
+from passlens.core.support.errors import PasslensError
 
 from ..state.page import Page
 

@@ -8,9 +8,9 @@ from passlens.components.pass_list import UNUSED
 from passlens.components.web_component import Event
 from passlens.core.drawing.view import Side
 from passlens.core.model.scopes import ModelIndex
-from passlens.core.passes import Pipeline, all_passes
-from passlens.core.passes.pipeline import Slot
 from passlens.core.query import print_query
+from passlens.core.rewrite import Pipeline, all_passes
+from passlens.core.rewrite.pipeline import Slot
 
 from .choices import MAIN_GRAPH
 from .page import Page

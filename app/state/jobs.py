@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
-from passlens.core.errors import PasslensError
+from passlens.core.support.errors import PasslensError
 
 T = TypeVar("T")
 

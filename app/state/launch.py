@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from passlens.core.passes import PassData
-from passlens.core.passes.registry import NO_DATA
-from passlens.core.study import Study
+from passlens.core.rewrite import PassData
+from passlens.core.rewrite.registry import NO_DATA
+from passlens.core.workspace.workspace import Study
 
 from .choices import Choices
 from .library import Library, load_library

@@ -6,11 +6,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from passlens.core.errors import PasslensError, suggestion
-from passlens.core.examples import DEFAULT_EXAMPLE
 from passlens.core.model import load_text
-from passlens.core.passes import Pipeline, all_passes
-from passlens.core.text import listing
+from passlens.core.rewrite import Pipeline, all_passes
+from passlens.core.support.errors import PasslensError, suggestion
+from passlens.core.support.text import listing
+from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
 from ..views import VIEWS
 from .choices import TYPED, Choices

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 
-from passlens.core.cache import Cache
-from passlens.core.errors import PasslensError
-from passlens.core.examples import examples
-from passlens.core.files import read_text
 from passlens.core.model import load_model, load_text
-from passlens.core.passes import Pipeline, Stage
-from passlens.core.passes.registry import NO_DATA
-from passlens.core.study import Study
+from passlens.core.rewrite import Pipeline, Stage
+from passlens.core.rewrite.registry import NO_DATA
+from passlens.core.support.cache import Cache
+from passlens.core.support.errors import PasslensError
+from passlens.core.support.files import read_text
+from passlens.core.workspace.examples import examples
+from passlens.core.workspace.workspace import Study
 
 from .choices import TYPED, Choices
 from .lessons import Lesson, parse_lesson

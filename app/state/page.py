@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 from passlens.components.pass_list import UNUSED
-from passlens.core.compare import Check, Checker
+from passlens.core.check import Check, Checker
 from passlens.core.drawing.view import Side
-from passlens.core.errors import PasslensError
-from passlens.core.examples import DEFAULT_EXAMPLE
-from passlens.core.passes import Pipeline, PipelineRun, Stage, all_passes
-from passlens.core.passes.pipeline import Slot
+from passlens.core.rewrite import Pipeline, PipelineRun, Stage, all_passes
+from passlens.core.rewrite.pipeline import Slot
 from passlens.core.shapes import Bounds
-from passlens.core.study import Study
+from passlens.core.support.errors import PasslensError
+from passlens.core.workspace.examples import DEFAULT_EXAMPLE
+from passlens.core.workspace.workspace import Study
 
 from .choices import OWN, Choices
 from .jobs import Job

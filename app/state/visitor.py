@@ -7,15 +7,15 @@ from typing import Any, Literal, NamedTuple
 import onnx_ir as ir
 import streamlit as st
 
-from passlens.core.cache import Cache
-from passlens.core.errors import PasslensError
-from passlens.core.examples import DEFAULT_EXAMPLE
 from passlens.core.model import load_text
-from passlens.core.passes import PassData, Stage
-from passlens.core.passes.registry import NO_DATA
+from passlens.core.rewrite import PassData, Stage
+from passlens.core.rewrite.registry import NO_DATA
 from passlens.core.shapes import stored_bounds
-from passlens.core.study import Study
-from passlens.core.text import listing
+from passlens.core.support.cache import Cache
+from passlens.core.support.errors import PasslensError
+from passlens.core.support.text import listing
+from passlens.core.workspace.examples import DEFAULT_EXAMPLE
+from passlens.core.workspace.workspace import Study
 
 from . import launch
 from .choices import OWN, TYPED, Choices

@@ -6,7 +6,7 @@ from typing import Any
 
 import streamlit as st
 
-from passlens.core.errors import PasslensError
+from passlens.core.support.errors import PasslensError
 
 from .visitor import current_visitor
 

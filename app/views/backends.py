@@ -17,10 +17,10 @@ from passlens.core.backends.cutting import is_constant
 from passlens.core.backends.report import Measurement, find_groups, measure
 from passlens.core.drawing.paint import by_group
 from passlens.core.inputs import bind_inputs, generate_inputs
-from passlens.core.passes import Pipeline
-from passlens.core.passes.blocklist import entry_for
-from passlens.core.passes.families.partition import Partition
-from passlens.core.passes.options import options_of
+from passlens.core.passes.offload.partition import Partition
+from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.blocklist import entry_for
+from passlens.core.rewrite.options import options_of
 
 from ..panels.graph_area import Colouring, GraphArea, show_graph
 from ..panels.progress import job_controls

@@ -9,11 +9,11 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.components import panel, stepper
 from passlens.components.panel import Block, link
 from passlens.components.pass_facts import check_blocks
-from passlens.core.compare import Check, compare_models
-from passlens.core.compare.model_diff import ModelDiff
-from passlens.core.compare.text_diff import text_diff
-from passlens.core.passes import Stage
-from passlens.core.study import Study
+from passlens.core.check import Check, compare_models
+from passlens.core.diff.model_diff import ModelDiff
+from passlens.core.diff.text_diff import text_diff
+from passlens.core.rewrite import Stage
+from passlens.core.workspace.workspace import Study
 
 from ..panels.graph_area import GraphArea, show_graph
 from ..panels.model_picker import file_fields

@@ -5,9 +5,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import pass_facts, stepper
 from passlens.components.panel import Block
-from passlens.core.passes import PassRow, Rewrite, Stage, Step, all_passes
-from passlens.core.passes.log import descendants
-from passlens.core.passes.pipeline import Slot
+from passlens.core.rewrite import PassRow, Rewrite, Stage, Step, all_passes
+from passlens.core.rewrite.log import descendants
+from passlens.core.rewrite.pipeline import Slot
 
 from ..panels.graph_area import GraphArea, show_graph
 from ..state.page import Page

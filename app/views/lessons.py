@@ -6,7 +6,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import messages
-from passlens.core.text import plural
+from passlens.core.support.text import plural
 
 from ..panels.lesson_bar import marked_up
 from ..state import launch

@@ -8,13 +8,13 @@ from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import noise_facts, panel
 from passlens.components.panel import Block, Link, link, node_link, tensor_link
+from passlens.core.drawing.noise_paint import noise_paint
 from passlens.core.drawing.view import Side
-from passlens.core.passes import Pipeline
 from passlens.core.quantization.figures import format_decibels
 from passlens.core.quantization.half import HALF_OPERATORS
 from passlens.core.quantization.lowered import Lowered, describe_data, find_lowered, with_lowering
 from passlens.core.quantization.noise import NoiseReport
-from passlens.core.quantization.paint import noise_paint
+from passlens.core.rewrite import Pipeline
 
 from ..panels.calibration_field import calibration_field
 from ..panels.graph_area import Colouring, GraphArea, show_graph

@@ -6,10 +6,10 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.components import panel, stepper
 from passlens.components.panel import Block, node_link, tensor_link
 from passlens.core.drawing.view import Side
-from passlens.core.errors import PasslensError
 from passlens.core.model.scopes import MAIN
-from passlens.core.passes.families.user_rule import RewriteRule
+from passlens.core.passes.fusion.user_rule import RewriteRule
 from passlens.core.query import Match, find_matches, parse_query, print_query, unknown_operators
+from passlens.core.support.errors import PasslensError
 
 from ..panels.graph_area import GraphArea, show_graph, stage_switch
 from ..state.page import Page

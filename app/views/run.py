@@ -13,9 +13,9 @@ from passlens.components.tensor_facts import value_blocks
 from passlens.core.drawing.paint import heat, warning
 from passlens.core.drawing.view import Side
 from passlens.core.inputs import bind_inputs, generate_inputs
-from passlens.core.outputs import describe_value, save_npz
-from passlens.core.text import format_seconds, listing
-from passlens.core.trace import Trace
+from passlens.core.support.text import format_seconds, listing
+from passlens.core.workspace.outputs import describe_value, save_npz
+from passlens.core.workspace.watched_run import Trace
 
 from ..panels.bound_controls import example_inputs_field
 from ..panels.graph_area import Colouring, GraphArea, show_graph, stage_switch

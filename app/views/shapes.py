@@ -9,7 +9,7 @@ from passlens.components import memory_charts, panel, shape_table
 from passlens.components.panel import Block, node_link, tensor_link
 from passlens.core.drawing.view import Side
 from passlens.core.shapes import BoundShapes, Problem
-from passlens.core.text import format_bytes, format_count, or_unbounded
+from passlens.core.support.text import format_bytes, format_count, or_unbounded
 
 from ..panels.bound_controls import bounds_menu
 from ..panels.colouring import colour_menu

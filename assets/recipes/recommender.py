@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
-from passlens.core.passes.families.recommender_operators import definition
+from passlens.core.passes.recommender.definitions import definition
 from passlens.core.quantization.operators import int8_fc, int8_quantize
 
 from . import Weights, assemble

@@ -8,10 +8,10 @@ from typing import ClassVar, Literal
 
 import onnx_ir as ir
 
-from ..errors import PipelineError, install_command, root_cause, suggestion
 from ..model import dtype_name
 from ..runtime.values import Array
 from ..shapes import Shapes
+from ..support.errors import PipelineError, install_command, root_cause, suggestion
 
 # The backend NAME is the class `BACKEND` of the module `on_NAME.py`.
 BackendName = Literal["custom", "onnxruntime", "tvm"]

@@ -12,11 +12,11 @@ import cachetools
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError, LimitError, PasslensError, RunError
 from ..runtime.state import current_run
 from ..runtime.values import Array, describe
 from ..shapes import Bounds, BoundShapes, Kind, bound_shapes, infer_shapes, stored_bounds
-from ..text import format_seconds
+from ..support.errors import InputError, LimitError, PasslensError, RunError
+from ..support.text import format_seconds
 from .base import Backend, Executable, find_backend
 from .groups import group_calls
 from .slicing import Layout, check_bound
@@ -179,7 +179,7 @@ class GroupRunner:
     def _judge(
         self, key: Hashable, compiled: _Compiled, results: Sequence[Any], expected: Sequence[Any]
     ) -> None:
-        from ..compare.outputs import compare_outputs
+        from ..runtime.comparing import compare_outputs
 
         def named(values: Sequence[Any]) -> dict[str, Any]:
             pairs = zip(self._call.outputs, values, strict=False)

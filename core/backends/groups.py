@@ -17,10 +17,10 @@ from collections.abc import Mapping, Sequence
 import onnx
 import onnx_ir as ir
 
-from ..errors import ModelError, root_cause
 from ..model import constant_tensor
 from ..model.graphs import nested_nodes
 from ..shapes import Shapes, TensorInfo
+from ..support.errors import ModelError, root_cause
 
 DOMAIN = "passlens"
 BACKEND_ATTRIBUTE = "backend"

@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from ..model import operator_name
-from ..model.operators import find_schema
+from ..ops.schemas import find_schema
 from ..shapes import Shapes
 from .base import Backend
 

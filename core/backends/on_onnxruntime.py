@@ -11,12 +11,12 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import RunError
 from ..model import operator_name, subgraphs_of, to_bytes
 from ..model.graphs import nested_nodes
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
-from ..shapes.info import INTEGER_TYPES, WIDE_FLOATS
+from ..shapes.inference.info import INTEGER_TYPES, WIDE_FLOATS
+from ..support.errors import RunError
 from .base import Backend, Executable
 
 # Those that its Python interface exchanges as NumPy arrays.

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import RunError
 from ..model import constant_tensor, operator_name, to_proto
-from ..passes import Pipeline, Stage, run_pipeline
+from ..rewrite import Pipeline, Stage, run_pipeline
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
-from ..shapes.info import WIDE_FLOATS, WIDE_INTEGERS
+from ..shapes.inference.info import WIDE_FLOATS, WIDE_INTEGERS
+from ..support.errors import RunError
 from .base import Backend, Executable
 
 ALLOWED = frozenset(

@@ -9,11 +9,11 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ..compare.outputs import Difference, compare_outputs
 from ..inputs import describe_inputs
 from ..model import operator_name, to_bytes
 from ..model.graphs import nested_nodes
 from ..runtime import Plan
+from ..runtime.comparing import Difference, compare_outputs
 from ..shapes import Bounds, BoundShapes
 from .cutting import is_constant
 from .execution import GroupRun

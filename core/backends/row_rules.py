@@ -11,9 +11,9 @@ from typing import Any
 
 import onnx_ir as ir
 
-from ..shapes.expr import product
-from ..shapes.info import Sizes, as_ints
-from ..shapes.standalone import Facts
+from ..shapes.inference.info import Sizes, as_ints
+from ..shapes.inference.standalone import Facts
+from ..symbolic.expr import product
 
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 

@@ -14,9 +14,9 @@ The first node that `row_rules.py` has no argument for ends the proof.
 import onnx_ir as ir
 
 from ..model import operator_name
-from ..passes.families.purity import is_random
+from ..ops.purity import is_random
 from ..shapes import symbol
-from ..shapes.standalone import Facts
+from ..shapes.inference.standalone import Facts
 from .cutting import reads
 from .row_rules import RESHAPES, RULES, Rows
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError
 from ..model import make_tensor
 from ..runtime.state import reserve
 from ..runtime.values import Array
 from ..shapes import BoundShapes, Expr, TensorInfo, const, symbol
-from ..shapes.standalone import infer_alone
+from ..shapes.inference.standalone import infer_alone
+from ..support.errors import InputError
 from .groups import boundary_inputs, group_model
 from .rows import obstacle
 

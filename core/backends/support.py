@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 
-from ..errors import PipelineError, suggestion
 from ..model import operator_name
 from ..model.graphs import nested_nodes
-from ..passes.blocklist import Blocklist, has_type, operator_types
-from ..passes.families.purity import is_random
+from ..ops.purity import is_random
+from ..rewrite.blocklist import Blocklist, has_type, operator_types
 from ..shapes import BoundShapes, Kind
+from ..support.errors import PipelineError, suggestion
 from .base import Backend
 from .cutting import is_constant, with_inner_nodes
 from .groups import backend_of

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import LimitError, PasslensError
-from ..limits import current_limits
+from ..support.errors import LimitError, PasslensError
+from ..support.limits import current_limits
 
 Point = tuple[float, float]
 Size = tuple[float, float]

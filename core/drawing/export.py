@@ -3,8 +3,8 @@
 import html
 from collections.abc import Mapping
 
-from ..cache import Cache
-from ..errors import PasslensError
+from ..support.cache import Cache
+from ..support.errors import PasslensError
 from .picture import draw
 from .scene import Card
 from .sheet import to_sheet

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from ..text import format_count, plural
+from ..support.text import format_count, plural
 from .ranking import stretches
 from .scene import Card, Link, Scene, spot_of
 from .style import CHANGE_SIGNS, elide

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from ..shapes import BoundShapes
-from ..text import format_bytes, format_count, plural
+from ..support.text import format_bytes, format_count, plural
 from .view import Paint
 
 # From cool grey to deep red. White titles stay readable on every one.

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypedDict
 
-from ..cache import Cache
-from ..text import plural
+from ..support.cache import Cache
+from ..support.text import plural
 from . import stencils
 from .dot import Box, Curve, Size
 from .grouping import block_title

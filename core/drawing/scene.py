@@ -7,10 +7,10 @@ from typing import Literal
 import onnx_ir as ir
 
 from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
-from ..model.operators import input_name
 from ..model.scopes import ModelIndex
 from ..model.tensors import describe_tensor
-from ..text import format_shape, plural
+from ..ops.schemas import input_name
+from ..support.text import format_shape, plural
 from .clutter import quantization_pairs, shape_arithmetic
 from .style import elide, family_of
 

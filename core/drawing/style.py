@@ -1,6 +1,6 @@
 """Sizes and colours."""
 
-from ..text import short_name
+from ..support.text import short_name
 
 HEADER = 22
 ROW = 15

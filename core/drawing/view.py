@@ -8,9 +8,9 @@ import onnx_ir as ir
 
 from ..model.scopes import MAIN, ModelIndex
 from ..shapes import BoundShapes
+from ..shapes.bounds.labels import shape_label
 from .blocks import Paths, all_blocks, find_blocks, module_path, outermost_closed, overview
 from .grouping import far_from, fold
-from .labels import shape_label
 from .overlay import all_edges, all_spots
 from .scene import Scene, build_scene, spot_of
 

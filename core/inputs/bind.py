@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError, suggestion
 from ..model import required_inputs
 from ..runtime.feeds import checked_inputs
-from ..text import listing, plural
+from ..support.errors import InputError, suggestion
+from ..support.text import listing, plural
 from .literals import from_literal, literal_rank
 
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError, LimitError
-from ..files import PathLike
 from ..model import required_inputs
-from ..text import listing
+from ..support.errors import InputError, LimitError
+from ..support.files import PathLike
+from ..support.text import listing
 from .bind import as_input, bind_inputs, by_position, find_input, input_names
 from .formats import Budget, read_json, read_npy, read_npz, read_tensor_proto
 from .images import IMAGE_SUFFIXES, image_layout, read_image

@@ -13,10 +13,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from numpy.lib import format as npy
 
-from ..errors import InputError, LimitError
-from ..limits import current_limits
 from ..runtime.values import Array
-from ..text import format_bytes
+from ..support.errors import InputError, LimitError
+from ..support.limits import current_limits
+from ..support.text import format_bytes
 
 _NPY_ERRORS = (ValueError, EOFError, SyntaxError, TypeError, OverflowError, tokenize.TokenError)
 # RuntimeError is for an encrypted archive, and for an unknown compression.

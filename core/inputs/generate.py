@@ -11,11 +11,11 @@ from typing import Any, Literal
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import LimitError, RunError
-from ..limits import current_limits
 from ..runtime import Hook, NodeError, Plan
 from ..shapes import Bounds
-from ..text import format_shape, listing, plural
+from ..support.errors import LimitError, RunError
+from ..support.limits import current_limits
+from ..support.text import format_shape, listing, plural
 from .recipes import Fills, Maker, Recipe
 from .sizes import Ladder, Sizes, evaluate
 from .trace import Trace, held_bytes, run_traced

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError
 from ..model import dtype_name
 from ..runtime.values import Array
 from ..shapes import infer_shapes
+from ..support.errors import InputError
 from .formats import Budget
 from .sizes import fit_sizes
 

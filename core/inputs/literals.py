@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError
 from ..model import dtype_name
 from ..runtime.values import Array
-from ..text import format_shape, plural
+from ..support.errors import InputError
+from ..support.text import format_shape, plural
 
 
 def literal_rank(value: Any) -> int | None:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError, suggestion
 from ..model import required_inputs
 from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
-from ..shapes.bounds import dimensions_named
-from ..text import listing
+from ..shapes.bounds.chosen import dimensions_named
+from ..support.errors import InputError, suggestion
+from ..support.text import listing
 from .bind import as_input, find_input
 from .formats import Budget
 from .sizes import Sizes

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import LimitError, RunError
 from ..model.tensors import tensor_bytes
 from ..runtime import Hook, Plan
 from ..shapes import Bounds
+from ..support.errors import LimitError, RunError
 from .bind import bind_inputs
 from .branches import Branches
 from .generate import InputSet, Search, start_search

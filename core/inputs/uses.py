@@ -15,7 +15,7 @@ import onnx_ir as ir
 
 from ..model import all_nodes, constant_array, subgraphs_of
 from ..shapes import Expr, Shapes, const
-from ..shapes.algebra import minimum
+from ..symbolic.algebra import minimum
 
 
 class Role(Enum):

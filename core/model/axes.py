@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ..text import listing
+from ..support.text import listing
 from .graphs import required_inputs
 
 DECLARED_ZERO_ADVICE = (

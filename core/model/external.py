@@ -13,8 +13,8 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from ..errors import PasslensError
-from ..files import link_over, unwinding_when_killed, write_whole
+from ..support.errors import PasslensError
+from ..support.files import link_over, unwinding_when_killed, write_whole
 from .origin import Origin, origin_of
 from .wire import Weights, model_chunks, raw_bytes
 

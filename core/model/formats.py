@@ -9,8 +9,8 @@ import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
-from ..errors import ModelError
-from ..text import format_bytes
+from ..support.errors import ModelError
+from ..support.text import format_bytes
 from .text_form import parse_text_form
 from .wire import DEEPEST, CutShortError, RawData, parse_deep, read_skeleton
 

@@ -9,9 +9,9 @@ from urllib.parse import quote, unquote
 
 import onnx_ir as ir
 
-from ..errors import ModelError, PasslensError, install_command, root_cause, suggestion
-from ..files import write_whole
-from ..text import listing
+from ..support.errors import ModelError, PasslensError, install_command, root_cause, suggestion
+from ..support.files import write_whole
+from ..support.text import listing
 from .load import load_stream
 from .notices import add_notice
 from .weight_files import read_weights_file

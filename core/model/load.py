@@ -10,10 +10,10 @@ from typing import BinaryIO
 import onnx
 import onnx_ir as ir
 
-from ..errors import LimitError, ModelError, PasslensError, root_cause
-from ..files import PathLike
-from ..limits import current_limits
-from ..text import listing
+from ..support.errors import LimitError, ModelError, PasslensError, root_cause
+from ..support.files import PathLike
+from ..support.limits import current_limits
+from ..support.text import listing
 from .extras import attach_extras, read_extras
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import MADE_UP_NAMES, all_graphs

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ..files import PathLike, is_same_file, refuse_to_overwrite
+from ..support.files import PathLike, is_same_file, refuse_to_overwrite
 
 _KEY = "origin"  # in the main graph's `meta`, which a clone keeps
 

@@ -9,9 +9,9 @@ import onnx
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ..errors import ModelError, PasslensError, root_cause
-from ..files import PathLike, is_stream, write_whole
-from ..text import format_bytes
+from ..support.errors import ModelError, PasslensError, root_cause
+from ..support.files import PathLike, is_stream, write_whole
+from ..support.text import format_bytes
 from .external import save_external
 from .extras import write_extras
 from .graphs import MADE_UP_NAMES

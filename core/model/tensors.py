@@ -7,8 +7,8 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ..errors import ModelError
-from ..text import format_number, format_shape
+from ..support.errors import ModelError
+from ..support.text import format_number, format_shape
 from .graphs import all_graphs
 
 

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.onnx_cpp2py_export import parser
 
-from ..errors import LimitError, ModelError, suggestion
+from ..support.errors import LimitError, ModelError, suggestion
 from .wire import parse_deep
 
 DEFAULT_OPSET = 17

@@ -4,9 +4,9 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from ..errors import LimitError, ModelError
-from ..limits import current_limits
-from ..text import listing
+from ..support.errors import LimitError, ModelError
+from ..support.limits import current_limits
+from ..support.text import listing
 from .graphs import all_nodes, function_key, subgraphs_of, top_graphs
 
 

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from ..errors import ModelError
+from ..support.errors import ModelError
 from .wire import RawData
 
 # The bytes at a location inside the model's folder, or None when there is no such file.

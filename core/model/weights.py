@@ -9,9 +9,9 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import LimitError, ModelError
-from ..limits import current_limits
-from ..text import format_bytes, format_shape
+from ..support.errors import LimitError, ModelError
+from ..support.limits import current_limits
+from ..support.text import format_bytes, format_shape
 from .graphs import all_graphs
 from .tensors import MissingTensor, dtype_name, make_tensor
 from .weight_files import WeightFiles

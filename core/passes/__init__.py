@@ -1,14 +1,27 @@
-"""Passes, the rewriter that logs their edits, and pipelines of them.
+"""The built-in passes, a folder for each purpose. Every module in them is found by itself.
 
-A package that adds passes needs `Pass`, `register`, `option`, `Rewriter` and `Decline`.
+The names here are public. A package that adds passes needs `Pass`, `register`, `option`, `Rewriter`
+and `Decline`.
 """
 
-from .log import Decline, Remark, Report, Rewrite
-from .options import option
-from .pipeline import Pipeline
-from .registry import Pass, PassData, all_passes, register
-from .rewriter import Rewriter
-from .stages import PassRow, PipelineRun, Stage, Step, run_pipeline
+from ..rewrite import (
+    Decline,
+    Pass,
+    PassData,
+    PassRow,
+    Pipeline,
+    PipelineRun,
+    Remark,
+    Report,
+    Rewrite,
+    Rewriter,
+    Stage,
+    Step,
+    all_passes,
+    option,
+    register,
+    run_pipeline,
+)
 
 __all__ = [
     "Decline",

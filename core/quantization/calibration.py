@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError, RunError
-from ..files import DataFile, data_files
 from ..inputs import INPUT_SUFFIXES, generate_inputs, read_inputs
 from ..runtime import NodeRun, Plan
-from ..text import format_shape
+from ..support.errors import InputError, RunError
+from ..support.files import DataFile, data_files
+from ..support.text import format_shape
 from .distribution import Distribution
 from .parameters import Array
 

@@ -8,7 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import constant_array
-from ..shapes.quantization import quantization_of
+from ..shapes.bounds.quantization import quantization_of
 from .distribution import Distribution
 from .parameters import HALF_MAX, HALF_OVERFLOW, HALF_UNDERFLOW, Array, Grid
 

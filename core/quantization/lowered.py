@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ..inputs import bind_inputs
-from ..passes import PassData, Pipeline, PipelineRun, Stage, Step
-from ..passes.blocklist import Blocklist, entry_for
-from ..passes.pipeline import make_pass
-from ..text import plural
+from ..rewrite import PassData, Pipeline, PipelineRun, Stage, Step
+from ..rewrite.blocklist import Blocklist, entry_for
+from ..rewrite.pipeline import make_pass
+from ..support.text import plural
 from .calibration import GENERATED_BATCHES, MEASURED_BATCHES, Batch, batches
 from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
 

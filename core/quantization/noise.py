@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import LimitError
-from ..limits import current_limits
 from ..model import constant_tensor
 from ..model.graphs import nested_nodes
 from ..model.scopes import ModelIndex
 from ..runtime import NodeRun, Plan
-from ..text import format_bytes
+from ..support.errors import LimitError
+from ..support.limits import current_limits
+from ..support.text import format_bytes
 from .calibration import Batch
 from .figures import Noise, TensorNoise
 from .parameters import Array

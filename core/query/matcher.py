@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ..errors import LimitError
-from .attributes import Defaults
+from ..ops.attributes import Defaults
+from ..support.errors import LimitError
 from .literals import is_constant, is_setting
 from .pattern import NodePattern, Query, Slot
 from .syntax import Literal

@@ -8,9 +8,9 @@ from typing import Any
 
 import lark
 
-from ..errors import LimitError
-from ..limits import current_limits
-from ..text import as_typed
+from ..support.errors import LimitError
+from ..support.limits import current_limits
+from ..support.text import as_typed
 from .syntax import (
     PLAIN_NAME,
     PLAIN_VARIABLE,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError
-from .attributes import plain_value
+from ..ops.attributes import plain_value
+from ..support.errors import InputError
 from .syntax import KEYWORDS, PLAIN_NAME, PLAIN_VARIABLE
 
 # A longer list or text is data, such as a tree ensemble's, and no part of a pattern.

@@ -9,8 +9,8 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ..model import dtype_name, make_tensor
-from ..model.operators import find_schema
-from ..text import listing
+from ..ops.schemas import find_schema
+from ..support.text import listing
 from .literals import as_type
 from .pattern import literal_array
 from .syntax import Call, Expression, Literal, Operator, Variable

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..text import without_invisibles
+from ..support.text import without_invisibles
 from .pattern import NodePattern, Query, Slot, literal_array
 from .search import is_unknown, no_such_operator
 from .syntax import Call, Expression, Literal, Place, QueryError, Star, Variable

@@ -9,10 +9,10 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
-from ..errors import suggestion
 from ..model import all_graphs, all_nodes, operator_name, tensor_keys
 from ..model.graphs import nested_nodes, top_graphs
-from .attributes import Defaults
+from ..ops.attributes import Defaults
+from ..support.errors import suggestion
 from .matcher import Fit, Matcher, has_operator
 from .pattern import NodePattern, Query
 from .syntax import Operator, QueryError

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..errors import PasslensError
+from ..support.errors import PasslensError
 
 # What may be written without quotes.
 PLAIN_NAME = r"[A-Za-z_][A-Za-z0-9_]*"

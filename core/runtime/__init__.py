@@ -4,7 +4,7 @@ A tensor is an ndarray (strings are object arrays of `str`), a sequence is a lis
 optional is None. Results may be read-only views of inputs or weights: copy before writing.
 """
 
-from . import kernels as kernels
+from ..support.discovery import import_submodules
 from .compiler import how_it_runs
 from .interpreter import NodeError
 from .plan import Plan, evaluate_node
@@ -21,3 +21,5 @@ __all__ = [
     "kernel",
     "kernel_operators",
 ]
+
+import_submodules(f"{__name__}.kernels")

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
-from ..errors import InputError, RunError
 from ..model import from_proto, required_inputs
+from ..support.errors import InputError, RunError
 from .plan import Plan
 
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import onnx_ir as ir
 
-from ..errors import RunError
 from ..model import constant_tensor, operator_name
 from ..model.legacy import legacy_form
-from ..text import listing, plural
+from ..support.errors import RunError
+from ..support.text import listing, plural
 from . import fallback
 from .interpreter import OMITTED, Body, Program, Step
 from .registry import find_kernel

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-from ..errors import LimitError
 from ..model.legacy import standard_graph
+from ..support.errors import LimitError
 from .interpreter import NodeError, NodeLimitError, Program
 from .state import current_run, reserve
 from .values import as_value

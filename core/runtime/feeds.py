@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import InputError, suggestion
 from ..model import dtype_name
 from ..model.axes import DECLARED_ZERO_ADVICE
-from ..text import format_shape, listing
+from ..support.errors import InputError, suggestion
+from ..support.text import format_shape, listing
 from .values import Array, as_value, describe
 
 

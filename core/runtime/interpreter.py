@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..errors import LimitError, RunError
 from ..model import operator_name
+from ..support.errors import LimitError, RunError
 from .state import NodeRun, Run, Weights, current_run
 from .values import as_value, describe
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import onnx_ir as ir
 
 from ..backends.groups import group_calls
-from ..errors import ModelError, RunError
 from ..model import missing_weights
-from ..text import listing
+from ..support.errors import ModelError, RunError
+from ..support.text import listing
 from .compiler import compile_graph, compile_node
 from .feeds import checked_inputs
 from .state import Hook, Run

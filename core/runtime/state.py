@@ -16,9 +16,9 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import DTypeLike
 
-from ..errors import LimitError
-from ..limits import current_limits
-from ..text import format_bytes
+from ..support.errors import LimitError
+from ..support.limits import current_limits
+from ..support.text import format_bytes
 from .values import Array, buffers_of
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..text import format_shape
+from ..support.text import format_shape
 
 Array = NDArray[Any]
 

@@ -1,14 +1,15 @@
 """Symbolic shapes, and their maxima under a user's bounds."""
 
-from .bounded import BoundShapes, DimBound, TensorBound, bound_shapes
-from .bounds import Bounds, parse_bounds, store_bounds, stored_bounds
-from .declarations import correct_declarations
-from .expr import Expr, const, symbol
-from .findings import Constraint, Problem, Symbol
-from .inference import Shapes, infer_shapes
-from .info import Dim, TensorInfo
-from .maxima import Kind, SymbolBound
-from .registry import rule, rule_operators
+from ..support.discovery import import_submodules
+from ..symbolic.expr import Expr, const, symbol
+from .bounds.bounded import BoundShapes, DimBound, TensorBound, bound_shapes
+from .bounds.chosen import Bounds, parse_bounds, store_bounds, stored_bounds
+from .bounds.maxima import Kind, SymbolBound
+from .inference.declarations import correct_declarations
+from .inference.findings import Constraint, Problem, Symbol
+from .inference.info import Dim, TensorInfo
+from .inference.registry import rule, rule_operators
+from .inference.whole_model import Shapes, infer_shapes
 
 __all__ = [
     "BoundShapes",
@@ -35,3 +36,5 @@ __all__ = [
     "stored_bounds",
     "symbol",
 ]
+
+import_submodules(f"{__name__}.rules")

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from passlens.app.cli import main
-from passlens.core.examples import examples
 from passlens.core.model import count_operators, load_model, save_model
+from passlens.core.workspace.examples import examples
 from support import DATA, assert_same_outputs, ort_run, parse_proto, real_model_path, signed
 from support.browser import PASSLENS
 

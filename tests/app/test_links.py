@@ -13,7 +13,7 @@ from passlens.app.panels.model_editor import STARTER
 from passlens.app.state.choices import TYPED, Choices
 from passlens.app.state.visitor import from_link
 from passlens.app.views import VIEWS
-from passlens.core.examples import examples
+from passlens.core.workspace.examples import examples
 from support.screen_text import screen_text
 
 seeded = settings(max_examples=200, deadline=None, derandomize=True, database=None)

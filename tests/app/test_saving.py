@@ -19,9 +19,9 @@ import pytest
 from release.surface import passlens
 
 from passlens import core
-from passlens.core import files
 from passlens.core.model import from_proto, save, to_proto
 from passlens.core.model.text_output import TEXT_FORMS
+from passlens.core.support import files
 from support import assert_same_outputs, ort_run, parse_proto, signed
 from support.browser import PASSLENS
 

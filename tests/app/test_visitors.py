@@ -12,7 +12,7 @@ from tabs import Tab
 from passlens.app.state import launch
 from passlens.app.state.choices import Choices
 from passlens.app.state.visitor import Visitor, is_shared
-from passlens.core.passes import Pipeline
+from passlens.core.rewrite import Pipeline
 from support import DATA, parse_proto
 from support.browser import serving
 from support.screen_text import screen_text

@@ -1,14 +1,14 @@
 import json
 
 from passlens.components.bundle import script, stylesheet
-from passlens.core.cache import Cache
 from passlens.core.drawing.canvas_data import canvas_json
 from passlens.core.drawing.picture import draw
 from passlens.core.drawing.style import THEMES
 from passlens.core.drawing.view import ViewOptions, build_view
-from passlens.core.examples import examples
 from passlens.core.shapes import Bounds
-from passlens.core.study import Study
+from passlens.core.support.cache import Cache
+from passlens.core.workspace.examples import examples
+from passlens.core.workspace.workspace import Study
 from support.browser import READY
 
 HAS_COLOUR = """(colour) => {

@@ -9,9 +9,9 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from passlens.core.examples import examples
 from passlens.core.model import count_operators, load_bytes, to_bytes
 from passlens.core.shapes import stored_bounds
+from passlens.core.workspace.examples import examples
 from support import DATA, assert_same_outputs, ort_run, parse_proto, real_model_path, signed
 from support.browser import serving
 

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from passlens.core.examples import examples
 from passlens.core.model import to_proto
+from passlens.core.workspace.examples import examples
 from support import DATA
 from support.big import deep_network
 

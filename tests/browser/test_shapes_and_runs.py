@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from playwright.sync_api import expect
 
-from passlens.core.examples import examples
+from passlens.core.workspace.examples import examples
 from support import assert_same_outputs, ort_run, parse_proto, signed
 
 

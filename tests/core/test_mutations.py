@@ -7,7 +7,7 @@ from importlib.resources import files
 import pytest
 
 from passlens.core import PasslensError
-from passlens.core.examples import examples
+from passlens.core.workspace.examples import examples
 from support.mutating import change_fields, flip_bytes, whole_path
 
 PIPELINES = ["default"] * 4 + ["fuse-activation,inline-functions", "quantize", "partition"]

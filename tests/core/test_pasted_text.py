@@ -7,7 +7,7 @@ import pytest
 from passlens.core.passes import Pipeline, all_passes
 from passlens.core.query.parser import read_query
 from passlens.core.query.rules import read_rule
-from passlens.core.shapes.hints import parse_hints
+from passlens.core.shapes.inference.hints import parse_hints
 
 # Each goes wherever a template has ~.
 DIRT = ["\xa0", "\u202f", "\u3000", "\r\n", "\ufeff", "\u200b", "\u200d", "\u2060\xa0", "\u200e"]

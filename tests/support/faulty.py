@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from passlens.core.compare import Checker
-from passlens.core.passes import Pass, Pipeline, Stage, run_pipeline
+from passlens.core.check import Checker
+from passlens.core.rewrite import Pass, Pipeline, Stage, run_pipeline
 from support import parse
 
 

@@ -5,14 +5,14 @@ from contextlib import suppress
 import onnx
 
 from passlens import core
-from passlens.core.cache import Cache
-from passlens.core.compare import Checker
+from passlens.core.check import Checker
 from passlens.core.drawing.export import export
 from passlens.core.drawing.view import ViewOptions, build_view
 from passlens.core.model import load_bytes
-from passlens.core.passes import Pipeline, Stage
-from passlens.core.shape_table import shape_rows, to_csv
-from passlens.core.study import Study
+from passlens.core.rewrite import Pipeline, Stage
+from passlens.core.shapes.bounds.table import shape_rows, to_csv
+from passlens.core.support.cache import Cache
+from passlens.core.workspace.workspace import Study
 
 ODD_NUMBERS = [0, 1, -1, 2, 3, 5, 7, -7, 16, 255, 2**31, 10**13, 2**63 - 1, -(2**63)]
 ODD_FLOATS = [0.0, -1.0, 1e30, float("inf"), float("nan")]

@@ -5,10 +5,10 @@ import io
 import numpy as np
 import onnx
 
-from passlens.core.files import DataFile
 from passlens.core.model import from_proto, to_proto
-from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
+from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.runtime import Plan
+from passlens.core.support.files import DataFile
 from support import ort_run, parse_proto, signed
 from support.rewriting import Rewritten
 

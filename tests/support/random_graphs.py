@@ -9,8 +9,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from passlens.core.model import from_proto, to_bytes
-from passlens.core.passes import Pipeline, Stage, all_passes, run_pipeline
-from passlens.core.passes.default import DEFAULT_PASSES
+from passlens.core.rewrite import Pipeline, Stage, all_passes, run_pipeline
+from passlens.core.rewrite.default import DEFAULT_PASSES
 from support import ort_session, signed
 from support.random_steps import STEPS, Unfit, need
 

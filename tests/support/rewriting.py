@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx
 
 from passlens.core.model import from_proto, to_proto
-from passlens.core.passes import Pipeline, PipelineRun, Stage, run_pipeline
+from passlens.core.rewrite import Pipeline, PipelineRun, Stage, run_pipeline
 from support import assert_same_outputs, ort_run, parse_proto
 
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from passlens.core.model import all_graphs, all_nodes, captured_values, from_proto
 from passlens.core.model.graphs import defined_values
-from passlens.core.passes.names import rename
+from passlens.core.rewrite.names import rename
 
 
 def scrambled(model, seed=0):

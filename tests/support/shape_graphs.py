@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from passlens.core.errors import PasslensError
 from passlens.core.model import from_proto
 from passlens.core.runtime import Plan
+from passlens.core.support.errors import PasslensError
 
 OPSET = 19
 INPUTS = {"x": ("n", "m", 4), "y": ("m", 4), "z": ("k",), "w": ("n", 1, "k")}

@@ -3,7 +3,7 @@
 import onnx
 
 from passlens.core.model import from_proto, to_proto
-from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
+from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.runtime import Plan
 from passlens.core.shapes import Bounds
 from support import assert_same_outputs, ort_run, parse_proto

@@ -6,10 +6,10 @@ import numpy as np
 import onnx_ir as ir
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...errors import LimitError
 from ...model import constant_array
 from ...shapes import TensorInfo, const, symbol
-from ...shapes.standalone import infer_alone
+from ...shapes.inference.standalone import infer_alone
+from ...support.errors import LimitError
 from ..interpreter import Body, NodeLimitError
 from ..registry import kernel
 from ..state import allocate, check_time, current_run

@@ -8,9 +8,9 @@ from functools import reduce
 
 import onnx_ir as ir
 
-from ..algebra import ceil_div, maximum, minimum, shortest, truncating_div
-from ..expr import ONE, ZERO, Expr, const
-from ..info import (
+from ...symbolic.algebra import ceil_div, maximum, minimum, shortest, truncating_div
+from ...symbolic.expr import ONE, ZERO, Expr, const
+from ..inference.info import (
     INTEGER_TYPES,
     WIDE_FLOATS,
     WIDE_INTEGERS,
@@ -19,8 +19,8 @@ from ..info import (
     as_ints,
     span_of,
 )
-from ..op import Op
-from ..registry import rule
+from ..inference.op import Op
+from ..inference.registry import rule
 from .elements import combine, element_columns, fits, map_elements, with_numbers
 from .elementwise import broadcast_inputs
 

@@ -3,10 +3,10 @@
 import math
 from itertools import zip_longest
 
-from ..algebra import broadcast_of, broadcast_parts
-from ..expr import ONE, Expr, Form
-from ..info import Sizes
-from ..op import Op, ShapeError
+from ...symbolic.algebra import broadcast_of, broadcast_parts
+from ...symbolic.expr import ONE, Expr, Form
+from ..inference.info import Sizes
+from ..inference.op import Op, ShapeError
 
 
 def broadcast(op: Op, *shapes: Sizes) -> Sizes:

@@ -5,9 +5,9 @@ import operator
 
 import onnx_ir as ir
 
-from ..algebra import ceil_div, maximum, minimum, truncating_div
-from ..expr import Expr, const
-from ..info import (
+from ...symbolic.algebra import ceil_div, maximum, minimum, truncating_div
+from ...symbolic.expr import Expr, const
+from ..inference.info import (
     INTEGER_TYPES,
     MOST_FLOATS,
     WIDE_FLOATS,
@@ -15,8 +15,8 @@ from ..info import (
     TensorInfo,
     span_of,
 )
-from ..op import Op
-from ..registry import rule
+from ..inference.op import Op
+from ..inference.registry import rule
 from .elements import fits, with_numbers
 
 _T = ir.DataType

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
-from ..algebra import maximum
-from ..carried import Loop
-from ..expr import ONE, Expr
-from ..hull import hull
-from ..info import Contents, TensorInfo, span_of
-from ..op import Op, ShapeError
-from ..registry import rule
+from ...symbolic.algebra import maximum
+from ...symbolic.expr import ONE, Expr
+from ..inference.carried import Loop
+from ..inference.hull import hull
+from ..inference.info import Contents, TensorInfo, span_of
+from ..inference.op import Op, ShapeError
+from ..inference.registry import rule
 from .recommender import note_bag_indices
 from .sequences import any_item, contents_of
 

@@ -2,11 +2,11 @@
 
 import onnx_ir as ir
 
-from ..algebra import maximum, minimum
-from ..expr import ZERO, product
-from ..info import Span, TensorInfo, span_of
-from ..op import Op
-from ..registry import rule
+from ...symbolic.algebra import maximum, minimum
+from ...symbolic.expr import ZERO, product
+from ..inference.info import Span, TensorInfo, span_of
+from ..inference.op import Op
+from ..inference.registry import rule
 from .generators import operand_size
 
 _INT64 = ir.DataType.INT64

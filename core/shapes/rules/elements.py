@@ -10,8 +10,8 @@ from functools import lru_cache
 import numpy as np
 import onnx_ir as ir
 
-from ..expr import CACHE_SIZE, Atom, Expr, Form
-from ..info import (
+from ...symbolic.expr import CACHE_SIZE, Atom, Expr, Form
+from ..inference.info import (
     INTEGER_TYPES,
     MOST_ELEMENTS,
     WIDE_FLOATS,
@@ -21,7 +21,7 @@ from ..info import (
     element_grid,
     is_manageable,
 )
-from ..op import Op
+from ..inference.op import Op
 from .elementwise import broadcast_inputs
 
 _T = ir.DataType

@@ -2,10 +2,10 @@
 
 import onnx_ir as ir
 
-from ..expr import ONE, Expr
-from ..info import Sizes, TensorInfo
-from ..op import Op
-from ..registry import rule
+from ...symbolic.expr import ONE, Expr
+from ..inference.info import Sizes, TensorInfo
+from ..inference.op import Op
+from ..inference.registry import rule
 from .broadcasting import broadcast
 
 _T = ir.DataType

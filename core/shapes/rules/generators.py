@@ -4,9 +4,9 @@ import math
 
 import onnx_ir as ir
 
-from ..algebra import ceil_div, maximum
-from ..expr import Expr, const, product
-from ..info import (
+from ...symbolic.algebra import ceil_div, maximum
+from ...symbolic.expr import Expr, const, product
+from ..inference.info import (
     MOST_ELEMENTS,
     WIDE_FLOATS,
     WIDE_INTEGERS,
@@ -18,8 +18,8 @@ from ..info import (
     is_manageable,
     span_of,
 )
-from ..op import NotKnownError, Op, ShapeError
-from ..registry import rule
+from ..inference.op import NotKnownError, Op, ShapeError
+from ..inference.registry import rule
 
 _T = ir.DataType
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..expr import ONE, Expr
-from ..info import TensorInfo, as_ints
-from ..op import NotKnownError, Op, ShapeError
-from ..registry import rule
+from ...symbolic.expr import ONE, Expr
+from ..inference.info import TensorInfo, as_ints
+from ..inference.op import NotKnownError, Op, ShapeError
+from ..inference.registry import rule
 from .layout import moved, part_of
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra import maximum, shortest
-from ..expr import ZERO, Expr, const, product, total
-from ..info import (
+from ...symbolic.algebra import maximum, shortest
+from ...symbolic.expr import ZERO, Expr, const, product, total
+from ..inference.info import (
     MOST_ELEMENTS,
     WIDE_INTEGERS,
     Elements,
@@ -19,8 +19,8 @@ from ..info import (
     span_of,
     span_of_any,
 )
-from ..op import NotKnownError, Op, ShapeError
-from ..registry import rule
+from ..inference.op import NotKnownError, Op, ShapeError
+from ..inference.registry import rule
 from .broadcasting import broadcast
 from .generators import operand_sizes
 from .legacy import as_respelled

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from ...model.legacy import WITHDRAWN, standard_graph
 from ...model.respelling import RespellingError
-from ..info import UNKNOWN, TensorInfo
-from ..op import NotKnownError, Op
-from ..registry import rule
+from ..inference.info import UNKNOWN, TensorInfo
+from ..inference.op import NotKnownError, Op
+from ..inference.registry import rule
 
 
 @rule(" ".join(WITHDRAWN))

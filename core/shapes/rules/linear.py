@@ -4,10 +4,10 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from ..expr import const
-from ..info import Sizes, TensorInfo
-from ..op import Op, ShapeError
-from ..registry import rule
+from ...symbolic.expr import const
+from ..inference.info import Sizes, TensorInfo
+from ..inference.op import Op, ShapeError
+from ..inference.registry import rule
 from .broadcasting import broadcast, stretch_to
 
 

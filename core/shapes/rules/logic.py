@@ -4,16 +4,11 @@ from collections.abc import Callable
 
 import onnx_ir as ir
 
-from ..algebra import maximum, minimum
-from ..expr import ONE, ZERO, Expr
-from ..info import (
-    INTEGER_TYPES,
-    WIDE_INTEGERS,
-    TensorInfo,
-    span_of_any,
-)
-from ..op import Op
-from ..registry import rule
+from ...symbolic.algebra import maximum, minimum
+from ...symbolic.expr import ONE, ZERO, Expr
+from ..inference.info import INTEGER_TYPES, WIDE_INTEGERS, TensorInfo, span_of_any
+from ..inference.op import Op
+from ..inference.registry import rule
 from .elements import combine, element_columns, with_numbers
 from .elementwise import broadcast_inputs
 

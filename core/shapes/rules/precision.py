@@ -2,9 +2,9 @@
 
 import onnx_ir as ir
 
-from ..info import TensorInfo
-from ..op import Op, ShapeError
-from ..registry import rule
+from ..inference.info import TensorInfo
+from ..inference.op import Op, ShapeError
+from ..inference.registry import rule
 
 
 @rule("Observer WeightObserver", domain="passlens")

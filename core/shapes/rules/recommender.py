@@ -2,11 +2,11 @@
 
 import onnx_ir as ir
 
-from ..expr import Expr
-from ..findings import Bags
-from ..info import TensorInfo
-from ..op import Op
-from ..registry import rule
+from ...symbolic.expr import Expr
+from ..inference.findings import Bags
+from ..inference.info import TensorInfo
+from ..inference.op import Op
+from ..inference.registry import rule
 from .generators import one_hot
 
 _DOMAIN = "passlens"

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import onnx_ir as ir
 
-from ..algebra import maximum, minimum
-from ..expr import ONE, ZERO, Expr, product, total
-from ..info import WIDE_INTEGERS, Sizes, Span, TensorInfo, span_of
-from ..op import Op
-from ..registry import rule
+from ...symbolic.algebra import maximum, minimum
+from ...symbolic.expr import ONE, ZERO, Expr, product, total
+from ..inference.info import WIDE_INTEGERS, Sizes, Span, TensorInfo, span_of
+from ..inference.op import Op
+from ..inference.registry import rule
 from .elements import fits, with_numbers
 
 _FOLDS: dict[str, Callable[[list[Expr]], Expr]] = {

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from ..algebra import maximum
-from ..expr import ONE, Expr, product
-from ..info import Sizes, TensorInfo
-from ..op import NotKnownError, Op, ShapeError
-from ..registry import rule
+from ...symbolic.algebra import maximum
+from ...symbolic.expr import ONE, Expr, product
+from ..inference.info import Sizes, TensorInfo
+from ..inference.op import NotKnownError, Op, ShapeError
+from ..inference.registry import rule
 
 
 def _reshaped(info: TensorInfo, sizes: Iterable[Expr]) -> TensorInfo:

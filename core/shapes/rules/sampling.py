@@ -6,11 +6,11 @@ from fractions import Fraction
 import numpy as np
 import onnx_ir as ir
 
-from ..algebra import maximum
-from ..expr import Expr, const
-from ..info import TensorInfo, info_of_floats
-from ..op import Op, ShapeError
-from ..registry import rule
+from ...symbolic.algebra import maximum
+from ...symbolic.expr import Expr, const
+from ..inference.info import TensorInfo, info_of_floats
+from ..inference.op import Op, ShapeError
+from ..inference.registry import rule
 from .generators import operand_size, operand_sizes
 from .legacy import as_respelled
 

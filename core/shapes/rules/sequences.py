@@ -2,12 +2,12 @@
 
 import onnx_ir as ir
 
-from ..algebra import ceil_div, minimum
-from ..expr import ONE, ZERO, Expr, const, total
-from ..hull import merge_contents
-from ..info import MOST_ELEMENTS, UNKNOWN, Contents, TensorInfo
-from ..op import NotKnownError, Op, ShapeError
-from ..registry import rule
+from ...symbolic.algebra import ceil_div, minimum
+from ...symbolic.expr import ONE, ZERO, Expr, const, total
+from ..inference.hull import merge_contents
+from ..inference.info import MOST_ELEMENTS, UNKNOWN, Contents, TensorInfo
+from ..inference.op import NotKnownError, Op, ShapeError
+from ..inference.registry import rule
 
 
 def contents_of(op: Op, index: int = 0) -> Contents:

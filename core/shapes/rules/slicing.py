@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..algebra import ceil_div, maximum, minimum, shortest
-from ..expr import ONE, ZERO, Expr, const, total
-from ..info import Elements, TensorInfo, as_ints, span_of
-from ..op import NotKnownError, Op, ShapeError
-from ..registry import rule
+from ...symbolic.algebra import ceil_div, maximum, minimum, shortest
+from ...symbolic.expr import ONE, ZERO, Expr, const, total
+from ..inference.info import Elements, TensorInfo, as_ints, span_of
+from ..inference.op import NotKnownError, Op, ShapeError
+from ..inference.registry import rule
 from .layout import moved, part_of
 
 # Exporters write "to the end" as the largest int32 or int64.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import onnx_ir as ir
 
-from ..algebra import ceil_div, maximum, maximum_parts, minimum
-from ..expr import ZERO, Expr, const, product
-from ..info import Sizes, TensorInfo
-from ..op import Op, ShapeError
-from ..registry import rule
+from ...symbolic.algebra import ceil_div, maximum, maximum_parts, minimum
+from ...symbolic.expr import ZERO, Expr, const, product
+from ..inference.info import Sizes, TensorInfo
+from ..inference.op import Op, ShapeError
+from ..inference.registry import rule
 from .generators import operand_sizes
 
 _T = ir.DataType

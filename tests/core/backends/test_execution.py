@@ -13,12 +13,12 @@ from passlens.core.backends import on_onnxruntime
 from passlens.core.backends.base import find_backend
 from passlens.core.backends.execution import FallbackWarning
 from passlens.core.backends.report import find_groups, measure
-from passlens.core.errors import InputError, LimitError, PipelineError
-from passlens.core.examples import examples
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import from_proto, to_proto
 from passlens.core.runtime import NodeError, Plan
 from passlens.core.shapes import Bounds
+from passlens.core.support.errors import InputError, LimitError, PipelineError
+from passlens.core.workspace.examples import examples
 from support import assert_same_outputs, ort_run, signed
 from support.splitting import BOUNDS, split
 
@@ -246,7 +246,7 @@ def test_the_command_line(tmp_path):
 
 def test_the_extras_are_imported_only_when_used():
     script = (
-        "import sys; from passlens import core; from passlens.core.examples import examples;"
+        "import sys; from passlens import core; from passlens.core.workspace.examples import examples;"
         "model = examples()['convnet'].stage.model;"
         "core.run_model(core.optimize(model, 'partition', bounds=core.Bounds(2)).model);"
         "assert not {'tvm', 'onnxruntime'} & sys.modules.keys()"

@@ -7,16 +7,16 @@ import pygraphviz
 import pytest
 from PIL import Image
 
-from passlens.core.cache import Cache
 from passlens.core.drawing.export import export
 from passlens.core.drawing.layout import lay_out
 from passlens.core.drawing.picture import draw
 from passlens.core.drawing.view import ViewOptions, build_view
-from passlens.core.examples import examples
 from passlens.core.model import from_proto, load_model
-from passlens.core.passes import Pipeline, Stage
+from passlens.core.rewrite import Pipeline, Stage
 from passlens.core.shapes import Bounds
-from passlens.core.study import Study
+from passlens.core.support.cache import Cache
+from passlens.core.workspace.examples import examples
+from passlens.core.workspace.workspace import Study
 from support import DATA, parse_proto
 from support.big import deep_network
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from passlens.core.errors import InputError
 from passlens.core.inputs import bind_inputs
+from passlens.core.support.errors import InputError
 from support import parse, signed
 
 PAIR = parse(

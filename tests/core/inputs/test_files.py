@@ -8,8 +8,8 @@ import onnx
 import pytest
 from PIL import Image
 
-from passlens.core.errors import InputError, LimitError
 from passlens.core.inputs import generate_inputs, load_inputs, read_inputs
+from passlens.core.support.errors import InputError, LimitError
 from support import parse, signed
 
 

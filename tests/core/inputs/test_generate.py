@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import models
-from passlens.core.errors import InputError, LimitError, RunError
 from passlens.core.inputs import generate_inputs, input_sets
 from passlens.core.model import load_model
 from passlens.core.shapes import Bounds
+from passlens.core.support.errors import InputError, LimitError, RunError
 from support import DATA, LIGHT_MODELS, ort_run, ort_session, parse, real_model_path, signed
 
 PLAIN = parse("g (float[B, S, T] x, float[B, T] z) => (float[B, S, T] y) { y = Relu(x) }")

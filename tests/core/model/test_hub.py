@@ -13,9 +13,9 @@ import pytest
 from huggingface_hub import constants
 
 from passlens.core import load_model, run_model
-from passlens.core.errors import ModelError
 from passlens.core.model import count_operators, notices
 from passlens.core.model.hub import load_from_hub
+from passlens.core.support.errors import ModelError
 from support.external import two_layers
 
 NEW, OLD = "a" * 40, "b" * 40

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from passlens import core
-from passlens.core.errors import PipelineError
 from passlens.core.model import from_proto
 from passlens.core.model.legacy import WITHDRAWN
 from passlens.core.runtime import Plan
 from passlens.core.shapes import infer_shapes
+from passlens.core.support.errors import PipelineError
 from support import assert_same_outputs, ort_run, parse_proto, signed
 from support.rewriting import rewrite
 

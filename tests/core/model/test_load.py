@@ -8,7 +8,6 @@ import pytest
 from google.protobuf import json_format, text_format
 from onnx import helper, numpy_helper
 
-from passlens.core.errors import LimitError, ModelError, PasslensError
 from passlens.core.model import (
     all_nodes,
     constant_array,
@@ -21,6 +20,7 @@ from passlens.core.model import (
     tensor_keys,
     to_bytes,
 )
+from passlens.core.support.errors import LimitError, ModelError, PasslensError
 from support import DATA, LIGHT_MODELS, parse, parse_proto, signed
 
 DENSE = "g (float[N,64] x) => (float[N,64] y) { h = MatMul(x, w) y = Relu(h) }"

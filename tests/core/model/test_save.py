@@ -4,7 +4,6 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from passlens.core.errors import ModelError, PasslensError
 from passlens.core.model import (
     constant_array,
     from_proto,
@@ -15,6 +14,7 @@ from passlens.core.model import (
     to_bytes,
     to_proto,
 )
+from passlens.core.support.errors import ModelError, PasslensError
 from support import LIGHT_MODELS, assert_same_outputs, ort_run, parse, parse_proto, signed
 
 DENSE = "g (float[N,64] x) => (float[N,64] y) { [mul] y = MatMul(x, w) }"

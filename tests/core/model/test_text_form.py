@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from passlens.app.panels.model_editor import STARTER
 from passlens.core import PasslensError, run_model
-from passlens.core.errors import LimitError, ModelError
 from passlens.core.model import load_bytes, load_text
+from passlens.core.support.errors import LimitError, ModelError
 
 HEADER = '# a comment\n<ir_version: 10, opset_import: ["": 17]>'
 

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from passlens.core import load_model, run_model
-from passlens.core.errors import ModelError
 from passlens.core.model import load_uploads
 from passlens.core.model.load import load_file
+from passlens.core.support.errors import ModelError
 from support.external import two_layers
 
 

@@ -15,8 +15,8 @@ from passlens.core.model import (
     missing_weights,
     to_bytes,
 )
-from passlens.core.passes import Pipeline, Stage, all_passes, run_pipeline
-from passlens.core.passes.default import DEFAULT_PASSES
+from passlens.core.rewrite import Pipeline, Stage, all_passes, run_pipeline
+from passlens.core.rewrite.default import DEFAULT_PASSES
 from support import (
     DATA,
     LIGHT_MODELS,

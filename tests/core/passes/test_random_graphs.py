@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from passlens.core.cache import Cache
 from passlens.core.model import count_operators, from_proto, to_bytes
-from passlens.core.passes import Pipeline, Stage, run_pipeline
+from passlens.core.rewrite import Pipeline, Stage, run_pipeline
+from passlens.core.support.cache import Cache
 from support.random_graphs import check_seed, random_model
 
 DEFAULT = Pipeline.parse("default")

@@ -3,12 +3,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from passlens.core.errors import InputError
-from passlens.core.files import DataFile
 from passlens.core.model import from_proto
-from passlens.core.passes import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.quantization.calibration import named_batches, read_batch
 from passlens.core.quantization.distribution import Distribution
+from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
+from passlens.core.support.errors import InputError
+from passlens.core.support.files import DataFile
 from support import parse, signed
 from support.precision import calibration_files, floats, images, in_memory, layers, lower, npz
 

@@ -3,11 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from passlens.core.errors import LimitError
-from passlens.core.examples import examples
 from passlens.core.model import to_proto
-from passlens.core.passes import Pipeline
 from passlens.core.quantization.lowered import find_lowered, with_lowering
+from passlens.core.rewrite import Pipeline
+from passlens.core.support.errors import LimitError
+from passlens.core.workspace.examples import examples
 from support import ort_run, parse_proto, signed
 from support.precision import floats, images, layers, lower, snr
 

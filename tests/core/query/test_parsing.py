@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from passlens.core.errors import LimitError, PasslensError
 from passlens.core.query import QueryError, find_matches, parse_query
+from passlens.core.support.errors import LimitError, PasslensError
 from support.scrambling import random_model
 
 TOKENS = [
@@ -83,7 +83,7 @@ def test_any_text_gives_matches_or_a_clear_error(text):
 
 def test_lark_is_not_imported_at_start_up():
     code = (
-        "import sys, passlens.core.passes.families.user_rule, passlens.core.compare.text_diff;"
+        "import sys, passlens.core.passes.fusion.user_rule, passlens.core.diff.text_diff;"
         "assert not {'lark', 'networkx'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

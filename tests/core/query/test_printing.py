@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import models
-from passlens.core.errors import InputError
 from passlens.core.model import all_graphs, load_model
 from passlens.core.query import find_matches, parse_query, print_query
+from passlens.core.support.errors import InputError
 from support import DATA, LIGHT_MODELS, parse, real_model
 from support.scrambling import chain, fan, model_of, random_model
 

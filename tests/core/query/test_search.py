@@ -4,8 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from passlens.core.errors import LimitError
 from passlens.core.query import find_matches, parse_query, unknown_operators
+from passlens.core.support.errors import LimitError
 from support import parse, real_model, signed
 from support.scrambling import fan, random_model
 

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 import pytest
 
-from passlens.core.errors import InputError, RunError
 from passlens.core.runtime import backend, fallback
+from passlens.core.support.errors import InputError, RunError
 from support import parse_proto
 from support.conformance import check_case, node_cases
 

@@ -5,9 +5,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from passlens.core.errors import LimitError
 from passlens.core.model import from_proto
 from passlens.core.runtime import Plan, evaluate_node
+from passlens.core.support.errors import LimitError
 from support import parse
 from support.random_nodes import NEWEST, node_model
 

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 import pytest
 
-from passlens.core.errors import InputError, RunError
 from passlens.core.model import all_nodes, from_proto, load_model, to_bytes
 from passlens.core.runtime import (
     Plan,
@@ -20,6 +19,7 @@ from passlens.core.runtime import (
     kernel_operators,
     registry,
 )
+from passlens.core.support.errors import InputError, RunError
 from support import parse, parse_proto, signed
 
 X = np.float32([1, -2, 3])

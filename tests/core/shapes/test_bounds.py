@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 
-from passlens.core.errors import InputError
 from passlens.core.model import load_bytes, load_model, to_bytes
 from passlens.core.shapes import (
     Bounds,
@@ -13,8 +12,9 @@ from passlens.core.shapes import (
     store_bounds,
     stored_bounds,
 )
-from passlens.core.shapes.bounds import METADATA_KEY
-from passlens.core.shapes.scope import Scope
+from passlens.core.shapes.bounds.chosen import METADATA_KEY
+from passlens.core.shapes.inference.scope import Scope
+from passlens.core.support.errors import InputError
 from support import DATA, signed
 from support.shaped import Shaped
 

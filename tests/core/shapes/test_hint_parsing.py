@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from passlens.core import Bounds, infer_bounds
-from passlens.core.errors import InputError
-from passlens.core.shapes.hints import parse_hints
+from passlens.core.shapes.inference.hints import parse_hints
+from passlens.core.support.errors import InputError
 from support import parse
 
 seeded = settings(max_examples=300, deadline=None, derandomize=True, database=None)

@@ -5,10 +5,10 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from passlens.core.errors import PasslensError
 from passlens.core.model import all_graphs, from_proto, load_model, make_tensor, to_bytes
 from passlens.core.model.graphs import defined_values
 from passlens.core.shapes import Bounds, bound_shapes, correct_declarations, infer_shapes
+from passlens.core.support.errors import PasslensError
 from support import LIGHT_MODELS, ort_run, signed
 from support.conformance import node_cases
 from support.shaped import Shaped

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from passlens import core
-from passlens.core.shapes import costs, store_bounds
-from passlens.core.shapes.registry import RULES
+from passlens.core.shapes import store_bounds
+from passlens.core.shapes.bounds import costs
+from passlens.core.shapes.inference.registry import RULES
 from support import parse
 from support.rewriting import rewrite
 from support.shaped import Shaped

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from passlens.core.errors import RunError
 from passlens.core.model import from_proto
 from passlens.core.runtime import Plan
 from passlens.core.shapes import infer_shapes
+from passlens.core.support.errors import RunError
 from support import ort_session
 from support.shape_graphs import random_feeds, random_shape_graph
 from support.soundness import Auditor

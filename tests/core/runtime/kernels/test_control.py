@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from passlens.core.errors import RunError
 from passlens.core.model import from_proto
 from passlens.core.runtime import Plan
+from passlens.core.support.errors import RunError
 from support import assert_same_outputs, ort_run, parse, parse_proto, signed
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from passlens.core.errors import RunError
 from passlens.core.runtime import Plan
 from passlens.core.runtime.kernels import convolution
+from passlens.core.support.errors import RunError
 from support import assert_same_outputs, ort_run, parse, signed
 from support.random_nodes import node_model, run_node
 

@@ -1,0 +1,257 @@
+"""Checking passes and pipelines, and finding the first rewrite at fault."""
+
+import bisect
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ..inputs import InputSet, bind_inputs
+from ..inputs.generate import digest
+from ..model.axes import shared_names, why_no_data
+from ..quantization.calibration import MEASURED_BATCHES, read_batch
+from ..rewrite import PassRow, PipelineRun, Stage, Step, run_pipeline
+from ..runtime import Hook
+from ..runtime.comparing import worst_of_each
+from ..support.cache import Cache
+from ..support.errors import InputError, ModelError
+from ..support.files import DataFile
+from ..support.text import listing
+from .coverage import hidden_change, unseen_nodes, unseen_rewrites
+from .interfaces import (
+    empty_symbols,
+    input_types,
+    interface_change,
+    showing_borders,
+    with_zeros_unpinned,
+)
+from .pair import Comparer, Comparison
+from .runs import CannotCheckError, Runs
+from .verdict import Check, Fault, Verdict
+
+_GRAVEST_FIRST: tuple[Verdict, ...] = ("differs", "not checked", "lossy", "match")
+_UNCHANGED = Check("match", "Nothing was changed.")
+
+# Steps that are compared as one, from the stage before the first to the stage after the last.
+Span = Sequence[Step]
+
+
+class Checker:
+    """Checks the passes run on one model. With a shared cache, making another costs nothing.
+
+    Args:
+        inputs: Inputs of the caller's own, used beside the generated ones.
+        calibration: Without `inputs`, a lossy pass's error is that on the first of these files.
+        tolerance: For float outputs, as a share of each one's largest magnitude.
+        on_node: Called after each node of each run. To cancel, raise what is no PasslensError.
+    """
+
+    def __init__(
+        self,
+        original: Stage,
+        *,
+        inputs: Mapping[str, Any] | None = None,
+        calibration: Sequence[DataFile] = (),
+        tolerance: float | None = None,
+        cache: Cache | None = None,
+        on_node: Hook | None = None,
+    ) -> None:
+        self._original = original
+        self._examples = None if inputs is None else bind_inputs(original.model, inputs)
+        self._calibration = calibration[:MEASURED_BATCHES] if inputs is None else ()
+        self._runs = Runs(cache or Cache(), on_node)
+        self._comparer = Comparer(self._runs, tolerance)
+        self._settings = (original.key, digest(self._examples), tolerance)
+        self._sets: dict[object, list[InputSet]] = {}
+
+    def check_row(self, row: PassRow) -> Check:
+        """One pass, with each of its rounds compared against the stage just before.
+
+        The row must be of a run that kept its stages.
+        """
+        if any(step.before.model is step.after.model for step in row.changed_steps):
+            raise ValueError("A single pass can be checked only in a run that kept its stages.")
+        checks = self._check_spans([[step] for step in row.changed_steps])
+        if row.error is not None:
+            checks.insert(0, Check("not checked", row.error))
+        return _gravest(checks)
+
+    def check_run(self, run: PipelineRun) -> Check:
+        """A whole pipeline. Only a lossy pass or a new interface makes it look at inner stages."""
+        spans = list(_spans(run))
+        if not _has_stages(run):
+            if len(spans) == 1 and (check := self._check_span(spans[0])).verdict != "differs":
+                return check
+            return self.check_run(run_pipeline(run.original, run.pipeline, data=run.data))
+        check = _gravest(self._check_spans(spans))
+        keeps_interface = not any(span[0].pass_.changes_interface for span in spans)
+        if check.verdict == "lossy" and len(spans) > 1 and keeps_interface:
+            # The errors of several passes do not simply add up.
+            whole = self._check_span([step for span in spans for step in span])
+            return whole if whole.verdict == "lossy" else check
+        return check
+
+    def _check_spans(self, spans: Sequence[Span]) -> list[Check]:
+        checks = []
+        for span in spans:
+            checks.append(check := self._check_span(span))
+            if check.verdict == "differs":
+                return [self._with_fault(check, span)]
+        return checks
+
+    def _key(self, kind: str, span: Span) -> tuple[object, ...]:
+        files = () if _is_exact(span) else self._calibration
+        data = tuple(hashlib.blake2s(file.read()).digest() for file in files)
+        return kind, *self._settings, data, span[0].before.key, span[-1].after.key
+
+    def _check_span(self, span: Span) -> Check:
+        def judge() -> Check:
+            try:
+                comparison = self._compare(span, span[-1].after)
+            except CannotCheckError as reason:
+                return Check("not checked", str(reason))
+            unchecked = None
+            if comparison.failure is None and (vacuous := why_no_data(span[-1].after.model)):
+                return comparison.check("not checked", vacuous)
+            if comparison.failure is None and not span[0].pass_.changes_interface:
+                unchecked = self._unchecked(span, comparison)
+            return comparison.conclusion(_is_exact(span), unchecked)
+
+        return self._runs.remember(self._key("check", span), judge)
+
+    def _unchecked(self, span: Span, comparison: Comparison) -> str | None:
+        """What the equal outputs say nothing about."""
+        rewrites = [rewrite for step in span for rewrite in step.report.rewrites]
+        for old, new in zip(comparison.traces, comparison.later_traces, strict=True):
+            if hidden := hidden_change(old, new, rewrites, self._comparer.tolerance):
+                return hidden
+        return unseen_rewrites(rewrites, unseen_nodes(span[0].before.model, comparison.traces))
+
+    def _compare(self, span: Span, after: Stage) -> Comparison:
+        """The stage before the span against `after`, which is its last stage or an earlier one."""
+        before = source = span[0].before
+        if span[0].pass_.changes_interface:
+            # Inputs that fit narrower types fit the wider ones too.
+            old, new = input_types(before.model), input_types(after.model)
+            source = after if [name for name, *_ in old] == [name for name, *_ in new] else before
+            cases = self._cases(source, span)
+            before = showing_borders(with_zeros_unpinned(before, after.model), after.model)
+        elif change := interface_change(before.model, after.model, strict=_is_exact(span)):
+            return Comparison(failure=change)
+        else:
+            cases = self._cases(source, span)
+        return self._comparer.compare(before, after, cases, _is_exact(span))
+
+    def _cases(self, stage: Stage, span: Span) -> list[InputSet]:
+        """The stage's input sets, without those that the span's passes need not hold for."""
+        if self._calibration and not _is_exact(span):
+            batches = (read_batch(stage.model, file) for file in self._calibration)
+            return [self._runs.given(stage, batch) for batch in batches]
+        cases = self._sets_for(stage)
+        if not _is_exact(span):
+            # The error is meant to be that on real inputs.
+            given = [case for case in cases if case.purpose == "given"]
+            return given or [case for case in cases if case.purpose == "usual"]
+        if span[0].pass_.changes_interface:
+            # A weight that was an input may be one no more.
+            names = {value.name for value in span[-1].after.model.graph.inputs}
+            weights = span[0].before.model.graph.initializers.keys() - names
+            cases = [case for case in cases if weights.isdisjoint(case.inputs)]
+        else:
+            cases = [*cases, *self._uneven_cases(stage, span, cases)]
+        nonempty = {s for step in span for r in step.report.rewrites for s in r.assumes_nonempty}
+        return [
+            case
+            for case in cases
+            if case.purpose == "given"
+            or nonempty.isdisjoint(empty_symbols(stage.model, case.inputs))
+        ]
+
+    def _uneven_cases(self, stage: Stage, span: Span, cases: list[InputSet]) -> list[InputSet]:
+        """Axes that share a name get different lengths, unless a rewrite says that it needs one."""
+        equal = {name for step in span for r in step.report.rewrites for name in r.assumes_equal}
+        names = sorted(shared_names(stage.model.graph).keys() - equal)
+        usual = next((case for case in cases if case.purpose == "usual"), None)
+        if input_types(stage.model) == input_types(self._original.model):
+            stage = self._original
+        return self._runs.uneven(stage, usual, names) if names and usual else []
+
+    def _sets_for(self, stage: Stage) -> list[InputSet]:
+        """Those of the original where they fit, so that all stages share them."""
+        types = input_types(stage.model)
+        if types not in self._sets and types == input_types(self._original.model):
+            try:
+                self._sets[types] = self._runs.sets(self._original, self._examples)
+            except CannotCheckError:
+                # A pass may since have removed what could not run.
+                if stage is self._original:
+                    raise
+        if types not in self._sets:
+            examples = None
+            with suppress(InputError):
+                examples = self._examples and bind_inputs(stage.model, self._examples)
+            self._sets[types] = self._runs.sets(stage, examples)
+        return self._sets[types]
+
+    def _with_fault(self, check: Check, span: Span) -> Check:
+        position, index = self._runs.remember(self._key("fault", span), lambda: self._bisect(span))
+        fault = Fault(span[position], index)
+        rewrite = fault.rewrite
+        blame = f"The first rewrite at fault is by {rewrite.pass_name}, at '{rewrite.node}'."
+        if names := rewrite.assumes_equal:
+            blame += f" It needs the input axes named {listing(names)} to be equally long."
+        return replace(check, reason=f"{check.reason} {blame}", fault=fault)
+
+    def _bisect(self, span: Span) -> tuple[int, int]:
+        """The first step after which the outputs differ, and then the first of its rewrites."""
+
+        def differs(step: Step, count: int) -> bool:
+            try:
+                return self._compare(span, step.replay(count)).failure is not None
+            except ModelError:
+                return True
+            except CannotCheckError:
+                return False
+
+        # The last one is known to differ.
+        position = bisect.bisect_left(
+            span[:-1], True, key=lambda step: differs(step, len(step.report.rewrites))
+        )
+        step = span[position]
+        counts = range(1, len(step.report.rewrites))
+        return position, bisect.bisect_left(counts, True, key=lambda count: differs(step, count))
+
+
+def _is_exact(span: Span) -> bool:
+    return all(step.exact for step in span)
+
+
+def _spans(run: PipelineRun) -> Iterator[Span]:
+    """Exact steps in a row make one span. Any other step is a span of its own."""
+    span: list[Step] = []
+    for step in (step for step in run.steps if step.report.rewrites):
+        if step.exact and not step.pass_.changes_interface:
+            span.append(step)
+            continue
+        if span:
+            yield span
+        yield [step]
+        span = []
+    if span:
+        yield span
+
+
+def _has_stages(run: PipelineRun) -> bool:
+    """Without `keep_stages`, the inner stages are all one model that was edited in place."""
+    models = [id(step.after.model) for step in run.steps if step.report.rewrites]
+    return len(set(models)) == len(models)
+
+
+def _gravest(checks: Sequence[Check]) -> Check:
+    """One check that stands for several."""
+    if not checks:
+        return _UNCHANGED
+    gravest = min(checks, key=lambda c: (_GRAVEST_FIRST.index(c.verdict), -(c.largest_error or 0)))
+    outputs = worst_of_each(output for check in checks for output in check.outputs)
+    return replace(gravest, outputs=outputs)

@@ -1,0 +1,117 @@
+"""Comparing two stages on the same input sets."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from ..inputs import InputSet, describe_inputs
+from ..inputs.trace import Trace
+from ..model import required_inputs
+from ..rewrite import Stage
+from ..runtime.comparing import Difference, compare_outputs, worst_of_each
+from ..support.errors import InputError
+from ..support.text import plural
+from .rounding import excuse_as_rounding
+from .runs import CannotCheckError, Runs, with_same_draws
+from .verdict import Check, Verdict
+
+
+@dataclass
+class Comparison:
+    """What the runs of two stages showed. It stops at the first set on which they differ."""
+
+    cases: list[InputSet] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)  # of the earlier stage
+    later_traces: list[Trace] = field(default_factory=list)
+    differences: list[Difference] = field(default_factory=list)
+    failure: str | None = None  # how they differ on the last case
+    excuse: str | None = None
+
+    def check(self, verdict: Verdict, reason: str) -> Check:
+        sizes = tuple(case.sizes for case in self.cases)
+        return Check(verdict, reason, worst_of_each(self.differences), sizes)
+
+    def conclusion(self, exact: bool, unchecked: str | None = None) -> Check:
+        """`unchecked` names what the runs did not reach, if anything."""
+        if self.failure is not None:
+            return self.check("differs", self.failure)
+        if not any(trace.telling_outputs for trace in self.traces):
+            reason = "Every output was empty or without a finite value, which proves nothing."
+            return self.check("not checked", reason)
+        worst = max(self.differences, key=lambda entry: (entry.relative, not entry.matches))
+        sets = plural(len(self.cases), "input set")
+        if not exact:
+            error = worst if worst.mismatch else f"the largest error is {worst.relative:.2g}"
+            return self.check("lossy", f"The change is lossy: on {sets}, {error}.")
+        if unchecked is not None:
+            return self.check("not checked", unchecked)
+        reason = f"The outputs match on {sets}; the largest error is {worst.relative:.2g}."
+        return self.check("match", f"{reason} {self.excuse}" if self.excuse else reason)
+
+
+@dataclass(frozen=True)
+class Comparer:
+    runs: Runs
+    tolerance: float | None
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
+            raise InputError(f"The tolerance must be a number, 0 or more, not {self.tolerance}.")
+
+    def compare(
+        self, before: Stage, after: Stage, cases: Sequence[InputSet], exact: bool = True
+    ) -> Comparison:
+        """Sets on which `before` fails are left out. Raises CannotCheckError if that is all."""
+        comparison, failure = Comparison(), "No input set suits the model."
+        for case in cases:
+            expected = self.runs.result(before, case)
+            if isinstance(expected, str):
+                failure = f"The model fails before this change. {expected}"
+                continue
+            comparison.cases.append(case)
+            comparison.traces.append(expected)
+            if problem := self._add(comparison, before, after, exact):
+                comparison.failure = f"On {describe_inputs(case.inputs)}, {problem}"
+                break
+        if not comparison.cases:
+            raise CannotCheckError(failure)
+        return comparison
+
+    def _add(self, comparison: Comparison, before: Stage, after: Stage, exact: bool) -> str | None:
+        """Run `after` on the comparison's last case, and tell what is wrong, if anything."""
+        case, expected = comparison.cases[-1], comparison.traces[-1]
+        later_case = _case_for(after, case, expected)
+        actual = self.runs.result(after, later_case)
+        if isinstance(actual, Trace):
+            first_try, after = actual, with_same_draws(after, actual, expected)
+            actual = self.runs.result(after, later_case)
+        if isinstance(actual, str):
+            return f"the changed model fails. {actual}"
+        comparison.later_traces.append(replace(actual, ran=first_try.ran))  # under its own ids
+        wanted = {
+            name: expected.outputs[name] for name in actual.outputs if name in expected.outputs
+        }
+        differences = compare_outputs(wanted, actual.outputs, self.tolerance)
+        wrong = [entry for entry in differences if not entry.matches]
+        if wrong and exact and later_case is case:
+            excuse = excuse_as_rounding(self.runs, before, after, case, self.tolerance)
+            if excuse is not None:
+                comparison.differences += excuse.differences
+                comparison.excuse = (
+                    f"That is with the rewritten regions run on identical inputs. End to end "
+                    f"{excuse.cause}, and {wrong[0]}."
+                )
+                return None
+        comparison.differences += differences
+        return f"{wrong[0]}." if wrong and exact else None
+
+
+def _case_for(stage: Stage, case: InputSet, earlier: Trace) -> InputSet:
+    """The case for a stage whose inputs may be fewer, or be tensors of the earlier run."""
+    names = {str(value.name) for value in stage.model.graph.inputs}
+    required = {str(value.name) for value in required_inputs(stage.model)}
+    inputs = {name: value for name, value in case.inputs.items() if name in names}
+    inputs |= {
+        name: earlier.outputs[name] for name in required & earlier.outputs.keys() - inputs.keys()
+    }
+    return case if inputs.keys() == case.inputs.keys() else replace(case, inputs=inputs)

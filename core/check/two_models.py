@@ -1,0 +1,75 @@
+"""Checking two models against each other, with no log between them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import onnx_ir as ir
+
+from ..inputs import InputSet, bind_inputs
+from ..model.axes import why_no_data
+from ..rewrite import Stage
+from ..runtime import Hook
+from ..support.cache import Cache
+from ..support.errors import InputError
+from .coverage import unseen_nodes
+from .interfaces import interface_change
+from .pair import Comparer
+from .runs import CannotCheckError, Runs
+from .verdict import Check
+
+
+def compare_models(
+    first: ir.Model | Stage,
+    second: ir.Model | Stage,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    tolerance: float | None = None,
+    cache: Cache | None = None,
+    on_node: Hook | None = None,
+) -> Check:
+    """Whether two models with the same inputs and outputs, by name, compute the same.
+
+    Where one takes fewer sizes than the other, they are compared on those. The keywords are those
+    of `Checker`.
+    """
+    before, after = (each if isinstance(each, Stage) else Stage(each) for each in (first, second))
+    runs = Runs(cache or Cache(), on_node)
+    comparer = Comparer(runs, tolerance)
+    if change := interface_change(before.model, after.model, strict=False):
+        return Check("not checked", f"The second model has another interface. {change}")
+    try:
+        cases = _shared_cases(runs, before, after, inputs)
+        comparison = comparer.compare(before, after, cases)
+    except CannotCheckError as reason:
+        return Check("not checked", str(reason))
+    unchecked = None
+    if comparison.failure is None:
+        if vacuous := why_no_data(before.model):
+            return comparison.check("not checked", vacuous)
+        for stage, traces in ((after, comparison.later_traces), (before, comparison.traces)):
+            for node, cause in list(unseen_nodes(stage.model, traces).items())[:1]:
+                unchecked = f"The node '{node}' was not checked: {cause}."
+    return comparison.conclusion(True, unchecked)
+
+
+def _shared_cases(
+    runs: Runs, before: Stage, after: Stage, inputs: Mapping[str, Any] | None
+) -> list[InputSet]:
+    """The sets of both models, since each has its own branches, that fit both declarations."""
+
+    def fits_both(case: InputSet) -> bool:
+        try:
+            for stage in (before, after):
+                bind_inputs(stage.model, case.inputs)
+        except InputError:
+            return False
+        return True
+
+    cases = runs.sets(before, inputs)
+    with suppress(CannotCheckError):  # the comparison finds out whose fault that is
+        cases = cases + runs.sets(after, inputs)
+    shared = {case.key: case for case in cases if fits_both(case)}
+    if not shared:
+        raise CannotCheckError("No inputs were found that fit the types of both models.")
+    return list(shared.values())

@@ -1,8 +1,0 @@
-"""Comparing models: whether their outputs match, and which rewrite is at fault if not."""
-
-from .checker import Checker
-from .outputs import Difference
-from .two_models import compare_models
-from .verdict import Check, Fault, Verdict
-
-__all__ = ["Check", "Checker", "Difference", "Fault", "Verdict", "compare_models"]

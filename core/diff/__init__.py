@@ -1,0 +1,1 @@
+"""How two graphs differ: from the rewrite log, or by matching their structure."""

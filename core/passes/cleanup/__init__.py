@@ -1,0 +1,1 @@
+"""Passes that remove work which changes no output."""

@@ -1,0 +1,122 @@
+"""Storing equal weights once."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from ...model import MissingTensor, all_graphs, constant_tensor
+from ...rewrite.registry import Pass, register
+from ...rewrite.rewriter import Rewriter
+from ...support.text import format_bytes, listing
+
+# Smaller constants, such as axes, are left each beside its node.
+_LEAST_BYTES = 64
+_SAMPLES = 16
+_BLOCK_BYTES = 1 << 22
+
+Weight = tuple[ir.Value, ir.TensorProtocol]
+
+
+@register
+@dataclass(frozen=True)
+class MergeDuplicateWeights(Pass):
+    """Stores weights that are equal bit for bit only once.
+
+    Weights are told apart by their type and shape, and then by a few elements. Only those that
+    still look alike are read in full, so a large model's weights are barely touched.
+    """
+
+    name = "merge-duplicate-weights"
+    needs_weights = True
+
+    def run(self, rewriter: Rewriter) -> None:
+        groups = [list(_weights(rewriter.model))]
+        for key in (_layout, _sample, _checksum):
+            groups = [alike for group in groups for alike in _grouped(group, key)]
+        place = {node: index for index, node in enumerate(rewriter.nodes())} if groups else {}
+        for group in groups:
+            while len(group) > 1:
+                (kept, tensor), *rest = group
+                copies = [v for v, t in rest if _is_in_reach(kept, v) and _same_bits(tensor, t)]
+                group = [weight for weight in rest if weight[0] not in copies]
+                if copies:
+                    reader = min(copies[0].consumers(), key=place.__getitem__)
+                    rule = partial(share_weight, kept, copies, tensor.nbytes)
+                    rewriter.apply_at(rule, [reader], name="share-weight")
+
+
+def share_weight(
+    kept: ir.Value, copies: list[ir.Value], size: int, reader: ir.Node, rewriter: Rewriter
+) -> None:
+    names = listing([f"'{copy.name}'" for copy in copies])
+    saved = format_bytes(size * len(copies))
+    sentence = f"'{kept.name}' now stands for {names}, with the same values. That saves {saved}."
+    with rewriter.rewrite(reader, sentence) as edit:
+        for copy in copies:
+            for node in sorted(copy.consumers(), key=lambda node: str(node.name)):
+                edit.alter(node)
+            edit.replace(copy, kept)
+
+
+def _weights(model: ir.Model) -> Iterator[Weight]:
+    """Outer graphs come first, and within a graph what is defined first."""
+    for graph in all_graphs(model):
+        constants = (node.outputs[0] for node in graph if node.op_type == "Constant")
+        for value in (*graph.initializers.values(), *constants):
+            tensor = constant_tensor(value)
+            if tensor is None or isinstance(tensor, MissingTensor | ir.StringTensor):
+                continue
+            if tensor.nbytes >= _LEAST_BYTES and value.uses() and not value.is_graph_output():
+                yield value, tensor
+
+
+def _is_in_reach(kept: ir.Value, copy: ir.Value) -> bool:
+    """Whether whatever reads the copy can read the kept one."""
+    if kept.graph is copy.graph:
+        return True
+    return kept.is_initializer() and copy.graph in (kept.graph.subgraphs() if kept.graph else ())
+
+
+def _grouped(
+    weights: Iterable[Weight], key: Callable[[ir.TensorProtocol], Hashable]
+) -> list[list[Weight]]:
+    groups = defaultdict(list)
+    for weight in weights:
+        groups[key(weight[1])].append(weight)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _layout(tensor: ir.TensorProtocol) -> Hashable:
+    return tensor.dtype, tensor.shape.numpy()
+
+
+def _sample(tensor: ir.TensorProtocol) -> Hashable:
+    flat = tensor.numpy().flat
+    spread = np.linspace(0, tensor.size - 1, _SAMPLES, dtype=np.int64)
+    return flat[:_SAMPLES].tobytes(), flat[spread].tobytes()
+
+
+def _checksum(tensor: ir.TensorProtocol) -> Hashable:
+    checksum = 0
+    for block in _blocks(tensor.numpy()):
+        checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _same_bits(first: ir.TensorProtocol, second: ir.TensorProtocol) -> bool:
+    pairs = zip(_blocks(first.numpy()), _blocks(second.numpy()), strict=True)
+    return all(one == other for one, other in pairs)
+
+
+def _blocks(array: NDArray[Any]) -> Iterator[bytes]:
+    """An array's bytes a few rows at a time, so that no whole copy is made."""
+    rows = max(_BLOCK_BYTES * len(array) // array.nbytes, 1)
+    for start in range(0, len(array), rows):
+        yield array[start : start + rows].tobytes()

@@ -1,0 +1,122 @@
+"""What the fusions share: constants that must match or fit, and the edits that end a fusion."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import ArrayLike, NDArray
+
+from ...model import constant_array, constant_tensor, dtype_name
+from ...rewrite.edit import Edit
+from ...rewrite.log import Decline
+from ...rewrite.matching import require_inner
+from ...rewrite.names import rename
+from ...rewrite.rewriter import Rewriter
+
+Array = NDArray[Any]
+
+# For each float type that a fusion handles, the gap above 1 and the smallest normal number.
+EPSILON = {
+    ir.DataType.FLOAT16: 2.0**-10,
+    ir.DataType.BFLOAT16: 2.0**-7,
+    ir.DataType.FLOAT: 2.0**-23,
+    ir.DataType.DOUBLE: 2.0**-52,
+}
+TINY = {
+    ir.DataType.FLOAT16: 2.0**-14,
+    ir.DataType.BFLOAT16: 2.0**-126,
+    ir.DataType.FLOAT: 2.0**-126,
+    ir.DataType.DOUBLE: 2.0**-1022,
+}
+
+
+def is_about(found: ArrayLike, wanted: float, dtype: ir.DataType) -> bool:
+    """Equal but for the rounding of a constant or two. Only 0 is about 0."""
+    return bool(np.all(np.abs(np.asarray(found) - wanted) <= EPSILON[dtype] * abs(wanted)))
+
+
+def scalar(value: ir.Value | None) -> float | None:
+    """The number in a constant that holds just one, whatever its rank."""
+    tensor = constant_tensor(value)
+    array = constant_array(value) if tensor is not None and tensor.size == 1 else None
+    return None if array is None or array.dtype.kind in "Oc" else float(array.item())
+
+
+def narrowed(values: ArrayLike, dtype: ir.DataType, role: str) -> Array:
+    """The values in the model's type. Declines where that type cannot hold them."""
+    with np.errstate(all="ignore"):
+        result = np.asarray(values).astype(dtype.numpy())
+    if not np.isfinite(result).all():
+        raise Decline(f"{role} would not be finite in {dtype_name(dtype)}")
+    if 0 < np.abs(values).max(initial=0) < TINY[dtype]:
+        raise Decline(f"{role} would be too small for {dtype_name(dtype)}")
+    return result
+
+
+def sole_reader(value: ir.Value) -> ir.Node | None:
+    """The one standard node that needs the value, if it is in the same graph."""
+    readers = value.consumers()
+    if len(readers) != 1 or value.is_graph_output():
+        return None
+    return readers[0] if readers[0].graph is value.graph and not readers[0].domain else None
+
+
+def either_order(node: ir.Node) -> list[tuple[ir.Value, ir.Value]]:
+    """The two operands of an Add or a Mul, both ways round."""
+    first, second = node.inputs
+    assert first is not None and second is not None
+    return [(first, second), (second, first)]
+
+
+def require_private(inner: Sequence[ir.Node], last: ir.Node) -> None:
+    """Nothing outside the pattern that ends in `last` may need the results of its inner nodes."""
+    pattern = {*inner, last}
+    for node in inner:
+        for value in node.outputs:
+            if value.is_graph_output() or node.graph is not last.graph:
+                require_inner(node, last)
+            for reader in value.consumers():
+                if reader not in pattern:
+                    raise Decline(f"the output of {node.name} also feeds {reader.name}")
+
+
+def require_rank_kept(nodes: Sequence[ir.Node], x: ir.Value, rewriter: Rewriter) -> None:
+    """A constant of shape [1,1] holds one number too, but can add axes to `x`."""
+    for node in nodes:
+        for value in node.inputs:
+            tensor = None if value is x else constant_tensor(value)
+            if tensor is not None and len(tensor.shape) > (rewriter.shapes[x].rank or 0):
+                raise Decline(f"the constant of {node.name} may add axes to {x.name}")
+
+
+def require_opset(op_type: str, needed: int, node: ir.Node, rewriter: Rewriter) -> None:
+    if (opset := rewriter.opset(node)) < needed:
+        raise Decline(
+            f"it would fuse into {op_type}, which needs opset {needed}, and the model has {opset}. "
+            f"Run upgrade-opset{{to={needed}}} first"
+        )
+
+
+def require_single_or_half(op_type: str, dtype: ir.DataType | None) -> None:
+    """These operators take float32 attributes or compute in float32, and runtimes lack the rest."""
+    if dtype not in (ir.DataType.FLOAT, ir.DataType.FLOAT16):
+        kind = dtype_name(dtype) if dtype else "of an unknown type"
+        raise Decline(f"{op_type} is safe only in float32 and float16, and this is {kind}")
+
+
+def set_constant(edit: Edit, node: ir.Node, index: int, values: Array, name: str) -> None:
+    """Give a node a fresh constant operand."""
+    value = edit.constant(values, name)
+    if (constant := value.producer()) is not None:
+        node.prepend(constant)
+    edit.set_input(node, index, value)
+
+
+def take_over(edit: Edit, rewriter: Rewriter, old: ir.Value, new: ir.Value) -> None:
+    """Replace `old` by the output of a node altered to compute it, which takes its name too."""
+    name = old.name
+    edit.replace(old, new)
+    if new.name != name:
+        rename(old, rewriter.names.tensor(f"{name}_old"))
+        rename(new, name)

@@ -1,0 +1,106 @@
+"""Cutting out the part of a model between chosen tensors."""
+
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from ...model import all_graphs, captured_values
+from ...model.graphs import defined_values
+from ...rewrite.names import rename
+from ...rewrite.options import option
+from ...rewrite.registry import Pass, register
+from ...rewrite.rewriter import Rewriter
+from ...support.errors import PipelineError, suggestion
+from ...support.text import listing
+from ..cleanup.dead_code import remove_uncalled_functions
+from .declarations import first_node, type_of, update_declarations
+
+
+@register
+@dataclass(frozen=True)
+class Extract(Pass):
+    """Keeps only the part of the model between chosen tensors.
+
+    The tensors named in `inputs` become the model's inputs and those in `outputs` its outputs,
+    with their names and their inferred types. The inputs must cut every path from the old inputs
+    to the new outputs. Use it to study one block, or to drop a model's head.
+    """
+
+    name = "extract"
+    changes_interface = True
+    before_default = True
+
+    inputs: tuple[str, ...] = option((), "The new inputs. Without it, the old ones that are read.")
+    outputs: tuple[str, ...] = option((), "The new outputs. Without it, the old ones.")
+
+    def run(self, rewriter: Rewriter) -> None:
+        rewriter.apply_at(self.extract, [first_node(rewriter)])
+
+    def extract(self, anchor: ir.Node, rewriter: Rewriter) -> None:
+        graph = rewriter.model.graph
+        if not self.inputs and not self.outputs:
+            rewriter.remark(anchor, "Nothing was cut: name tensors in `inputs` or `outputs`.")
+            return
+        cut = _find(self.inputs, rewriter.model)
+        outputs = _find(self.outputs, rewriter.model) or list(graph.outputs)
+        needed = _needed(outputs, set(cut))
+        read = [value for value in graph.inputs if value in needed and value not in cut]
+        if cut and (lacking := [value for value in read if not value.is_initializer()]):
+            raise PipelineError(
+                f"extract: the inputs do not cut the graph. The outputs also depend on "
+                f"{_names(lacking)}: add that, or a tensor made from it, to `inputs`."
+            )
+        types = {value: type_of(value, rewriter.shapes) for value in (*cut, *outputs)}
+        if untyped := [value for value, (kind, _) in types.items() if kind is None]:
+            raise PipelineError(f"extract cannot infer the type of {_names(untyped)}.")
+        sentence = (
+            f"Kept only what computes {_names(outputs)} from {_names(cut + read) or 'weights'}."
+        )
+        with rewriter.rewrite(anchor, sentence) as edit:
+            everything = defined_values(graph)
+            graph.outputs[:] = outputs
+            for value, (kind, shape) in types.items():
+                if not value.is_graph_input():
+                    value.type, value.shape = kind, shape
+            graph.inputs[:] = [_as_input(value, rewriter) for value in cut] + read
+            edit.drop_if_unused(*everything)
+            update_declarations(rewriter)
+        remove_uncalled_functions(rewriter)
+
+
+def _find(names: tuple[str, ...], model: ir.Model) -> list[ir.Value]:
+    known = {str(value.name): value for value in defined_values(model.graph)}
+    for name in names:
+        if name in known:
+            continue
+        if any(
+            value.name == name for graph in all_graphs(model) for value in defined_values(graph)
+        ):
+            raise PipelineError(f"extract cannot cut at '{name}': it is in a subgraph or function.")
+        raise PipelineError(f"extract: the model has no tensor '{name}'.{suggestion(name, known)}")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def _needed(outputs: list[ir.Value], cut: set[ir.Value]) -> set[ir.Value]:
+    needed, waiting = set(), list(outputs)
+    while waiting:
+        if (value := waiting.pop()) in needed:
+            continue
+        needed.add(value)
+        if value not in cut and (node := value.producer()) is not None:
+            waiting += [*filter(None, node.inputs), *captured_values(node)]
+    return needed
+
+
+def _as_input(value: ir.Value, rewriter: Rewriter) -> ir.Value:
+    """An input in the value's place. Its maker may live on, for the sake of other results."""
+    if value.is_graph_input():
+        return value
+    fresh = ir.Value(name=value.name, type=value.type, shape=value.shape)
+    rename(value, rewriter.names.tensor(f"{value.name}_old"))
+    value.replace_all_uses_with(fresh, replace_graph_outputs=True)
+    return fresh
+
+
+def _names(values: list[ir.Value]) -> str:
+    return listing([f"'{value.name}'" for value in values])

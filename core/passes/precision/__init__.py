@@ -1,0 +1,1 @@
+"""Passes that lower precision, or tidy a model whose precision is lowered."""

@@ -1,0 +1,1 @@
+"""Passes for the sparse lookups and one-hot encodings of recommenders."""

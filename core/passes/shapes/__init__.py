@@ -1,0 +1,1 @@
+"""Passes that simplify how sizes are computed and how data is moved."""

@@ -1,0 +1,1 @@
+"""A run of a pipeline as one self-contained HTML page."""

@@ -1,0 +1,231 @@
+"""A run of a pipeline as one self-contained HTML file, for a code review."""
+
+from collections.abc import Iterator, Sequence
+
+from ..check import Check, Checker
+from ..diff.changes import group_rewrites
+from ..drawing.export import export
+from ..drawing.view import View, ViewOptions, build_view
+from ..model.scopes import MAIN
+from ..rewrite import PassRow, PipelineRun, Rewrite, Stage, Step, notices
+from ..shapes import Bounds
+from ..shapes.bounds.labels import formula_label
+from ..shapes.bounds.table import shape_rows
+from ..support.errors import PasslensError
+from ..support.text import (
+    format_bytes,
+    format_change,
+    format_count,
+    format_delta,
+    format_error,
+    plural,
+)
+from ..workspace.workspace import Study
+from .markup import Html, document, folded, table, tag
+
+_CLOSE_UPS = 3  # for each pass: one rewrite of each of its commonest kinds
+_SMALL_PICTURE = 16  # cards; with fewer, a pass needs no close-ups
+_LARGEST_PICTURE = 120
+_FEW_ROWS = 5
+_MOST_ROWS = 2000
+_SHAPE_COLUMNS = ("Tensor", "Type", "Formula", "Bound", "Note")
+
+
+def build_report(
+    name: str, study: Study, run: PipelineRun, bounds: Bounds, checker: Checker | None
+) -> bytes:
+    """The run must have kept its stages. Without a checker, every verdict is "not checked"."""
+    report = _Report(study, run, bounds, checker)
+    return document(f"{name}: Passlens report", *report.parts(name)).encode(errors="replace")
+
+
+class _Report:
+    def __init__(
+        self, study: Study, run: PipelineRun, bounds: Bounds, checker: Checker | None
+    ) -> None:
+        self._study, self._run, self._bounds = study, run, bounds
+        off = Check("not checked", "The check was turned off.")
+        self._check = checker.check_run(run) if checker else off
+        self._rows = [row for row in run.rows if row.rewrites or row.remarks or row.error]
+        self._checks = {row.slot: checker.check_row(row) if checker else off for row in self._rows}
+
+    def parts(self, name: str) -> Iterator[Html]:
+        run = self._run
+        yield tag("h1", name)
+        for failure in notices.failures(run):
+            yield tag("p", tag("b", failure.sentence, class_="differs"))
+        yield tag("pre", f"Pipeline: {run.pipeline}")
+        yield from _check_parts(self._check, notices.check_title(run, "Output check"))
+        yield from (tag("p", notice.sentence) for notice in notices.assumptions(run))
+        yield from (tag("p", sentence) for sentence in notices.unsettled(run))
+        if fault := self._check.fault:
+            yield from self._close_up("The first wrong rewrite", fault.step, fault.index)
+        yield tag("h2", "Summary")
+        yield table((), self._figures(run.original, run.final))
+        yield from self._contents()
+        yield from self._shapes()
+        for number, row in enumerate(self._rows):
+            yield tag("h2", run.pipeline.name_of(row.slot), id=f"pass-{number}")
+            yield from self._pass(row)
+
+    def _figures(self, *stages: Stage) -> list[tuple[str, str]]:
+        old, new = (self._study.totals(stage) for stage in stages)
+        before, after = (self._study.bound(stage, self._bounds) for stage in stages)
+        peaks = format_change(before.peak_bytes, after.peak_bytes, format_bytes)
+        return [
+            ("Operators", format_change(old.operators, new.operators, "{:,}".format)),
+            ("Weights", format_change(old.weight_bytes, new.weight_bytes, format_bytes)),
+            ("Peak memory at the bounds", peaks),
+            ("FLOPs at the bounds", format_change(before.flops, after.flops, format_count)),
+        ]
+
+    def _contents(self) -> Iterator[Html]:
+        name_of = self._run.pipeline.name_of
+        rows = [
+            (
+                tag("a", name_of(row.slot), href=f"#pass-{number}"),
+                format_delta(row.operator_delta.total()),
+                f"{len(row.rewrites):,}",
+                f"{len(row.remarks):,}",
+                _verdict(self._checks[row.slot]) if row.rewrites or row.error else "",
+            )
+            for number, row in enumerate(self._rows)
+        ]
+        yield table(("Pass", "Operators", "Rewrites", "Declined", "Check"), rows)
+        if idle := [name_of(row.slot) for row in self._run.rows if row.slot not in self._checks]:
+            yield tag("p", f"Found nothing to do: {', '.join(idle)}.", class_="muted")
+
+    def _shapes(self) -> Iterator[Html]:
+        final = self._run.final
+        bound, graph = self._study.bound(final, self._bounds), final.model.graph
+        rows = [[row[column] for column in _SHAPE_COLUMNS] for row in shape_rows(bound, False)]
+        interface = {value.name for value in (*graph.inputs, *graph.outputs)}
+        limits = [
+            f"{name} ≤ {bound.symbols[name].max}"
+            for name in bound.shapes.input_symbols
+            if bound.symbols[name].max is not None
+        ]
+        yield tag("h2", "Shapes of the result")
+        if bound.shapes.input_symbols:
+            unset = "none are set; --max-batch and --max-seq set them"
+            yield tag("p", f"Bounds: {', '.join(limits) or unset}.")
+        if bound.assumption:
+            yield tag("p", bound.assumption)
+        yield table(_SHAPE_COLUMNS, [row for row in rows if row[0] in interface])
+        yield _long_table("Every tensor", _SHAPE_COLUMNS, rows)
+        yield _long_table("Shape problems", (), [[problem.message] for problem in bound.problems])
+
+    def _pass(self, row: PassRow) -> Iterator[Html]:
+        kind = "Exact" if row.pass_.exact else "Lossy"
+        yield tag("p", f"{kind}. {row.pass_.summary()}", class_="muted")
+        if row.rewrites or row.error:
+            yield from _check_parts(self._checks[row.slot])
+        for step in row.changed_steps:
+            if len(row.changed_steps) > 1:
+                yield tag("h3", f"Round {step.round}")
+            delta = [f"{format_delta(n)} {op}" for op, n in step.report.operator_delta.items() if n]
+            changes = [("Changes", ", ".join(delta))] if delta else []
+            yield table((), [*changes, *self._figures(step.before, step.after)])
+            yield from self._pictures(step, close_ups=step is row.changed_steps[0])
+            shapes = self._changed_shapes(step)
+            yield _long_table("Shapes that changed", ("Tensor", "Before", "After"), shapes)
+        rewrites = [[_account(rewrite)] for rewrite in row.rewrites]
+        yield _long_table("Every rewrite", (), rewrites)
+        remarks = [[remark.sentence] for remark in row.remarks]
+        if len(remarks) > _FEW_ROWS:
+            yield tag("p", f"Declined in {len(remarks):,} places. The first: {remarks[0][0]}")
+        yield _long_table("Why not", (), remarks)
+
+    def _changed_shapes(self, step: Step) -> list[list[str]]:
+        old, new = (self._study.bound(s, self._bounds).tensors for s in (step.before, step.after))
+        rows = [
+            [key, formula_label(old[key]), formula_label(new[key])] for key in new if key in old
+        ]
+        return [row for row in rows if row[1] != row[2]]
+
+    def _pictures(self, step: Step, close_ups: bool) -> Iterator[Html]:
+        log = step.report.rewrites
+        view = self._diff(step.before, step.after, log, MAIN)
+        if view is not None and _shows_each_change(view) and self._scopes(step) == {MAIN}:
+            yield self._figure(view)
+            return
+        groups = group_rewrites(log, self._study.operators(self._run)) if close_ups else []
+        for title, count, first in groups[:_CLOSE_UPS]:
+            yield from self._close_up(
+                f"{title} (one of {count})" if count > 1 else title, step, first
+            )
+        if view is not None and len(log) > len(groups[:_CLOSE_UPS]):
+            yield folded("All changes to the main graph, as a picture", self._figure(view))
+
+    def _scopes(self, step: Step, rewrites: Sequence[Rewrite] = ()) -> set[str]:
+        index = self._study.index(step.before)
+        nodes = (index.nodes.get(rewrite.node) for rewrite in rewrites or step.report.rewrites)
+        return {MAIN if node is None else index.scope_of(node) for node in nodes}
+
+    def _close_up(self, title: str, step: Step, index: int) -> Iterator[Html]:
+        rewrite = step.report.rewrites[index]
+        before, after = (self._study.replay(step, count) for count in (index, index + 1))
+        (scope,) = self._scopes(step, [rewrite])
+        yield tag("h3", title)
+        yield tag("div", _account(rewrite))
+        if (view := self._diff(before, after, [rewrite], scope)) is not None:
+            yield self._figure(view)
+
+    def _diff(self, before: Stage, after: Stage, log: Sequence[Rewrite], scope: str) -> View | None:
+        """The changes alone, folded until they fit. None if they do not, or none is visible."""
+        sides = self._study.diff_sides(before, after, log, self._bounds)
+        for options in (
+            ViewOptions(scope, "open", changes_only=True),
+            ViewOptions(scope, "overview", changes_only=True),
+            ViewOptions(scope, "overview"),
+            ViewOptions(scope, "closed"),
+        ):
+            view = build_view(sides, options)
+            if not any(card.change for scene in view.scenes for card in scene.cards.values()):
+                return None
+            if _cards(view) <= _LARGEST_PICTURE:
+                return view
+        return None
+
+    def _figure(self, view: View) -> Html:
+        try:
+            return tag("figure", Html(export(view, "svg", cache=self._study.cache).decode()))
+        except PasslensError as error:
+            return tag("p", f"No picture. {error}", class_="muted")
+
+
+def _cards(view: View) -> int:
+    return max(len(scene.cards) for scene in view.scenes)
+
+
+def _shows_each_change(view: View) -> bool:
+    has_blocks = any(c.kind == "block" for scene in view.scenes for c in scene.cards.values())
+    return _cards(view) <= _SMALL_PICTURE and not has_blocks
+
+
+def _account(rewrite: Rewrite) -> Html:
+    formula = tag("pre", rewrite.formula) if rewrite.formula else ""
+    return tag("div", rewrite.sentence, formula)
+
+
+def _verdict(check: Check) -> Html:
+    error = "" if check.largest_error is None else f" ({format_error(check.largest_error)})"
+    return tag("b", check.verdict + error, class_=check.verdict.replace(" ", "-"))
+
+
+def _check_parts(check: Check, title: str = "Output check") -> Iterator[Html]:
+    yield tag("p", f"{title}: ", _verdict(check), f". {check.reason}")
+    errors = [[o.name, format_error(o.absolute), format_error(o.relative)] for o in check.outputs]
+    yield _long_table("Largest error by output", ("Output", "Absolute", "Relative"), errors, few=0)
+
+
+def _long_table(
+    title: str, head: Sequence[str], rows: Sequence[Sequence[str]], few: int = _FEW_ROWS
+) -> Html:
+    """Folded, unless it has only a few rows."""
+    if not rows:
+        return Html()
+    rest = len(rows) - _MOST_ROWS
+    cut = tag("p", f"{plural(rest, 'more row')} left out.", class_="muted") if rest > 0 else ""
+    shown = table(head, rows[:_MOST_ROWS])
+    return folded(f"{title} ({len(rows):,})", shown, cut, is_open=len(rows) <= few)

@@ -1,0 +1,27 @@
+"""The engine: what a pass is, the rewriter that logs its edits, and pipelines with their stages."""
+
+from .log import Decline, Remark, Report, Rewrite
+from .options import option
+from .pipeline import Pipeline
+from .registry import Pass, PassData, all_passes, register
+from .rewriter import Rewriter
+from .stages import PassRow, PipelineRun, Stage, Step, run_pipeline
+
+__all__ = [
+    "Decline",
+    "Pass",
+    "PassData",
+    "PassRow",
+    "Pipeline",
+    "PipelineRun",
+    "Remark",
+    "Report",
+    "Rewrite",
+    "Rewriter",
+    "Stage",
+    "Step",
+    "all_passes",
+    "option",
+    "register",
+    "run_pipeline",
+]

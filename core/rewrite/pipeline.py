@@ -1,0 +1,182 @@
+"""A pipeline: which passes run, in what order, with what options. Its string is its whole state."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Self
+
+from ..support.errors import PipelineError, suggestion
+from .default import DEFAULT_PASSES
+from .options import Option, Written, options_of, parse_options, write_options
+from .registry import Pass, Phase, all_passes
+from .syntax import split_pipeline
+
+
+@dataclass(frozen=True)
+class Default:
+    """The `default` entry, whose passes repeat in rounds until a round changes nothing."""
+
+    before_default: ClassVar[bool] = False
+    phase: ClassVar[Phase] = Phase.SIMPLIFY
+
+    members: tuple[Pass, ...]
+    without: frozenset[str] = frozenset()
+
+    def __str__(self) -> str:
+        names = tuple(member.name for member in self.members)
+        options = [f"order={','.join(names)}"] if names != DEFAULT_PASSES else []
+        if self.without:
+            options.append(f"without={','.join(name for name in names if name in self.without)}")
+        setters = defaultdict(list)
+        for member in self.members:
+            for written in write_options(member):
+                setters[written].append(member.name)
+        for written, setting in setters.items():
+            is_shared = len(setting) > 1 and {*setting} == {
+                *_members_with(written.partition("=")[0])
+            }
+            options += [written] if is_shared else [f"{name}.{written}" for name in setting]
+        return _entry_text("default", options)
+
+
+class Slot(NamedTuple):
+    """One pass at its place in a pipeline. A pass may stand in several entries."""
+
+    entry: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    entries: tuple[Pass | Default, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(
+            tuple(
+                _parse_default(options) if name == "default" else make_pass(name, options)
+                for name, options in split_pipeline(text)
+                if name != "none"
+            )
+        )
+
+    def __str__(self) -> str:
+        written = (
+            str(entry)
+            if isinstance(entry, Default)
+            else _entry_text(entry.name, write_options(entry))
+            for entry in self.entries
+        )
+        return ",".join(written) or "none"
+
+    def slots(self) -> Iterator[tuple[Slot, Pass, bool]]:
+        """Each pass in order, and whether it runs: `default` keeps the place of one left out."""
+        for index, entry in enumerate(self.entries):
+            if isinstance(entry, Default):
+                for member in entry.members:
+                    yield Slot(index, member.name), member, member.name not in entry.without
+            else:
+                yield Slot(index, entry.name), entry, True
+
+    @property
+    def may_differ(self) -> tuple[str, ...]:
+        """What one pass is told of the inputs holds for all, or another would undo its care."""
+        return tuple(sorted({name for _, held, _ in self.slots() for name in held.may_differ}))
+
+    def find(self, slot: Slot) -> Pass | None:
+        return next((held for place, held, _ in self.slots() if place == slot), None)
+
+    def name_of(self, slot: Slot) -> str:
+        """A pass's name, with `#2` if this is its second place in the pipeline."""
+        twins = [other for other, _, _ in self.slots() if other.name == slot.name]
+        return f"{slot.name}#{twins.index(slot) + 1}" if slot in twins[1:] else slot.name
+
+    def added(self, new: Pass | Default, first: bool = False) -> "Pipeline":
+        """With one more entry, as late as it can stand without undoing another."""
+        at = 0 if first else len(self.entries)
+        if new.before_default:
+            defaults = (i for i, entry in enumerate(self.entries) if isinstance(entry, Default))
+            at = next(defaults, 0)
+        for index, entry in enumerate(self.entries):
+            if new.phase and entry.phase and entry.phase > new.phase:
+                at = min(at, index)
+        return Pipeline((*self.entries[:at], new, *self.entries[at:]))
+
+    def toggled(self, slot: Slot) -> "Pipeline":
+        entry = self.entries[slot.entry]
+        if isinstance(entry, Default):
+            return self._with(slot.entry, replace(entry, without=entry.without ^ {slot.name}))
+        return self._with(slot.entry)
+
+    def configured(self, slot: Slot, new: Pass) -> "Pipeline":
+        entry = self.entries[slot.entry]
+        if isinstance(entry, Default):
+            members = tuple(new if old.name == slot.name else old for old in entry.members)
+            return self._with(slot.entry, replace(entry, members=members))
+        return self._with(slot.entry, new)
+
+    def moved(self, slot: Slot, to: Slot) -> "Pipeline":
+        """Put a pass in another's place. The passes of `default` move only among themselves."""
+        entry = self.entries[slot.entry]
+        if not isinstance(entry, Default):
+            entries = list(self.entries)
+            entries.insert(to.entry, entries.pop(slot.entry))
+            return Pipeline(tuple(entries))
+        if to.entry != slot.entry:
+            return self
+        members = list(entry.members)
+        names = [member.name for member in members]
+        members.insert(names.index(to.name), members.pop(names.index(slot.name)))
+        return self._with(slot.entry, replace(entry, members=tuple(members)))
+
+    def _with(self, index: int, *new: Pass | Default) -> "Pipeline":
+        return Pipeline((*self.entries[:index], *new, *self.entries[index + 1 :]))
+
+
+def _entry_text(name: str, options: list[str]) -> str:
+    return f"{name}{{{' '.join(options)}}}" if options else name
+
+
+def make_pass(name: str, options: Mapping[str, Written]) -> Pass:
+    passes = all_passes()
+    if name not in passes:
+        raise PipelineError(
+            f"There is no pass '{name}'.{suggestion(name, [*passes, 'default'])} "
+            "`passlens passes` lists them."
+        )
+    try:
+        return passes[name](**parse_options(passes[name], options))
+    except PipelineError as error:
+        raise PipelineError(f"In the pass {name}: {error}") from error
+
+
+def _parse_default(options: dict[str, Written]) -> Default:
+    without = _member_names("without", options.pop("without", ""))
+    order = _member_names("order", options.pop("order", ""))
+    # Passes that `order` does not name follow in their usual order.
+    member_options: dict[str, dict[str, Written]] = {name: {} for name in order + DEFAULT_PASSES}
+    for key, written in options.items():
+        member, _, option_name = key.rpartition(".")
+        for name in _member_names(key, [member]) if member else _members_with(option_name):
+            member_options[name][option_name] = written
+    members = tuple(make_pass(name, given) for name, given in member_options.items())
+    return Default(members, frozenset(without))
+
+
+def _member_names(key: str, written: Written) -> tuple[str, ...]:
+    names: tuple[str, ...] = Option(key, "list", (), "").parse(written)
+    for name in names:
+        if name not in DEFAULT_PASSES:
+            raise PipelineError(f"default has no pass '{name}'.{suggestion(name, DEFAULT_PASSES)}")
+    return names
+
+
+def _members_with(option_name: str) -> tuple[str, ...]:
+    """An option without a pass's name goes to every pass of `default` that has it."""
+    options = {name: options_of(all_passes()[name]) for name in DEFAULT_PASSES}
+    if owners := tuple(name for name in options if option_name in options[name]):
+        return owners
+    known = {"without", "order"}.union(*options.values())
+    raise PipelineError(
+        f"default has no option '{option_name}'.{suggestion(option_name, sorted(known))}"
+    )

@@ -1,0 +1,114 @@
+"""What a pass is, and the registry of them."""
+
+import enum
+import functools
+import inspect
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import onnx_ir as ir
+
+from ..shapes import Bounds
+from ..support.discovery import import_plugins, import_submodules
+from ..support.files import DataFile
+from .options import option
+
+if TYPE_CHECKING:
+    from .rewriter import Rewriter
+
+ENTRY_POINT_GROUP = "passlens.passes"
+
+
+class Phase(enum.IntEnum):
+    """The order in which passes do not undo each other. A toggle in the app keeps to it."""
+
+    SIMPLIFY = enum.auto()
+    OBSERVE = enum.auto()  # marks tensors for a lowering pass
+    LOWER = enum.auto()  # changes the precision, and inlines functions to do so
+    WRAP = enum.auto()  # puts nodes into functions
+    CUT = enum.auto()  # hands the nodes, as they then are, to a backend
+
+
+@dataclass(frozen=True)
+class Pass:
+    """A frozen dataclass whose fields are its options and whose docstring explains it to users."""
+
+    name: ClassVar[str]
+    # Same outputs up to float rounding, for every valid input. Otherwise the pass is lossy.
+    exact: ClassVar[bool] = True
+    exact_rules: ClassVar[tuple[str, ...]] = ()  # of a lossy pass: the rules that lose nothing
+    needs_weights: ClassVar[bool] = False  # reads weight values, not only their shapes
+    needs_data: ClassVar[bool] = False  # reads `rewriter.data`
+    needs_bounds: ClassVar[bool] = False  # reads `rewriter.data.bounds`; no default pass may
+    changes_interface: ClassVar[bool] = False  # the inputs or outputs differ afterwards
+    before_default: ClassVar[bool] = False  # where a toggle in the app puts it
+    phase: ClassVar[Phase | None] = Phase.SIMPLIFY  # None: it belongs wherever it is put
+
+    skip: tuple[str, ...] = option((), "Ids of nodes at which this pass must not rewrite.")
+    # By keyword only, so that a subclass's own options keep their positions.
+    may_differ: tuple[str, ...] = field(
+        default=(),
+        kw_only=True,
+        metadata={"help": "Names whose input axes can differ in length, for the whole pipeline."},
+    )
+
+    def run(self, rewriter: "Rewriter") -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def refresh_notes(cls, nodes: Sequence[ir.Node]) -> None:
+        """Make true again what this pass wrote into nodes' metadata, in this run or in the file.
+
+        It is called with all the nodes whenever any pass has changed the model.
+        """
+
+    @classmethod
+    def explanation(cls) -> str:
+        return inspect.cleandoc(cls.__doc__ or "")
+
+    @classmethod
+    def summary(cls) -> str:
+        return " ".join(cls.explanation().split("\n\n")[0].split())
+
+
+@dataclass(frozen=True, eq=False)
+class PassData:
+    """What a pass may need beyond its options, and a pipeline string cannot hold."""
+
+    inputs: Mapping[str, Any] | None = None
+    calibration: tuple[DataFile, ...] = ()  # a batch each
+    # Stands for the inputs and the calibration in cache keys.
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    bounds: Bounds = field(default_factory=Bounds)
+    # For a slow pass to call with what it is doing and the share done. It may raise to cancel.
+    progress: Callable[[str, float], None] = lambda task, share: None
+
+    def with_files(self, **changes: Any) -> "PassData":
+        return replace(self, key=uuid.uuid4().hex, **changes)
+
+
+NO_DATA = PassData(key="none")
+
+_PASSES: dict[str, type[Pass]] = {}
+P = TypeVar("P", bound=type[Pass])
+
+
+def register(pass_type: P) -> P:
+    """Class decorator, above `@dataclass(frozen=True)`."""
+    if pass_type.name in _PASSES or pass_type.name in ("default", "none"):
+        raise ValueError(f"The pass name '{pass_type.name}' is taken.")
+    _PASSES[pass_type.name] = pass_type
+    return pass_type
+
+
+def all_passes() -> Mapping[str, type[Pass]]:
+    _import_passes()
+    return _PASSES
+
+
+@functools.cache
+def _import_passes() -> None:
+    import_submodules("passlens.core.passes")
+    import_plugins(ENTRY_POINT_GROUP)

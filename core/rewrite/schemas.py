@@ -1,0 +1,84 @@
+"""Checking the nodes that a pass wrote against ONNX's schemas, at the model's opset."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import onnx
+import onnx_ir as ir
+
+from ..ops.schemas import find_schema, form_faults, slots_of
+from ..shapes import Shapes, TensorInfo
+from .draft import Draft, infer_facts
+
+_ONNX_DOMAINS = ("", "ai.onnx.ml", "ai.onnx.preview.training")
+
+
+class Fault(NamedTuple):
+    op_type: str
+    text: str  # follows the operator's name: "has no attribute 'axis' in opset 9"
+    lacks_type: bool = False  # the node is well made, and its operator does not take that type
+
+
+def new_faults(
+    draft: Draft, written: Collection[ir.Node], original: ir.Model, keeps_types: bool
+) -> dict[ir.Node, Fault]:
+    """What is wrong with these nodes, apart from what was wrong in the original already.
+
+    Runtimes accept more than the schemas do, and a pass is not at fault for moving such a node.
+    """
+    nodes = [node for node in written if node.graph is not None]
+    # The facts that a rewriter keeps up miss a change of type, and new function bodies.
+    main = draft.model.graph
+    are_current = keeps_types and all(draft.top_of(n.graph or main) is main for n in nodes)
+    if not nodes or (are_current and not any(_faults(draft, nodes, draft.facts))):
+        return {}
+    found = list(_faults(draft, nodes, infer_facts(draft.model)))
+    if not found:
+        return {}
+    before = Draft(original, None)
+    inherited = {fault for _, fault in _faults(before, before.nodes(), before.facts)}
+    return {node: fault for node, fault in reversed(found) if fault not in inherited}
+
+
+def _faults(
+    draft: Draft, nodes: Sequence[ir.Node], facts: Shapes
+) -> Iterator[tuple[ir.Node, Fault]]:
+    for node in nodes:
+        if node.domain not in _ONNX_DOMAINS or node.op_identifier() in draft.model.functions:
+            continue
+        assert node.graph is not None
+        opset = draft.top_of(node.graph).opset_imports.get(node.domain)
+        schema = find_schema(node.domain, node.op_type, opset)
+        if schema is None or schema.deprecated:
+            yield node, Fault(node.op_type, f"does not exist in opset {opset}")
+            continue
+        for text in form_faults(node, node.attributes, schema):
+            yield node, Fault(node.op_type, f"{text} in opset {opset}")
+        for text, lacks_type in _type_faults(node, schema, facts):
+            yield node, Fault(node.op_type, f"{text} in opset {opset}", lacks_type)
+
+
+def _type_faults(
+    node: ir.Node, schema: onnx.defs.OpSchema, facts: Shapes
+) -> Iterator[tuple[str, bool]]:
+    bound: dict[str, str] = {}
+    for values, slots in zip((node.inputs, node.outputs), slots_of(schema), strict=True):
+        for index, value in enumerate(values if slots else ()):
+            slot = slots[min(index, len(slots) - 1)]
+            if value is None or not value.name or not (kind := _type_of(facts[value])):
+                continue
+            is_whole = kind.endswith(")")
+            if kind not in slot.types and not any(t.startswith(kind) for t in slot.types):
+                shown = kind if is_whole else f"{kind.partition('(')[0]}(...)"
+                yield f"cannot have {shown} as its '{slot.name}'", True
+            elif is_whole and slot.variable and bound.setdefault(slot.variable, kind) != kind:
+                yield f"cannot mix {bound[slot.variable]} and {kind}", False
+
+
+def _type_of(info: TensorInfo) -> str:
+    """As a schema writes it, or as much of its start as is known."""
+    if info.contents is None:
+        return f"tensor({info.dtype.name.lower()})" if info.dtype else ""
+    inner = _type_of(info.contents.item)
+    start = "optional(" if info.contents.is_optional else "seq("
+    return start + inner + ")" * inner.endswith(")")

@@ -1,0 +1,312 @@
+"""Running a pipeline: a step for each (round, pass), and an unchanging stage after each."""
+
+import hashlib
+import uuid
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import onnx_ir as ir
+
+from ..model import all_nodes
+from ..model.axes import axes_by_name
+from ..shapes import Shapes
+from ..support.cache import Cache
+from ..support.errors import InputError, LimitError, ModelError, PipelineError, suggestion
+from ..support.text import listing
+from .draft import Draft, clone
+from .log import Remark, Report, Rewrite
+from .pipeline import Default, Pipeline, Slot
+from .registry import NO_DATA, Pass, PassData
+from .rewriter import Place, Rewriter
+from .schemas import new_faults
+from .upkeep import ORDER_RULE, order_warnings, own_calls, refresh_notes
+
+# Passes that undo each other would never settle.
+MAX_ROUNDS = 16
+# Declining one rewrite can uncover another that is unfit.
+MAX_ATTEMPTS = 8
+# What onnx-ir and the shape facts hold for a node, roughly.
+NODE_BYTES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model that is never changed again. The key stands for it in caches."""
+
+    model: ir.Model
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    slot: Slot
+    round: int
+    pass_: Pass
+    before: Stage
+    after: Stage  # the same object as `before` when nothing changed
+    report: Report
+    _facts: Shapes | None
+    _data: PassData
+    _unfit: Mapping[Place, str] = field(default_factory=dict)
+
+    @property
+    def exact(self) -> bool:
+        rules = {rewrite.rule for rewrite in self.report.rewrites}
+        return self.pass_.exact or rules.issubset(self.pass_.exact_rules)
+
+    def replay(self, count: int) -> Stage:
+        """The model after only the first `count` rewrites of this step."""
+        if count == 0 or count >= len(self.report.rewrites):
+            return self.after if count else self.before
+        draft = Draft(*clone(self.before.model, self._facts), self.pass_.may_differ)
+        Rewriter(draft, self.pass_, self._data, count, self._unfit).run()
+        refresh_notes(draft)
+        return Stage(draft.model, f"{self.after.key}:{count}")
+
+
+@dataclass(frozen=True)
+class PassRow:
+    """One pass of a pipeline, summed over its rounds."""
+
+    slot: Slot
+    pass_: Pass
+    steps: tuple[Step, ...]
+
+    @property
+    def changed_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.report.rewrites]
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        return [rewrite for step in self.steps for rewrite in step.report.rewrites]
+
+    @property
+    def remarks(self) -> tuple[Remark, ...]:
+        """Those of the last round: what an earlier one declined may since have been done.
+
+        What an earlier one spoiled stays spoiled, so those warnings last.
+        """
+        earlier = (remark for step in self.steps[:-1] for remark in step.report.remarks)
+        lasting = dict.fromkeys(remark for remark in earlier if remark.rule == ORDER_RULE)
+        return (*lasting, *self.steps[-1].report.remarks)
+
+    @property
+    def operator_delta(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for step in self.steps:
+            total.update(step.report.operator_delta)
+        return Counter({op: change for op, change in total.items() if change})
+
+    @property
+    def error(self) -> str | None:
+        return next((step.report.error for step in self.steps if step.report.error), None)
+
+
+@dataclass(frozen=True, eq=False)
+class PipelineRun:
+    pipeline: Pipeline
+    original: Stage
+    final: Stage
+    steps: tuple[Step, ...]
+    settled: bool  # False when `default` was still changing the model after MAX_ROUNDS
+    data: PassData = NO_DATA
+    facts: Shapes | None = None  # of `final`, when it is a copy that no cache shares
+
+    @property
+    def rows(self) -> list[PassRow]:
+        return [
+            PassRow(slot, running, tuple(step for step in self.steps if step.slot == slot))
+            for slot, running, enabled in self.pipeline.slots()
+            if enabled
+        ]
+
+    @property
+    def log(self) -> list[Rewrite]:
+        return [rewrite for step in self.steps for rewrite in step.report.rewrites]
+
+    @property
+    def order_warnings(self) -> list[str]:
+        """Where a pass has undone or outdated the work of an earlier one."""
+        return [r.sentence for row in self.rows for r in row.remarks if r.rule == ORDER_RULE]
+
+    @property
+    def assumes_nonempty(self) -> list[str]:
+        return sorted({symbol for rewrite in self.log for symbol in rewrite.assumes_nonempty})
+
+    @property
+    def assumes_equal(self) -> list[str]:
+        return sorted({name for rewrite in self.log for name in rewrite.assumes_equal})
+
+
+def run_pipeline(
+    original: Stage,
+    pipeline: Pipeline,
+    *,
+    data: PassData = NO_DATA,
+    cache: Cache | None = None,
+    keep_stages: bool = True,
+) -> PipelineRun:
+    """Run the passes on a copy of the model.
+
+    A pass that fails is undone and reported on its step. Without `keep_stages` one copy is edited
+    in place, which is faster, and only the first and the final stage are what they say.
+    """
+    _check_axis_names(pipeline, original.model)
+    runner = _Runner(original, data, cache if keep_stages else None, keep_stages)
+    try:
+        settled = [runner.run_entry(index, pipeline) for index in range(len(pipeline.entries))]
+    except _NeedsStagesError:
+        return run_pipeline(original, pipeline, data=data)
+    facts = None if keep_stages else runner.final_facts()
+    steps = tuple(runner.steps)
+    run = PipelineRun(pipeline, original, runner.stage, steps, all(settled), data, facts)
+    _check_skipped_ids(run)
+    return run
+
+
+class _NeedsStagesError(Exception):
+    """A pass failed, and there is no stage to go back to."""
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    report: Report
+    stage: Stage | None = None  # None when nothing changed
+    facts: Shapes | None = None
+    size: int = NODE_BYTES
+    unfit: Mapping[Place, str] = field(default_factory=dict)
+
+
+class _Runner:
+    """Shapes are inferred once a round; within it the rewriter keeps them up to date."""
+
+    def __init__(self, stage: Stage, data: PassData, cache: Cache | None, keep: bool) -> None:
+        self.stage = self._original = stage
+        self.steps: list[Step] = []
+        # A later replay of a step has nobody to report to.
+        self._data, self._progress = replace(data, progress=NO_DATA.progress), data.progress
+        self._cache, self._keep_stages = cache, keep
+        self._facts: Shapes | None = None  # of `stage`; None means as inference gives them
+        self._inferred_at = stage.key
+        self._draft: Draft | None = None  # equal to `stage`, made when a step must really run
+
+    def run_entry(self, index: int, pipeline: Pipeline) -> bool:
+        """Whether the entry has settled."""
+        entry = pipeline.entries[index]
+        passes = [(slot, p) for slot, p, on in pipeline.slots() if on and slot.entry == index]
+        if names := pipeline.may_differ:
+            passes = [(slot, replace(running, may_differ=names)) for slot, running in passes]
+        for round_number in range(1, MAX_ROUNDS + 1):
+            start = self.stage
+            self._start_round()
+            for slot, running in passes:
+                self._step(slot, round_number, running)
+            if self.stage is start or not isinstance(entry, Default):
+                return True
+        return False
+
+    def final_facts(self) -> Shapes | None:
+        draft = self._draft
+        return draft.facts if draft is not None and draft.model is self.stage.model else None
+
+    def _start_round(self) -> None:
+        if self._inferred_at != self.stage.key:
+            self._facts, self._inferred_at = None, self.stage.key
+            if self._draft is not None:
+                self._draft.infer_again()
+
+    def _step(self, slot: Slot, round_number: int, running: Pass) -> None:
+        before, facts = self.stage, self._facts
+        data = self._data if running.needs_data else NO_DATA
+        data = replace(data, bounds=self._data.bounds if running.needs_bounds else NO_DATA.bounds)
+        history = f"{before.key} {self._inferred_at} {running!r} {data.key} {data.bounds}"
+        key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
+        executed = False
+
+        def execute() -> _Outcome:
+            nonlocal executed
+            executed = True
+            return self._execute(running, replace(data, progress=self._progress), key)
+
+        outcome = (
+            self._cache.get(key, execute, lambda made: made.size) if self._cache else execute()
+        )
+        if outcome.stage is not None:
+            self.stage, self._facts = outcome.stage, outcome.facts
+            if not executed:
+                self._draft = None
+        result = (self.stage, outcome.report, facts, data, outcome.unfit)
+        self.steps.append(Step(slot, round_number, running, before, *result))
+
+    def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:
+        try:
+            return self._attempts(running, data, key)
+        except (PipelineError, InputError, LimitError):
+            raise  # the user's to fix, not a fault of the pass
+        except Exception as error:
+            if not self._keep_stages:
+                raise _NeedsStagesError from error
+            self._draft = None
+            fault = "made an invalid graph" if isinstance(error, ModelError) else "failed"
+            cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
+            return _Outcome(Report(error=f"{running.name} {fault} and was undone. {cause}"))
+
+    def _attempts(self, running: Pass, data: PassData, key: str) -> _Outcome:
+        """Run the pass, and again without each rewrite that needed a type which the opset lacks.
+
+        So no rule has to know which types its operators take in which opset.
+        """
+        unfit: dict[Place, str] = {}
+        keeps_types = running.exact and not running.changes_interface
+        for attempt in range(1, MAX_ATTEMPTS + 1):
+            draft = self._draft = self._draft or Draft(
+                *clone(self.stage.model, self._facts), running.may_differ
+            )
+            rewriter = Rewriter(draft, running, data, None, unfit)
+            calls = own_calls(draft)
+            report = rewriter.run()
+            faults = new_faults(draft, rewriter.written, self._original.model, keeps_types)
+            if not faults:
+                break
+            may_retry = keeps_types and self._keep_stages and attempt < MAX_ATTEMPTS
+            for node, fault in faults.items():
+                if not (may_retry and fault.lacks_type):
+                    raise ModelError(f"{node.op_type} '{node.name}' {fault.text}.")
+                unfit[rewriter.written[node]] = (
+                    f"the rewrite needs {node.op_type}, which {fault.text}"
+                )
+            self._draft = None
+        if not report.rewrites:
+            return _Outcome(report)
+        refresh_notes(draft)
+        log = (rewrite for step in self.steps for rewrite in step.report.rewrites)
+        warnings = order_warnings(draft.model, report, calls, log)
+        report = replace(report, remarks=(*warnings, *report.remarks))
+        if not self._keep_stages:
+            return _Outcome(report, Stage(draft.model, key))
+        model, facts = clone(draft.model, draft.facts)
+        size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
+        return _Outcome(report, Stage(model, key), facts, size, unfit)
+
+
+def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:
+    for name in pipeline.may_differ:
+        if name not in (known := list(axes_by_name(model.graph))):
+            raise PipelineError(
+                f"may-differ names '{name}', which no axis of an input is called."
+                f"{suggestion(name, known)} The inputs have {listing(known) or 'no named axes'}."
+            )
+
+
+def _check_skipped_ids(run: PipelineRun) -> None:
+    skipped = [(p.name, node) for _, p, on in run.pipeline.slots() if on for node in p.skip]
+    if not skipped:
+        return
+    known = {str(node.name) for node in all_nodes(run.original.model)}
+    known.update(node for rewrite in run.log for node in rewrite.added)
+    for name, node in skipped:
+        if node not in known:
+            raise PipelineError(
+                f"{name} cannot skip '{node}': no node has that id.{suggestion(node, known)}"
+            )

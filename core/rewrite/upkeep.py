@@ -1,0 +1,68 @@
+"""What earlier passes left in a model: keeping it true, or warning that a later pass spoiled it.
+
+All of it is read from the model, so it holds for a file that was exported and opened again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import onnx_ir as ir
+
+from ..backends.groups import DOMAIN, group_calls
+from ..model import operator_name
+from ..model.graphs import nested_nodes
+from ..support.text import listing
+from .draft import Draft
+from .log import Remark, Report, Rewrite
+from .registry import all_passes
+
+ORDER_RULE = "order-of-passes"  # of the warnings made here
+INLINE_RULE = "inline-call"
+
+
+def refresh_notes(draft: Draft) -> None:
+    for pass_type in all_passes().values():
+        pass_type.refresh_notes(draft.nodes())
+
+
+def own_calls(draft: Draft) -> dict[str, str]:
+    """The id and the operator of each call of a function that a pass has made."""
+    nodes = draft.nodes() if draft.model.functions else ()
+    return {str(node.name): node.op_type for node in nodes if node.domain == DOMAIN}
+
+
+def order_warnings(
+    model: ir.Model, report: Report, calls: Mapping[str, str], earlier: Iterable[Rewrite]
+) -> Iterator[Remark]:
+    """`calls` are those before the step that `report` is of, and `earlier` is the log till then."""
+    if not (calls and report.rewrites):
+        return
+    name = report.rewrites[0].pass_name
+    makers = {node: rewrite.pass_name for rewrite in earlier for node in rewrite.added}
+    undone = defaultdict(list)
+    for rewrite in report.rewrites:
+        if rewrite.rule == INLINE_RULE and rewrite.node in calls:
+            undone[makers.get(rewrite.node)].append(rewrite.node)
+    for maker, nodes in undone.items():
+        operators = listing(list(dict.fromkeys(calls[node] for node in nodes)), 3)
+        advice = f"Put {maker} after {name}." if maker else f"Make them again after {name}."
+        sentence = (
+            f"{name} inlined the calls of {operators} that "
+            f"{f'{maker} had made' if maker else 'the file held'}, so the result lacks them."
+        )
+        yield Remark(name, ORDER_RULE, nodes[0], f"{sentence} {advice}", is_warning=True)
+
+    added = {node for rewrite in report.rewrites for node in rewrite.added}
+    unasked = {
+        node.op_type: call
+        for call in group_calls(model)
+        for node in nested_nodes(model.functions[call.op_identifier()].graph)
+        if node.name in added and report.operator_delta[operator_name(node)] > 0
+    }
+    if unasked:
+        groups = list(dict.fromkeys(str(call.name) for call in unasked.values()))
+        sentence = (
+            f"{name} put {listing(list(unasked), 3)} into {listing(groups, 3)} after the cut, "
+            f"without asking whether the backend takes that. Run {name} before partition."
+        )
+        yield Remark(name, ORDER_RULE, groups[0], sentence, is_warning=True)

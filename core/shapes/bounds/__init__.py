@@ -1,0 +1,1 @@
+"""What follows once a user bounds the inputs: maxima, memory and FLOPs."""

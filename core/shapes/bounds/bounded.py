@@ -1,0 +1,285 @@
+"""A model's shapes under a user's bounds. Nothing here infers again."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import onnx_ir as ir
+
+from ...model import dtype_name, tensor_keys
+from ...model.graphs import defined_values
+from ...support.text import listing
+from ...symbolic.expr import Expr
+from ..inference.empty_inputs import Widened, widened_sizes
+from ..inference.findings import Constraint, Problem
+from ..inference.info import dim_of
+from ..inference.whole_model import Shapes
+from .chosen import Bounds, dimensions_named
+from .costs import count_flops, count_parameters
+from .maxima import Basis, Kind, Maxima, SymbolBound
+from .memory import Schedule, is_weight
+from .quantization import Quantization, quantization_of
+
+_LARGEST_BATCH = 2**40
+_NOT_PARAMETERS = (ir.DataType.INT64, ir.DataType.BOOL, ir.DataType.STRING)
+
+
+@dataclass(frozen=True)
+class DimBound:
+    expr: str
+    exact: bool  # the formula is over the input symbols alone, and the size equals it
+    max: int | None
+    kind: Kind
+    assumed: bool = False
+    lost_at: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"expr": self.expr, "exact": self.exact, "max": self.max, "kind": str(self.kind)}
+        return fields | ({"assumed": True} if self.assumed else {})
+
+
+@dataclass(frozen=True)
+class TensorBound:
+    dtype: ir.DataType | None
+    dims: tuple[DimBound, ...] | None
+    bytes: int | None
+    is_weight: bool
+    quantization: Quantization | None
+    lost_at: str | None  # the id of the node at which the bound was lost
+
+    @property
+    def is_bounded(self) -> bool:
+        if self.dims is None:
+            return self.bytes is not None  # a sequence
+        return all(dim.max is not None for dim in self.dims)
+
+    def to_json(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {
+            "dtype": dtype_name(self.dtype) if self.dtype else None,
+            "dims": None if self.dims is None else [dim.to_json() for dim in self.dims],
+        }
+        if self.quantization is not None:
+            fields |= self.quantization.to_json()
+        return fields | ({"lost_at": self.lost_at} if self.lost_at else {})
+
+
+def bound_shapes(model: ir.Model, shapes: Shapes, bounds: Bounds) -> BoundShapes:
+    """`shapes` must be `infer_shapes(model, bounds.hints)`, and serves for all other bounds."""
+    return BoundShapes(model, shapes, bounds)
+
+
+class BoundShapes:
+    """Maxima, memory and costs. Each part is worked out when it is first read."""
+
+    def __init__(self, model: ir.Model, shapes: Shapes, bounds: Bounds) -> None:
+        if shapes.visit is None:
+            raise ValueError("Shapes inferred with assume=False are for passes, not for bounds.")
+        self.model, self.shapes, self.bounds, self._visit = model, shapes, bounds, shapes.visit
+        values = defined_values(model.graph) if shapes.hints else []
+        self._hinted = [v for v in values if v.name in shapes.hints and not is_weight(v)]
+        self._maxima = Maxima(shapes, bounds, {v.name or "": shapes[v] for v in self._hinted})
+        self._dims: dict[tuple[Widened, bool], DimBound] = {}
+
+    @property
+    def symbols(self) -> dict[str, SymbolBound]:
+        return self._maxima.symbols
+
+    def maximum(self, expr: Expr) -> int | None:
+        return self._maxima.of(expr)
+
+    def __getitem__(self, value: ir.Value) -> TensorBound:
+        info, caveats = self.shapes[value], self.shapes.caveats(value)
+        dims, lost_at = None, caveats.lost_at
+        if info.sizes is not None:
+            sizes = widened_sizes(self.model, self.shapes, value)
+            dims = tuple(self._dim(size, caveats.assumed) for size in sizes)
+            lost_at = next((dim.lost_at for dim in dims if dim.lost_at), None)
+        elif info.contents is not None:
+            lost_at = self._maxima.derive(info.contents.length).lost_at
+        is_narrow = info.dtype not in (ir.DataType.FLOAT, ir.DataType.INT64)
+        quantization = quantization_of(value) if is_narrow else None
+        size = self._maxima.bytes(info)
+        return TensorBound(info.dtype, dims, size, is_weight(value), quantization, lost_at)
+
+    def _dim(self, widened: Widened, assumed: bool) -> DimBound:
+        if (widened, assumed) not in self._dims:
+            dim, bound = dim_of(widened.size), self._maxima.derive(widened.size)
+            is_plain = all(self.shapes.symbols[name].is_input for name in widened.size.symbols)
+            self._dims[widened, assumed] = DimBound(
+                str(dim.expr),
+                dim.exact and widened.exact and is_plain,
+                bound.max,
+                bound.kind,
+                assumed or widened.assumed or bound.assumed,
+                bound.lost_at,
+            )
+        return self._dims[widened, assumed]
+
+    @cached_property
+    def tensors(self) -> dict[str, TensorBound]:
+        """Every tensor, by the keys of `tensor_keys`."""
+        return {key: self[value] for value, key in tensor_keys(self.model).items()}
+
+    # Memory
+
+    @property
+    def _schedule(self) -> Schedule:
+        if self.shapes.schedule is None:
+            self.shapes.schedule = Schedule(self._visit)
+        return self.shapes.schedule
+
+    @cached_property
+    def timeline(self) -> list[tuple[str, int | None]]:
+        """For each node of the main graph but the Constants: its id, and the live bytes."""
+        live = self._schedule.timeline(self._maxima.bytes)
+        return list(zip(self._schedule.nodes, live, strict=False))
+
+    @cached_property
+    def peak_bytes(self) -> int | None:
+        return self._schedule.peak(self._maxima.bytes)
+
+    @property
+    def _peak_step(self) -> int | None:
+        live = [size for _, size in self.timeline]
+        return None if self.peak_bytes is None or not live else live.index(self.peak_bytes)
+
+    @property
+    def peak_node(self) -> str | None:
+        return None if (step := self._peak_step) is None else self.timeline[step][0]
+
+    @property
+    def peak_tensors(self) -> list[ir.Value]:
+        """The main graph's tensors that are live at the peak, the largest first."""
+        live = [] if (step := self._peak_step) is None else self._schedule.live_at(step)
+        return sorted(live, key=lambda value: -(self._maxima.bytes(self.shapes[value]) or 0))
+
+    def peak_by_batch(self, batches: Iterable[int]) -> list[int | None]:
+        return [self._varied(Basis.B, batch).peak_bytes for batch in batches]
+
+    def peak_by_seq(self, lengths: Iterable[int]) -> list[int | None]:
+        return [self._varied(Basis.S, length).peak_bytes for length in lengths]
+
+    def largest_batch(self, budget_bytes: int) -> int | None:
+        """The largest batch whose peak fits, or 0. None if the peak is unknown, or any would."""
+
+        def overflows(batch: int) -> bool:
+            peak = self._varied(Basis.B, batch).peak_bytes
+            return peak is None or peak > budget_bytes
+
+        if self.peak_by_batch([1]) == [None]:
+            return None
+        high = 1
+        while not overflows(high):
+            if (high := high * 2) > _LARGEST_BATCH:
+                return None
+        return max(bisect.bisect_left(range(high), True, lo=high // 2, key=overflows) - 1, 0)
+
+    def _varied(self, basis: Basis, size: int) -> BoundShapes:
+        """With another B or S. If bounds of their own hold all those axes, they are let go."""
+        named = dict(self.bounds.named)
+        if named and not any(bound.basis == basis for bound in self._input_bounds().values()):
+            free = BoundShapes(self.model, self.shapes, replace(self.bounds, named=()))
+            followers = {name for name, b in free._input_bounds().items() if b.basis == basis}
+            for name in list(named):
+                symbols = {size.as_symbol() or "" for size in dimensions_named(name, self.shapes)}
+                if symbols & followers:
+                    limit = named.pop(name)
+                    named = dict.fromkeys(symbols - followers, limit) | named
+        batch = size if basis is Basis.B else self.bounds.max_batch
+        seq = size if basis is Basis.S else self.bounds.max_seq
+        return BoundShapes(self.model, self.shapes, Bounds(batch, seq, named, self.bounds.hints))
+
+    def _input_bounds(self) -> dict[str, SymbolBound]:
+        return {name: self.symbols[name] for name in self.shapes.input_symbols}
+
+    # Costs
+
+    @cached_property
+    def _flops(self) -> tuple[dict[str, int | None], int | None]:
+        by_node: dict[str, int | None] = {}
+        return by_node, count_flops(self._visit, self._maxima, by_node)
+
+    @property
+    def node_flops(self) -> dict[str, int | None]:
+        return self._flops[0]
+
+    @property
+    def flops(self) -> int | None:
+        return self._flops[1]
+
+    @cached_property
+    def _parameters(self) -> tuple[dict[str, int], int]:
+        def elements(value: ir.Value) -> int:
+            # Scalars, shapes, indices and masks are constants too, but nobody trained them.
+            shape = self.shapes[value].static_shape
+            return (
+                math.prod(shape) if shape and self.shapes[value].dtype not in _NOT_PARAMETERS else 0
+            )
+
+        return count_parameters(self.model, elements)
+
+    @property
+    def node_parameters(self) -> dict[str, int]:
+        return self._parameters[0]
+
+    @property
+    def parameters(self) -> int:
+        return self._parameters[1]
+
+    @property
+    def assumption(self) -> str | None:
+        """A sentence on the names that the formulas and maxima take to mean one length."""
+        names = listing(list(self.shapes.tied), len(self.shapes.tied))
+        return f"The input axes named {names} are taken to be equally long." if names else None
+
+    # What does not fit
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Those of inference, then hints in conflict, then bounds that the model cannot take."""
+        found = [
+            *map(self._hint_conflict, self._hinted),
+            *map(self._breach, self.shapes.constraints),
+        ]
+        return self.shapes.problems + [problem for problem in found if problem]
+
+    def _hint_conflict(self, value: ir.Value) -> Problem | None:
+        hint, dims = self.shapes.hints[value.name or ""], self[value].dims or ()
+        pairs = zip(dims, hint.sizes, strict=False)
+        if len(dims) != len(hint.sizes) or all(dim.max in (None, size) for dim, size in pairs):
+            return None
+        node = value.producer()
+        return hint.conflict(
+            f"up to {[dim.max for dim in dims]}", node.name if node else None, "they differ"
+        )
+
+    def _breach(self, constraint: Constraint) -> Problem | None:
+        most, edge = self.maximum(constraint.left), constraint.right.as_int()
+        if most is None or edge is None or not constraint.is_firm:
+            return None
+        is_plain = all(atom.name for atom in constraint.left.atoms())
+        if constraint.kind == "at_most" and most > edge and is_plain:
+            message = f"The model needs {constraint}, but the bounds allow {most}."
+        elif constraint.kind in ("at_least", "equal") and most < edge:
+            message = f"The model needs {constraint}, but the bounds allow only {most}."
+        else:
+            return None
+        return Problem("bound", constraint.node, message)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "tensors": {key: tensor.to_json() for key, tensor in self.tensors.items()},
+            "peak_bytes": self.peak_bytes,
+            "flops": self.flops,
+            "constraints": [str(constraint) for constraint in self.shapes.constraints],
+            "assumes_equal": sorted(self.shapes.tied),
+            "problems": [
+                {"kind": problem.kind, "node": problem.node, "message": problem.message}
+                for problem in self.problems
+            ],
+        }

@@ -1,0 +1,1 @@
+"""Walking a model and applying each node's rule. No bound plays a part here."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, caches, whole-file writes and wording."""

@@ -1,0 +1,1 @@
+"""Integer expressions over sizes, and their ranges. It knows nothing of ONNX."""

@@ -1,0 +1,163 @@
+"""One open model, and all that derives from it, each part worked out once."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple, TypeVar
+
+from ..diff.changes import find_changes, operators_by_id
+from ..diff.model_diff import ModelDiff, diff_models
+from ..drawing.scene import Kind, spot_of
+from ..drawing.view import Side
+from ..model import all_nodes, count_operators, subgraphs_of, to_bytes, weight_bytes
+from ..model.scopes import ModelIndex
+from ..model.tensors import missing_files
+from ..rewrite import PassData, Pipeline, PipelineRun, Rewrite, Stage, Step, run_pipeline
+from ..rewrite.registry import NO_DATA
+from ..rewrite.stages import NODE_BYTES
+from ..shapes import Bounds, BoundShapes, Shapes, bound_shapes, infer_shapes, parse_bounds
+from ..support.cache import Cache
+from ..support.errors import InputError
+from .exporting import for_export
+
+T = TypeVar("T")
+
+
+class Totals(NamedTuple):
+    nodes: int
+    operators: int
+    weight_bytes: int
+    missing_files: list[str]
+
+
+class Study:
+    def __init__(self, original: Stage, cache: Cache) -> None:
+        self.original = original
+        self.cache = cache
+
+    def remember(self, key: Hashable, stage: Stage, compute: Callable[[], T]) -> T:
+        """For a result that is about as large as the stage's graph, or keeps that graph alive."""
+        size = NODE_BYTES * self.totals(stage).nodes
+        return self.cache.get((key, stage.key), compute, lambda _: size)
+
+    def totals(self, stage: Stage) -> Totals:
+        def count() -> Totals:
+            nodes = sum(1 for _ in all_nodes(stage.model))
+            operators = count_operators(stage.model).total()
+            return Totals(nodes, operators, weight_bytes(stage.model), missing_files(stage.model))
+
+        return self.cache.get(("totals", stage.key), count, lambda _: 256)
+
+    def run(self, pipeline: Pipeline, data: PassData = NO_DATA) -> PipelineRun:
+        return run_pipeline(self.original, pipeline, data=data, cache=self.cache)
+
+    def replay(self, step: Step, count: int) -> Stage:
+        return self.remember(("replay", count), step.after, lambda: step.replay(count))
+
+    def operators(self, run: PipelineRun) -> Mapping[str, str]:
+        return self.remember("operators", run.final, lambda: operators_by_id(run))
+
+    def _analysed(self, stage: Stage) -> "_Analysed":
+        return self.remember("analysed", stage, lambda: _Analysed(stage))
+
+    def index(self, stage: Stage) -> ModelIndex:
+        return self._analysed(stage).index
+
+    def shapes(self, stage: Stage, hints: str = "") -> Shapes:
+        return self._analysed(stage).shapes(hints)
+
+    def bound(self, stage: Stage, bounds: Bounds) -> BoundShapes:
+        return self._analysed(stage).bound(bounds)
+
+    def bounds(
+        self,
+        run: PipelineRun,
+        max_batch: int | str | None,
+        max_seq: int | str | None,
+        named: Iterable[str],
+        hint: str,
+    ) -> Bounds:
+        """Each bound may name a dimension of the original or of the result, which differ."""
+
+        def parse(named: list[str], stage: Stage) -> Bounds:
+            shapes = self.shapes(stage, hint) if named or hint else None
+            return parse_bounds(max_batch, max_seq, named, hint, stage.model, shapes)
+
+        of_original, of_result = [], Bounds()
+        for text in named:
+            try:
+                parse([text], run.original)
+                of_original.append(text)
+            except InputError:
+                of_result = parse([text], run.final).over(of_result)
+        return parse(of_original, run.original).over(of_result)
+
+    def export(self, stage: Stage, bounds: Bounds) -> bytes:
+        return to_bytes(for_export(stage.model.clone(), bounds))
+
+    def side(self, stage: Stage, bounds: Bounds, title: str = "") -> Side:
+        analysed = self._analysed(stage)
+        bound = analysed.bound(bounds)
+        key = stage.key, bounds, title
+        return Side(key, title, analysed.index, bound)
+
+    def diff_sides(
+        self, before: Stage, after: Stage, log: Sequence[Rewrite], bounds: Bounds, what: str = ""
+    ) -> list[Side]:
+        left = self.side(before, bounds, f"Before {what}".strip())
+        right = self.side(after, bounds, f"After {what}".strip())
+        changes = find_changes(left.index, right.index, log)
+        return [
+            replace(left, changes=changes.before),
+            replace(right, changes=changes.after, twins=_spots("node", changes.successors)),
+        ]
+
+    def model_diff(self, first: Stage, second: Stage) -> ModelDiff:
+        key = "model diff", first.key
+        return self.remember(key, second, lambda: diff_models(first.model, second.model))
+
+    def comparison_sides(
+        self, first: Stage, second: Stage, titles: tuple[str, str], bounds: Bounds
+    ) -> list[Side]:
+        """For two unrelated models, whose ids and names mean nothing to each other."""
+        diff = self.model_diff(first, second)
+        left, right = self.side(first, bounds, titles[0]), self.side(second, bounds, titles[1])
+        before = {change.before: "altered" for change in diff.changed}
+        after = {change.after: "altered" for change in diff.changed}
+        own = [spot_of("node", name) for name in right.index.nodes]
+        own += [spot_of("input", value.name) for value in second.model.graph.inputs]
+        own += [spot_of("output", value.name) for value in second.model.graph.outputs]
+        twins = {spot: f"{spot}\0second" for spot in own} | _spots("node", diff.twins)
+        twins |= _spots("input", diff.input_twins) | _spots("output", diff.output_twins)
+        scope_twins = {
+            f"{twin}/{attribute}": f"{name}/{attribute}"
+            for name, twin in diff.twins.items()
+            for attribute, _ in subgraphs_of(right.index.nodes[name])
+        }
+        return [
+            replace(left, changes=before | dict.fromkeys(diff.removed, "removed")),
+            replace(
+                right,
+                changes=after | dict.fromkeys(diff.added, "added"),
+                twins=twins,
+                scope_twins=scope_twins,
+            ),
+        ]
+
+
+class _Analysed:
+    """The analyses of one stage, kept together because they point at the same nodes and values.
+
+    A stage that was evicted and made again has the same key and other objects.
+    """
+
+    def __init__(self, stage: Stage) -> None:
+        self.index = ModelIndex(stage.model)
+        self.shapes = lru_cache(maxsize=2)(lambda hints: infer_shapes(stage.model, hints))
+        self.bound = lru_cache(maxsize=2)(
+            lambda bounds: bound_shapes(stage.model, self.shapes(bounds.hints), bounds)
+        )
+
+
+def _spots(kind: Kind, names: Mapping[str, str]) -> dict[str, str]:
+    return {spot_of(kind, own): spot_of(kind, other) for own, other in names.items()}
