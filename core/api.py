@@ -11,7 +11,6 @@ import onnx_ir as ir
 
 from .rewrite import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
 from .rewrite.notices import assumptions
-from .runtime import Plan
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
 from .shapes.bounds.chosen import check_names
 from .support.cache import Cache
@@ -123,11 +122,12 @@ def run_model(
 
     A partitioned model runs on the backends that it names, and `on_group` hears how each group ran.
     """
+    from .backends.execution import OffloadingPlan
     from .inputs import bind_inputs, generate_inputs
 
     bounds = _bounds_for(model, bounds)
     given = generate_inputs(model, bounds=bounds) if inputs is None else bind_inputs(model, inputs)
-    return Plan(model, bounds=bounds, on_group=on_group).run(given)
+    return OffloadingPlan(model, bounds=bounds, on_group=on_group).run(given)
 
 
 def query_model(model: ir.Model, query: str) -> "list[Match]":

@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from time import perf_counter
@@ -12,6 +12,8 @@ import cachetools
 import numpy as np
 import onnx_ir as ir
 
+from ..runtime import Plan
+from ..runtime.comparing import compare_outputs
 from ..runtime.state import current_run
 from ..runtime.values import Array, describe
 from ..shapes import Bounds, BoundShapes, Kind, bound_shapes, infer_shapes, stored_bounds
@@ -58,24 +60,39 @@ def warn_of_fallback(outcome: GroupRun) -> None:
         warnings.warn(str(outcome), FallbackWarning, stacklevel=2)
 
 
-class Offloading:
-    """What a plan needs to run a partitioned model."""
+class OffloadingPlan(Plan):
+    """A plan in which the groups of a partitioned model run on the backends that they name.
+
+    Args:
+        bounds: For the groups, in place of those that the model was saved with.
+        on_group: Told how each group ran. Without it, a fall back to NumPy is a Python warning.
+    """
 
     def __init__(
-        self, model: ir.Model, bounds: Bounds | None, on_group: Callable[[GroupRun], object] | None
+        self,
+        model: ir.Model,
+        bounds: Bounds | None = None,
+        on_group: Callable[[GroupRun], object] | None = None,
     ) -> None:
-        bounds = (bounds or Bounds()).over(stored_bounds(model))
-        self._bound = bound = bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
-        report = on_group or warn_of_fallback
-        calls = group_calls(model).items()
-        self.runners = {call: GroupRunner(call, name, bound, report) for call, name in calls}
+        self._bound: BoundShapes | None = None
+        runners = {}
+        if calls := group_calls(model):
+            bounds = (bounds or Bounds()).over(stored_bounds(model))
+            self._bound = bound = bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
+            report = on_group or warn_of_fallback
+            runners = {call: GroupRunner(call, name, bound, report) for call, name in calls.items()}
+        super().__init__(model, runners)
 
-    def check_inputs(self, values: Sequence[Any]) -> None:
-        for declared, array in zip(self._bound.model.graph.inputs, values, strict=True):
+    def _checked(self, inputs: Mapping[str, Any]) -> list[Any]:
+        values = super()._checked(inputs)
+        if self._bound is None:
+            return values
+        for declared, array in zip(self._graph.inputs, values, strict=True):
             dims = self._bound[declared].dims or ()
             for dim, size in zip(dims, getattr(array, "shape", ()), strict=False):
                 if dim.kind is not Kind.CONSTANT:
                     check_bound(f"In the input '{declared.name}', {dim.expr}", size, dim.max)
+        return values
 
 
 @dataclass
@@ -179,8 +196,6 @@ class GroupRunner:
     def _judge(
         self, key: Hashable, compiled: _Compiled, results: Sequence[Any], expected: Sequence[Any]
     ) -> None:
-        from ..runtime.comparing import compare_outputs
-
         def named(values: Sequence[Any]) -> dict[str, Any]:
             pairs = zip(self._call.outputs, values, strict=False)
             return {output.name: value for output, value in pairs if output.name}

@@ -13,6 +13,8 @@ import onnx_ir as ir
 
 from ..model import operator_name, subgraphs_of, to_bytes
 from ..model.graphs import nested_nodes
+from ..ops import Trait, is_kind, operator_of
+from ..ops.schemas import quantization_inputs
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
 from ..shapes.inference.info import INTEGER_TYPES, WIDE_FLOATS
@@ -22,8 +24,6 @@ from .base import Backend, Executable
 # Those that its Python interface exchanges as NumPy arrays.
 _TYPES = INTEGER_TYPES | WIDE_FLOATS | {ir.DataType.FLOAT16}
 _MOST_THREADS = 4  # each compiled group has its own, and a model may have hundreds of groups
-# The position of each integer product's second factor. The first is input 0.
-_SECOND_FACTOR = {"MatMulInteger": 1, "ConvInteger": 1, "QLinearMatMul": 3, "QLinearConv": 3}
 _OVERFLOW = "on this processor onnxruntime's products of uint8 and int8 can overflow"
 
 
@@ -47,7 +47,7 @@ class Onnxruntime(Backend):
         import onnxruntime
 
         # The model may have been cut on another processor.
-        products = [node for node in nested_nodes(model.graph) if node.op_type in _SECOND_FACTOR]
+        products = [node for node in nested_nodes(model.graph) if _is_integer_product(node)]
         if products and saturates():
             shapes = infer_shapes(model)
             if any(_may_mix_signs(node, shapes) for node in products):
@@ -82,8 +82,12 @@ def _session(model: bytes, threads: int) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
 
 
+def _is_integer_product(node: ir.Node) -> bool:
+    return is_kind(node, Trait.PRODUCT) and bool(quantization_inputs(node))
+
+
 def _may_mix_signs(node: ir.Node, shapes: Shapes) -> bool:
-    if (second := _SECOND_FACTOR.get(node.op_type)) is None:
+    if not _is_integer_product(node) or (second := operator_of(node).weight) is None:
         return False
     types = {shapes[value].dtype for value in node.inputs[: second + 1 : second] if value}
     return types not in ({ir.DataType.UINT8}, {ir.DataType.INT8})

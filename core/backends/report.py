@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from ..backends.execution import OffloadingPlan
 from ..inputs import describe_inputs
 from ..model import operator_name, to_bytes
 from ..model.graphs import nested_nodes
@@ -86,8 +87,8 @@ def measure(
         first = run()
         return run() if first[1] < _WORTH_REPEATING else first
 
-    split, split_seconds = timed(Plan(model, bounds=bounds, on_group=record))
-    whole, numpy_seconds = timed(Plan(model, offload=False))
+    split, split_seconds = timed(OffloadingPlan(model, bounds=bounds, on_group=record))
+    whole, numpy_seconds = timed(Plan(model))
     differences = compare_outputs(whole, split)
     return Measurement(describe_inputs(inputs), groups, split_seconds, numpy_seconds, differences)
 

@@ -1,7 +1,7 @@
 """For each operator, when a row of its outputs depends on nothing but that row of its inputs.
 
 `rows.py` has already seen that each output has one axis of rows, as long as the inputs'.
-An operator that is missing here is never padded, which is safe.
+An operator with no rule, by its name or by a trait, is never padded, which is safe.
 """
 
 from collections.abc import Callable, Mapping, Set
@@ -11,11 +11,10 @@ from typing import Any
 
 import onnx_ir as ir
 
+from ..ops import OperatorTable, Trait, is_kind
 from ..shapes.inference.info import Sizes, as_ints
 from ..shapes.inference.standalone import Facts
 from ..symbolic.expr import product
-
-RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
 
 
 @dataclass(frozen=True)
@@ -105,33 +104,19 @@ class Rows:
 
 
 Rule = Callable[[Rows], bool]
-RULES: dict[str, Rule] = {}
+_RULES = OperatorTable[Rule]("row rule")
+rule = _RULES.register
 
 
-def rule(operators: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(operators.split(), function))
-        return function
-
-    return register
+def rule_for(node: ir.Node) -> Rule | None:
+    by_trait = (found for trait, found in _BY_TRAIT.items() if is_kind(node, trait))
+    return _RULES.of(node) or next(by_trait, None)
 
 
-@rule(
-    "Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseAnd BitwiseNot BitwiseOr "
-    "BitwiseXor Cast CastLike Ceil Celu Clip Cos Cosh Div Dropout Elu Equal Erf Exp Floor Gelu "
-    "Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual "
-    "Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow Reciprocal Relu Round Selu Shrink Sigmoid "
-    "Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where Xor"
-)
 def elementwise(op: Rows) -> bool:
     return op.broadcasts(*range(len(op.node.inputs)))
 
 
-@rule(
-    "AveragePool Conv ConvInteger ConvTranspose DepthToSpace GlobalAveragePool GlobalLpPool "
-    "GlobalMaxPool GroupNormalization InstanceNormalization LpPool LRN MaxPool QLinearConv "
-    "SpaceToDepth"
-)
 def image_by_image(op: Rows) -> bool:
     return op.only() and op.axis() == 0
 
@@ -170,10 +155,7 @@ def along_first_axis(op: Rows) -> bool:
     return op.only() and op.avoids(op.attr("axis", 0))
 
 
-@rule(
-    "CumSum ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin "
-    "ReduceProd ReduceSum ReduceSumSquare"
-)
+@rule("CumSum")
 def along_given_axes(op: Rows) -> bool:
     axes = op.ints(1, "axes")
     return op.only() and bool(axes) and op.avoids(*axes or ())
@@ -211,14 +193,12 @@ def attention(op: Rows) -> bool:
     return all(op.axis(index) == 0 for index in range(3)) and (is_shared or has_rows)
 
 
-@rule("GRU LSTM RNN")
 def recurrent(op: Rows) -> bool:
     batch = 0 if op.attr("layout", 0) else 1
     wanted = {0: batch, 4: 0, 5: batch, 6: batch}  # the steps, their counts and the first states
     return op.is_same(1, 2, 3, 7) and all(op.axis(i) == at for i, at in wanted.items() if op.has(i))
 
 
-@rule(" ".join(RESHAPES))
 def reshape(op: Rows) -> bool:
     """With as many blocks before the axis on both sides, the real rows lead each block."""
     axis, (sizes, new_axis) = op.axis(), op.result
@@ -292,3 +272,12 @@ def expand(op: Rows) -> bool:
 @rule("ConstantOfShape")
 def constant_of_shape(op: Rows) -> bool:
     return op.axis() is None
+
+
+_BY_TRAIT: dict[Trait, Rule] = {
+    Trait.ELEMENTWISE: elementwise,
+    Trait.PER_IMAGE: image_by_image,
+    Trait.REDUCES: along_given_axes,
+    Trait.RECURRENT: recurrent,
+    Trait.RESHAPES: reshape,
+}

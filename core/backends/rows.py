@@ -14,11 +14,11 @@ The first node that `row_rules.py` has no argument for ends the proof.
 import onnx_ir as ir
 
 from ..model import operator_name
-from ..ops.purity import is_random
+from ..ops import Trait, is_kind, is_random
 from ..shapes import symbol
 from ..shapes.inference.standalone import Facts
 from .cutting import reads
-from .row_rules import RESHAPES, RULES, Rows
+from .row_rules import Rows, rule_for
 
 
 def obstacle(graph: ir.Graph, facts: Facts, size: str, symbols: frozenset[str]) -> str | None:
@@ -54,7 +54,7 @@ class _Proof:
         outputs = [value for value in node.outputs if value.name]
         if all(map(self._take_known, outputs)):
             return True
-        rule = None if node.domain or is_random(node) else RULES.get(node.op_type)
+        rule = None if is_random(node) else rule_for(node)
         has_rows = all(map(self._take_rows, outputs)) and self._keeps_length(node)
         view = Rows(node, opset, self._facts, self.rows, self.sizes)
         return has_rows and rule is not None and rule(view)
@@ -84,4 +84,4 @@ class _Proof:
     def _keeps_length(self, node: ir.Node) -> bool:
         tensors = [value for value in (*node.inputs, *node.outputs) if value in self.rows]
         lengths = {(self._facts(value).sizes or ())[self.rows[value]] for value in tensors if value}
-        return len(lengths) == 1 or node.op_type in RESHAPES
+        return len(lengths) == 1 or is_kind(node, Trait.RESHAPES)

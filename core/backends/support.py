@@ -6,7 +6,7 @@ import onnx_ir as ir
 
 from ..model import operator_name
 from ..model.graphs import nested_nodes
-from ..ops.purity import is_random
+from ..ops import is_random
 from ..rewrite.blocklist import Blocklist, has_type, operator_types
 from ..shapes import BoundShapes, Kind
 from ..support.errors import PipelineError, suggestion

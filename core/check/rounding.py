@@ -20,20 +20,16 @@ import numpy as np
 import onnx_ir as ir
 
 from ..inputs import InputSet
-from ..inputs.trace import is_float, is_step
+from ..inputs.trace import is_step
 from ..model import all_nodes
+from ..ops import Trait, is_kind
 from ..rewrite import Stage
 from ..runtime import Hook, NodeRun
 from ..runtime.comparing import Difference, compare_outputs, default_tolerance, rounding_step
-from ..runtime.values import Array
+from ..runtime.values import Array, is_float
 from ..support.limits import current_limits
 from .runs import Runs
 
-_ELEMENTWISE_SUMS = {"Add", "Sub", "Sum"}
-_SUMS_OF_PRODUCTS = {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "ReduceMean", "ReduceSum"}
-# Their results are rounded, unlike those of operators that move or pick values.
-_ROUNDING_OPERATORS = {"Mul", "Div", "Pow", "BatchNormalization"}
-_ROUNDING_OPERATORS |= _ELEMENTWISE_SUMS | _SUMS_OF_PRODUCTS
 _MOST_NAMESAKES = 4  # subgraphs and functions may reuse a name
 _ROUNDING_STEPS = 4  # how far, in last bits, a region's result may move without being drift
 _REGION_SHARE = 0.1  # of the tolerance: the most that one region may be off
@@ -159,15 +155,15 @@ class _Gap:
 
     def is_cancellation(self, event: NodeRun, rounding: float) -> bool:
         """Whether it is within the last bits of a sum's terms, which are left when those cancel."""
-        op, operands = event.node.op_type, list(filter(is_float, event.inputs))
+        if not is_kind(event.node, Trait.SUMS):
+            return False
+        operands = list(filter(is_float, event.inputs))
         terms: Any
-        if op in _ELEMENTWISE_SUMS:
+        if is_kind(event.node, Trait.ELEMENTWISE):
             alike = (np.broadcast_to(operand, self.twin.shape) for operand in operands)
             terms = np.max([np.abs(each[self._changed].astype(np.float64)) for each in alike], 0)
-        elif op in _SUMS_OF_PRODUCTS:
-            terms = math.prod(map(_largest, operands[:2]))
         else:
-            return False
+            terms = math.prod(map(_largest, operands[:2]))
         return self.error < math.inf and bool((self._gaps <= rounding * terms).all())
 
 
@@ -231,7 +227,7 @@ def _disturbing(seed: int, then: Hook) -> Hook:
 
     def disturb(event: NodeRun) -> None:
         for index, value in enumerate(event.outputs):
-            if is_float(value) and event.node.op_type in _ROUNDING_OPERATORS:
+            if is_float(value) and is_kind(event.node, Trait.ROUNDS):
                 noise = rng.choice([-1, 1], value.shape) * rounding_step(value)
                 event.outputs[index] = np.asarray(value * (1 + noise)).astype(value.dtype)
         then(event)

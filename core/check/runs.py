@@ -95,7 +95,7 @@ class Runs:
         self._cache.get(_key(stage, case), lambda: trace, _result_bytes)
 
     def _plan(self, stage: Stage) -> Plan:
-        plan = self._plans.pop(stage.key, None) or Plan(stage.model, offload=False)
+        plan = self._plans.pop(stage.key, None) or Plan(stage.model)
         self._plans = dict([*self._plans.items(), (stage.key, plan)][-_PLANS_KEPT:])
         return plan
 

@@ -3,12 +3,12 @@
 import onnx_ir as ir
 
 from ..model import constant_tensor
+from ..ops import Trait, is_kind
 
-_SHAPE_SOURCES = {"Shape", "Size"}
-_SHAPE_OPERATORS = {
-    *("Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Cast", "Identity"),
-    *("Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Neg", "Equal", "Where", "ReduceProd"),
-}
+_ON_SIZES = (
+    *(Trait.RESHAPES, Trait.PICKS, Trait.ASSEMBLES, Trait.CONVERTS),
+    *(Trait.KEEPS_WHOLE, Trait.DIVIDES, Trait.COMPARES),
+)
 
 
 def shape_arithmetic(graph: ir.Graph) -> set[ir.Node]:
@@ -25,10 +25,9 @@ def shape_arithmetic(graph: ir.Graph) -> set[ir.Node]:
         if node.domain or any(value.is_graph_output() for value in node.outputs):
             continue
         fills_sizes = node.op_type == "ConstantOfShape" and _feeds_only(node, {"Mul", "Where"})
-        on_sizes = (node.op_type in _SHAPE_OPERATORS or fills_sizes) and all(
-            map(is_size, node.inputs)
-        )
-        if on_sizes or node.op_type in _SHAPE_SOURCES:
+        stays_small = is_kind(node, *_ON_SIZES) and not is_kind(node, Trait.SIZED_BY_FLOATS)
+        on_sizes = (stays_small or fills_sizes) and all(map(is_size, node.inputs))
+        if on_sizes or is_kind(node, Trait.MEASURES):
             found.add(node)
     return found
 

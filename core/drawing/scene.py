@@ -9,10 +9,11 @@ import onnx_ir as ir
 from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
 from ..model.scopes import ModelIndex
 from ..model.tensors import describe_tensor
+from ..ops import operator_of
 from ..ops.schemas import input_name
 from ..support.text import format_shape, plural
 from .clutter import quantization_pairs, shape_arithmetic
-from .style import elide, family_of
+from .style import elide
 
 Kind = Literal["node", "input", "output", "capture", "block", "gap"]
 Label = Callable[[ir.Value], str]
@@ -183,7 +184,7 @@ class _Builder:
             "node",
             name,
             elide(node.op_type, 28),
-            family_of(node.domain, node.op_type),
+            operator_of(node).family,
             ((elide(name, 22), ""), *((elide(role, 16), text) for role, text in rows)),
             label=f"{label}  +{len(results) - 1}" if len(results) > 1 else label,
             tensor=self._index.key_of[results[0]] if results else "",

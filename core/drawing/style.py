@@ -64,40 +64,6 @@ THEMES = {
     for name, palette in _PALETTES.items()
 }
 
-_FAMILIES = {
-    "layer": "Conv ConvTranspose DeformConv Gemm MatMul Einsum LSTM GRU RNN Attention STFT DFT",
-    "activation": "Relu LeakyRelu PRelu Elu Selu Celu Gelu Sigmoid HardSigmoid HardSwish Swish "
-    "Mish Tanh Softmax LogSoftmax Softplus Softsign Clip Erf ThresholdedRelu",
-    "shape": "Shape Size Reshape Flatten Squeeze Unsqueeze Transpose Expand Identity Cast CastLike "
-    "Dropout DepthToSpace SpaceToDepth",
-    "data": "Concat Split Slice Pad Tile Resize Upsample Range Constant ConstantOfShape OneHot "
-    "Where Trilu Compress NonZero TopK Unique",
-    "control": "If Loop Scan SequenceMap",
-}
-_FAMILY_OF = {op: family for family, ops in _FAMILIES.items() for op in ops.split()}
-_FAMILY_BY_WORD = {
-    "Quant": "quantization",
-    "quant": "quantization",
-    "QLinear": "quantization",
-    "Integer": "quantization",
-    "Int8": "quantization",
-    "Normalization": "normalization",
-    "LRN": "normalization",
-    "Pool": "pooling",
-    "Conv": "layer",
-    "Gemm": "layer",
-    "Gather": "data",
-    "Scatter": "data",
-    "Sequence": "data",
-}
-
-
-def family_of(domain: str, op_type: str) -> str:
-    if op_type in _FAMILY_OF:
-        return _FAMILY_OF[op_type]
-    by_word = (family for word, family in _FAMILY_BY_WORD.items() if word in op_type)
-    return next(by_word, "other" if domain else "math")
-
 
 def text_width(text: str, size: float) -> float:
     """A slight overestimate for the page's font, which the layout cannot measure."""

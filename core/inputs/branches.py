@@ -9,9 +9,8 @@ import onnx_ir as ir
 
 from ..model import all_nodes, captured_values, constant_array, subgraphs_of
 from ..model.graphs import nested_nodes
+from ..ops import Trait, is_kind
 from ..shapes import Shapes, infer_shapes
-from .trace import RANDOM_OPERATORS
-from .uses import COMPARISONS
 
 
 class Branch(NamedTuple):
@@ -72,7 +71,7 @@ class Branches:
         return any(
             # An operator of another domain, such as a function, may hold anything.
             each.domain
-            or each.op_type in RANDOM_OPERATORS
+            or is_kind(each, Trait.RANDOM)
             or any(attribute.is_ref() for attribute in each.attributes.values())
             for each in (node, *inner)
         )
@@ -82,7 +81,7 @@ class Branches:
         nodes = (value.producer() for value in self._upstream(branch))
         numbers: dict[float, None] = {}
         for node in nodes:
-            for operand in node.inputs if node and node.op_type in COMPARISONS else ():
+            for operand in node.inputs if node and is_kind(node, Trait.COMPARES) else ():
                 array = constant_array(operand)
                 if array is not None and array.size == 1 and array.dtype.kind in "iuf":
                     numbers[array.item()] = None

@@ -83,7 +83,7 @@ def start_search(
     on_node: Hook | None,
 ) -> tuple["Search", InputSet]:
     """A search that has found its first inputs, and those."""
-    plan, failures = Plan(model, offload=False), _Failures()
+    plan, failures = Plan(model), _Failures()
     for maker in _makers(model, seed, given, bounds or Bounds()):
         search = Search(model, maker, plan, maker.pinned_sizes(sizes), on_node, failures)
         switches = maker.switches()
@@ -100,7 +100,7 @@ def uneven_set(
 ) -> InputSet | None:
     """Inputs like `usual` in which axes that share one of these names differ, if such run."""
     maker = Maker(model, 0, {}, Bounds(), may_differ=names)
-    search = Search(model, maker, Plan(model, offload=False), {}, on_node, _Failures())
+    search = Search(model, maker, Plan(model), {}, on_node, _Failures())
     wishes = dict.fromkeys(search.ladder.symbols, 1) | maker.sizes_of(usual.inputs)
     groups = [maker.shapes.aliases[name] for name in names]
     for group in groups:

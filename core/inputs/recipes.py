@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import required_inputs
+from ..ops import Trait, is_kind
 from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
 from ..shapes.bounds.chosen import dimensions_named
 from ..support.errors import InputError, suggestion
@@ -148,9 +149,7 @@ class Maker:
         if count is None or count > _MOST_SETTINGS:
             return False
         picks = (
-            node.op_type in ("Gather", "Slice", "Split")
-            and index == 0
-            and self._static_count(node.outputs[0]) == 1
+            is_kind(node, Trait.PICKS) and index == 0 and self._static_count(node.outputs[0]) == 1
             for node, index in declared.uses()
         )
         return count == 1 or all(picks)

@@ -55,7 +55,7 @@ def input_sets(
 
 def example_set(model: ir.Model, examples: Mapping[str, Any], on_node: Hook | None) -> InputSet:
     inputs = bind_inputs(model, examples)
-    trace = run_traced(Plan(model, offload=False), inputs, 1, on_node)
+    trace = run_traced(Plan(model), inputs, 1, on_node)
     return InputSet(inputs, Maker(model, 0, inputs, Bounds()).pinned_sizes({}), "given", 1, trace)
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from ..model import all_nodes
+from ..ops import Trait, is_kind
 from ..shapes import Constraint, Expr, Shapes, const, symbol
 
 Sizes = dict[str, int]
@@ -15,7 +16,6 @@ Sizes = dict[str, int]
 LADDER = (7, 16, 32, 64, 128, 224, 256, 512, 1024, 4096, 16000)
 # A model is not made larger than this just to exercise it.
 _ROOMY = 512
-_WINDOW_OPERATORS = {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool"}
 _NEARBY = 600  # how far from a wish a size is looked for
 _MOST_TRIALS = 20_000
 _UNLIKE = 4  # symbols of one kind that get different sizes, before these repeat
@@ -155,6 +155,6 @@ def _least_sizes(model: ir.Model, shapes: Shapes) -> dict[Expr, int]:
     """No output should be empty, and each window should take at least two positions."""
     least = {size: 1 for value in model.graph.outputs for size in shapes[value].sizes or ()}
     for node in all_nodes(model):
-        if node.op_type in _WINDOW_OPERATORS:
+        if is_kind(node, Trait.WINDOWED):
             least.update(dict.fromkeys((shapes[node.outputs[0]].sizes or ())[2:], 2))
     return least

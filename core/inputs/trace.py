@@ -6,18 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx_ir as ir
 
+from ..ops import Trait, is_kind
 from ..runtime import Hook, NodeRun, Plan
-from ..runtime.values import Array, buffers_of
+from ..runtime.values import Array, buffers_of, is_float
 
-RANDOM_OPERATORS = frozenset(
-    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-    | {"Bernoulli", "Multinomial", "Dropout"}
-)
 _NAME_BYTES = 64  # what a set spends on an id that the model already holds
-_FLOAT_STEPS = {"Ceil", "Floor", "Hardmax", "Mod", "QuantizeLinear", "Round", "Shrink", "Sign"}
-_FLOAT_STEPS |= {"ThresholdedRelu"}
 _MOST_STEPS = 128
 _LARGEST_OPERAND = 1 << 16
 
@@ -71,7 +65,7 @@ def run_traced(plan: Plan, inputs: Mapping[str, Any], seed: int, *hooks: Hook | 
         if node.name not in ran and len(steps) < _MOST_STEPS and is_step(event):
             steps[str(node.name)] = _step_record(event)
         ran.add(str(node.name))
-        if node.op_type in RANDOM_OPERATORS and _draws(event):
+        if is_kind(node, Trait.RANDOM) and _draws(event):
             draws.append((node.op_type, str(node.name)))
         for value in event.outputs:
             # What is read-only is a view of a weight or an input, and cost nothing.
@@ -88,23 +82,15 @@ def held_bytes(values: Mapping[str, Any]) -> int:
     return sum(array.nbytes for array in buffers_of(values.values()))
 
 
-def is_float(value: Any) -> bool:
-    """Whether it is a tensor of floats. NumPy's own test misses bfloat16 and the 8-bit ones."""
-    if not isinstance(value, np.ndarray):
-        return False
-    kind = value.dtype.kind
-    return kind == "f" or (kind == "V" and ir.DataType.from_numpy(value.dtype).is_floating_point())
-
-
 def is_step(event: NodeRun) -> bool:
     """Whether the node's result jumps, or stays put, as a float operand moves a little."""
-    op = event.node.op_type
-    if op in ("Shape", "Size") or not any(map(is_float, event.inputs)):
+    node = event.node
+    if is_kind(node, Trait.MEASURES) or not any(map(is_float, event.inputs)):
         return False
-    if op in ("Cast", "CastLike") and event.outputs[0].itemsize < event.inputs[0].itemsize:
+    if is_kind(node, Trait.CONVERTS) and event.outputs[0].itemsize < event.inputs[0].itemsize:
         return True
     results = (value for value in event.outputs if isinstance(value, np.ndarray))
-    return op in _FLOAT_STEPS or not all(map(is_float, results))
+    return is_kind(node, Trait.JUMPS) or not all(map(is_float, results))
 
 
 def _step_record(event: NodeRun) -> StepRecord:

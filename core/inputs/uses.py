@@ -14,6 +14,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import all_nodes, constant_array, subgraphs_of
+from ..ops import OWN_DOMAIN, OperatorTable, Trait, is_kind, operator_of
+from ..ops.schemas import input_named
 from ..shapes import Expr, Shapes, const
 from ..symbolic.algebra import minimum
 
@@ -50,10 +52,6 @@ class _Path(NamedTuple):
     inverted: bool = False  # they were subtracted from 1
 
 
-COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
-_MOVES_FIRST = {"Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze"}
-_MOVES_FIRST |= {"Transpose", "Expand", "Tile", "Pad", "Not", "OptionalGetElement"}
-_PICKS_FIRST = {"Gather", "GatherElements", "GatherND", "Slice", "Split", "SequenceAt", "Compress"}
 # A score this low drops out of a softmax.
 _MASKING_SCORE = -1000
 
@@ -63,21 +61,19 @@ _ONE = Use(Role.BETWEEN, low=1, high=1)
 _PROBABILITY = Use(Role.BETWEEN, low=0.1, high=0.9)
 # What an operator needs at an input, whatever its other inputs are.
 _FIXED_USES: dict[Use, str] = {
-    _POSITIVE: "Log.0 Sqrt.0 Reciprocal.0 Div.1 Mod.1 Pow.1 BatchNormalization.4 "
-    "QuantizeLinear.1 DequantizeLinear.1",
+    _POSITIVE: "Sqrt.0 Mod.1 Pow.1 BatchNormalization.4 QuantizeLinear.1 DequantizeLinear.1",
     _COUNT: "ConstantOfShape.0 Tile.1 Pad.1 Loop.0 Range.1 OneHot.1 Resize.3 NonMaxSuppression.2",
     _ONE: "Expand.1 Range.0 Range.2 Slice.4 Resize.2 Upsample.1",
     _PROBABILITY: "Bernoulli.0 Dropout.1 NonMaxSuppression.3",
     Use(Role.BETWEEN, low=-0.9, high=0.9): "Acos.0 Asin.0 Atanh.0",
     Use(Role.BETWEEN, low=1, high=4): "Acosh.0",
     Use(Role.TARGET_SHAPE): "Reshape.1",
-    Use(Role.AXES): "Squeeze.1 Unsqueeze.1 Slice.3 Pad.3 CumSum.1 ReduceSum.1 ReduceMean.1 "
-    "ReduceMax.1 ReduceMin.1 ReduceProd.1",
+    Use(Role.AXES): "CumSum.1",
 }
 _FIXED = {place: use for use, places in _FIXED_USES.items() for place in places.split()}
 
 _Rule = Callable[[ir.Node, int, _Path, Shapes], Use | None]
-_RULES: dict[str, _Rule] = {}
+_RULES = OperatorTable[dict[int, _Rule]]("rule for inputs")
 
 
 def trace_uses(model: ir.Model, shapes: Shapes) -> dict[ir.Value, list[Use]]:
@@ -138,28 +134,47 @@ def _onward(node: ir.Node, index: int, path: _Path) -> Iterator[tuple[ir.Value, 
             path = path._replace(shift=path.shift + added)
     elif op == "CumSum" and index == 0:
         path = path._replace(summed=True)
-    elif op in _PICKS_FIRST and index == 0:
+    elif is_kind(node, Trait.PICKS) and index == 0:
         path = path._replace(picked=True)
-    elif not (
-        op == "Concat" or (index > 0 if op == "Where" else index == 0 and op in _MOVES_FIRST)
-    ):
+    elif not _carries(node, index):
         return
     for output in node.outputs:
         yield output, path
 
 
+def _carries(node: ir.Node, index: int) -> bool:
+    """Whether the elements of this input arrive in the result, still standing for the same."""
+    if node.op_type == "Concat":
+        return True
+    if node.op_type == "Where":
+        return index > 0
+    keeps = is_kind(node, Trait.MOVES, Trait.CONVERTS) or node.op_type in ("Pad", "Not")
+    return index == 0 and keeps
+
+
 def _use_at(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
-    if (use := _FIXED.get(f"{node.op_type}.{index}")) is not None:
+    if (use := _fixed_use(node, index)) is not None:
         return None if path.summed or path.inverted else use
-    rule = _RULES.get(f"{node.op_type}.{index}")
+    if is_kind(node, Trait.COMPARES):
+        return _comparison(node, index, path, shapes)
+    rule = (_RULES.of(node) or {}).get(index)
     return rule(node, index, path, shapes) if rule else None
 
 
-def _rule(places: str) -> Callable[[_Rule], _Rule]:
+def _fixed_use(node: ir.Node, index: int) -> Use | None:
+    if index == operator_of(node).pole:
+        return _POSITIVE
+    if index == input_named(node, "axes"):
+        return Use(Role.AXES)
+    return None if node.domain else _FIXED.get(f"{node.op_type}.{index}")
+
+
+def _rule(places: str, domain: str = "") -> Callable[[_Rule], _Rule]:
     """Register a rule for operators' inputs, each written as `Operator.index`."""
 
     def register(rule: _Rule) -> _Rule:
-        _RULES.update(dict.fromkeys(places.split(), rule))
+        for op_type, index in (place.split(".") for place in places.split()):
+            _RULES.setdefault(domain, op_type, {})[int(index)] = rule
         return rule
 
     return register
@@ -199,13 +214,14 @@ def _index_on_leading_axes(node: ir.Node, _: int, path: _Path, shapes: Shapes) -
     return _index(minimum(*sizes) if sizes else None, path)
 
 
-@_rule("OneHot.0 CastedOneHot.0")
+@_rule("OneHot.0")
+@_rule("CastedOneHot.0", OWN_DOMAIN)
 def _class_number(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use:
     depth = _number(node.inputs[1])
     return _index(None if depth is None else const(int(depth)), path)
 
 
-@_rule("BatchOneHot.0 CastedBatchOneHot.0")
+@_rule("BatchOneHot.0 CastedBatchOneHot.0", OWN_DOMAIN)
 def _category(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use | None:
     values = constant_array(node.inputs[2]) if len(node.inputs) == 3 else None
     if values is None or not values.size or path.summed:
@@ -216,7 +232,8 @@ def _category(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use | None:
 @_rule(
     "SparseLengthsSum.1 SparseLengthsSumSparse.1 SparseLengthsSumSparseLookup.0 "
     "SparseLengthsWeightedSum.2 SparseLengthsWeightedSumSparse.2 "
-    "SparseLengthsWeightedSumSparseLookup.0"
+    "SparseLengthsWeightedSumSparseLookup.0",
+    OWN_DOMAIN,
 )
 def _row_in_bag(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use:
     """It indexes the mapping, unless there is none or that is [0], and then the table."""
@@ -227,7 +244,8 @@ def _row_in_bag(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use:
 @_rule(
     "SparseLengthsSum.2 SparseLengthsSumSparse.2 SparseLengthsSumSparseLookup.1 "
     "SparseLengthsWeightedSum.3 SparseLengthsWeightedSumSparse.3 "
-    "SparseLengthsWeightedSumSparseLookup.1"
+    "SparseLengthsWeightedSumSparseLookup.1",
+    OWN_DOMAIN,
 )
 def _bag_lengths(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
     return None if path.summed else Use(Role.PARTS, _size(node, 0, shapes, index - 1))
@@ -286,7 +304,6 @@ def _additive_mask(node: ir.Node, index: int, path: _Path, _: Shapes) -> Use | N
     return Use(Role.MASK) if is_flipped and factor <= _MASKING_SCORE else None
 
 
-@_rule(" ".join(f"{op}.{index}" for op in COMPARISONS for index in (0, 1)))
 def _comparison(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
     other = node.inputs[1 - index]
     if (positions := _range_behind(other)) is not None:
@@ -305,5 +322,6 @@ def _range_behind(value: ir.Value | None) -> ir.Value | None:
     while value is not None and (node := value.producer()) is not None:
         if node.op_type == "Range":
             return value
-        value = node.inputs[0] if node.op_type in _MOVES_FIRST else None
+        is_copy = is_kind(node, Trait.MOVES, Trait.CONVERTS) and not is_kind(node, Trait.PICKS)
+        value = node.inputs[0] if is_copy else None
     return None

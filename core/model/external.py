@@ -83,7 +83,7 @@ def _is_spare(data: Path, replaced: Path, origin: Origin) -> bool:
 
 @contextmanager
 def _watching(file: Path) -> Iterator[Callable[[], bool]]:
-    """Tells whether the file has been replaced. A flag could be a step behind when a signal comes."""
+    """Tells whether the file has been replaced. A flag could lag behind when a signal comes."""
 
     def identity() -> int | None:
         return file.stat().st_ino if os.path.exists(file) else None  # noqa: PTH110 (never raises)

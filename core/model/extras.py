@@ -1,4 +1,4 @@
-"""The parts of a file that onnx-ir drops. They wait in the main graph's `meta` until it is saved."""
+"""The parts of a file that onnx-ir drops. They wait in the graph's `meta` until it is saved."""
 
 from collections.abc import Iterable, MutableSequence
 from copy import deepcopy
@@ -80,7 +80,7 @@ def read_extras(proto: onnx.ModelProto, files: WeightFiles) -> Extras:
 
 
 def write_extras(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights) -> dict[str, Any]:
-    """Put them back, unless what they refer to has been cut out. Returns the weights still dense."""
+    """Put them back, unless what they refer to is cut out. Returns the weights still dense."""
     extras = extras_of(model)
     if extras.training and extras.training_tensors <= _defined_names(skeleton.graph):
         skeleton.training_info.extend(extras.training)

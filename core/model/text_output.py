@@ -20,7 +20,7 @@ def to_text(proto: onnx.ModelProto, suffix: str) -> bytes:
 
 
 def first_difference(whole: Message, copy: Message) -> str | None:
-    """The path of a field that the copy lacks or has changed, such as `graph.node[3].doc_string`."""
+    """The path of a field that the copy lacks or changed, such as `graph.node[3].doc_string`."""
     if whole.SerializeToString() == copy.SerializeToString():  # `==` may tell NaN from NaN
         return None
     for field in whole.DESCRIPTOR.fields:

@@ -9,10 +9,10 @@ import onnx
 import onnx_ir as ir
 
 from ..model import constant_tensor
+from .operators import is_kind, operator_of
 from .schemas import find_schema
+from .traits import Trait
 
-_CONVOLUTIONS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "QLinearConv": 3}  # their weight
-_POOLS = ("AveragePool", "LpPool", "MaxPool")
 _KEPT_AS_IS = (ir.AttributeType.TENSOR, ir.AttributeType.GRAPH, ir.AttributeType.TYPE_PROTO)
 
 
@@ -34,7 +34,7 @@ class Defaults:
         if (function := self.model.functions.get(node.op_identifier())) is not None:
             return function_defaults(function)
         declared = _declared(node.domain, node.op_type, self.opsets.get(node.domain))
-        if not node.domain and (node.op_type in _CONVOLUTIONS or node.op_type in _POOLS):
+        if is_kind(node, Trait.WINDOWED):
             return {**declared, **_window_defaults(node)}
         return declared
 
@@ -72,7 +72,7 @@ def _declared(domain: str, op_type: str, opset: int | None) -> dict[str, Any]:
 def _window_defaults(node: ir.Node) -> dict[str, Any]:
     """These depend on the number of spatial axes, so the schemas give them only in prose."""
     defaults: dict[str, Any] = {}
-    index = _CONVOLUTIONS.get(node.op_type, len(node.inputs))
+    index = operator_of(node).weight or len(node.inputs)
     weight = constant_tensor(node.inputs[index]) if index < len(node.inputs) else None
     if weight is not None:
         defaults["kernel_shape"] = weight.shape.numpy()[2:]

@@ -1,31 +1,23 @@
 """Which nodes give the same result whenever they get the same inputs."""
 
-import onnx
 import onnx_ir as ir
 
 from ..model import constant_array
 from ..model.graphs import nested_nodes
-from ..rewrite.matching import operand
-
-_RANDOM = frozenset(
-    {
-        "Bernoulli",
-        "Multinomial",
-        "RandomNormal",
-        "RandomNormalLike",
-        "RandomUniform",
-        "RandomUniformLike",
-    }
-)
+from .operators import is_kind, operator_of
+from .traits import Trait
 
 
 def is_random(node: ir.Node) -> bool:
-    if node.domain:
+    """Dropout is random only while its third input, `training_mode`, may be true."""
+    if not is_kind(node, Trait.RANDOM):
         return False
-    if node.op_type == "Dropout" and (training := operand(node, 2)) is not None:
-        mode = constant_array(training)
-        return mode is None or bool(mode.any())
-    return node.op_type in _RANDOM
+    if node.domain or node.op_type != "Dropout":
+        return True
+    if len(node.inputs) < 3 or node.inputs[2] is None:
+        return False
+    mode = constant_array(node.inputs[2])
+    return mode is None or bool(mode.any())
 
 
 def why_unrepeatable(node: ir.Node, model: ir.Model) -> str | None:
@@ -37,6 +29,6 @@ def why_unrepeatable(node: ir.Node, model: ir.Model) -> str | None:
         )
     if is_random(node):
         return "it draws new random numbers each time"
-    if not onnx.defs.has(node.op_type, node.domain):
+    if not operator_of(node).is_known:
         return "it is no standard operator, so its results may vary"
     return None

@@ -67,3 +67,29 @@ def form_faults(
     for name, attribute in declared.items():
         if attribute.required and name not in attributes:
             yield f"needs its attribute '{name}'"
+
+
+@functools.lru_cache(maxsize=2048)
+def _newest_input_names(domain: str, op_type: str) -> tuple[str, ...]:
+    if not onnx.defs.has(op_type, domain):
+        return ()
+    return tuple(formal.name for formal in onnx.defs.get_schema(op_type, domain).inputs)
+
+
+def input_named(node: ir.Node, name: str) -> int | None:
+    """The position of the input that the operator's newest version calls so."""
+    names = _newest_input_names(node.domain, node.op_type)
+    return names.index(name) if name in names else None
+
+
+def quantization_inputs(node: ir.Node) -> dict[str, tuple[int, ...]]:
+    """For each quantized tensor, by its name in the schema, where its scale and zero point stand.
+
+    An integer product takes zero points alone.
+    """
+    found: dict[str, tuple[int, ...]] = {}
+    for position, name in enumerate(_newest_input_names(node.domain, node.op_type)):
+        tensor, _, parameter = name.partition("_")
+        if parameter in ("scale", "zero_point"):
+            found[tensor] = (*found.get(tensor, ()), position)
+    return found

@@ -95,7 +95,7 @@ def calibrate(
             progress(f"Calibrating on batch {done + 1} of {count}", (done + share) / count)
 
     try:
-        plan = Plan(model, offload=False)
+        plan = Plan(model)
         for name, batch in batches(model, files):
             where = f" on {name}"
             plan.run(batch, hook=hook)

@@ -63,7 +63,7 @@ class _Measurement:
     ) -> None:
         self.report = NoiseReport()
         self._exact, self._lowered, self._half, self._on_node = exact, lowered, half, on_node
-        self._plans = Plan(exact.model, offload=False), Plan(lowered.model, offload=False)
+        self._plans = Plan(exact.model), Plan(lowered.model)
         self._nodes = set(nested_nodes(exact.model.graph))
         # Of the batch at hand. A tensor in a Loop has a value for each trip.
         self._results: dict[str, list[Array]] = {}

@@ -16,7 +16,7 @@ import onnx_ir as ir
 
 from ..model import all_nodes, operator_name, subgraphs_of
 from ..model.graphs import nested_nodes
-from ..shapes import rule_operators
+from ..shapes import RULES
 from ..support.errors import PipelineError, suggestion
 from ..support.text import plural
 
@@ -105,7 +105,7 @@ def operator_types(model: ir.Model) -> frozenset[str]:
 @functools.cache
 def _known_types() -> frozenset[str]:
     standard = {(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
-    return _spellings(standard | rule_operators())
+    return _spellings(standard.union(RULES.operators()))
 
 
 def _spellings(operators: set[tuple[str, str]]) -> frozenset[str]:

@@ -1,10 +1,12 @@
 """The working copy of a model that passes edit in place."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Collection, Iterable
 
 import onnx_ir as ir
 
 from ..model.graphs import all_graphs, defined_values, nested_nodes, top_graphs
+from ..ops import is_kind
 from ..shapes import Shapes, infer_shapes
 
 
@@ -17,7 +19,7 @@ class Draft:
         self.model = model
         self.facts = infer_facts(model, may_differ=may_differ) if facts is None else facts
         self._nodes: list[ir.Node] | None = None
-        self._by_type: dict[str, list[int]] | None = None
+        self._by_type: dict[tuple[str, str], list[int]] | None = None
         self._tops: dict[ir.Graph, ir.Graph] = {}
 
     def infer_again(self, may_be_empty: Iterable[str] = ()) -> None:
@@ -28,15 +30,15 @@ class Draft:
             self._nodes = [node for top in top_graphs(self.model) for node in nested_nodes(top)]
         return self._nodes
 
-    def nodes_of(self, op_types: Iterable[str]) -> list[ir.Node]:
-        """The standard nodes of these types, in order."""
+    def nodes_of(self, kinds: Collection[str]) -> list[ir.Node]:
+        """The nodes that are one of these kinds, as `is_kind` judges, in order."""
+        nodes = self.nodes()
         if self._by_type is None:
             self._by_type = {}
-            for position, node in enumerate(self.nodes()):
-                if not node.domain:
-                    self._by_type.setdefault(node.op_type, []).append(position)
-        nodes, by_type = self.nodes(), self._by_type
-        return [nodes[i] for i in sorted(i for op in set(op_types) for i in by_type.get(op, ()))]
+            for position, node in enumerate(nodes):
+                self._by_type.setdefault((node.domain, node.op_type), []).append(position)
+        alike = (found for found in self._by_type.values() if is_kind(nodes[found[0]], *kinds))
+        return [nodes[position] for position in sorted(itertools.chain(*alike))]
 
     def mark_edited(self) -> None:
         self._nodes = self._by_type = None

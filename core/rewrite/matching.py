@@ -6,6 +6,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ..model import MissingTensor, constant_tensor
+from ..ops import is_kind
 from .log import Decline
 
 
@@ -14,12 +15,10 @@ def operand(node: ir.Node, index: int) -> ir.Value | None:
     return node.inputs[index] if index < len(node.inputs) else None
 
 
-def producer(value: ir.Value | None, *op_types: str) -> ir.Node | None:
-    """The standard node of one of these types whose first output is `value`."""
+def producer(value: ir.Value | None, *kinds: str) -> ir.Node | None:
+    """The node whose first output is `value`, if it is of one of these operators or traits."""
     node = None if value is None else value.producer()
-    if node is None or node.domain or node.op_type not in op_types or node.outputs[0] is not value:
-        return None
-    return node
+    return node if is_kind(node, *kinds) and node.outputs[0] is value else None
 
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:

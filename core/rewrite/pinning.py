@@ -1,4 +1,4 @@
-"""Keeping the tensors that `training_info` or a `quantization_annotation` names, and no node shows."""
+"""Keeping the tensors that only `training_info` or a `quantization_annotation` names."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

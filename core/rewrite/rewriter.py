@@ -9,7 +9,8 @@ import onnx_ir as ir
 
 from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
 from ..model.validate import check_structure
-from ..shapes import Shapes, rule_operators
+from ..ops import Trait, is_kind
+from ..shapes import RULES, Shapes
 from ..support.errors import PipelineError, suggestion
 from ..support.text import listing
 from .draft import Draft
@@ -21,7 +22,6 @@ from .reliance import Seen, names_relied_on, watched
 
 Rule = Callable[[ir.Node, "Rewriter"], None]
 Place = tuple[str, str]  # a rule, and the id of the node at which it matched
-_CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 
 
 class _Stopped(BaseException):
@@ -72,13 +72,13 @@ class Rewriter:
         assert node.graph is not None
         return self._draft.top_of(node.graph).opset_imports
 
-    def nodes(self, *op_types: str) -> list[ir.Node]:
-        """The standard nodes of these types (with none, all nodes) in every graph, in order."""
-        return self._draft.nodes_of(op_types) if op_types else list(self._draft.nodes())
+    def nodes(self, *kinds: str) -> list[ir.Node]:
+        """The nodes of these standard operators or traits (with none, all), in every graph."""
+        return self._draft.nodes_of(kinds) if kinds else list(self._draft.nodes())
 
-    def apply(self, rule: Rule, *op_types: str, name: str = "") -> None:
-        """Try a rule at each node of these types. The log calls it `name`, or by its own name."""
-        self.apply_at(rule, self.nodes(*op_types), name=name)
+    def apply(self, rule: Rule, *kinds: str, name: str = "") -> None:
+        """Try a rule at each node of these kinds. The log calls it `name`, or by its own name."""
+        self.apply_at(rule, self.nodes(*kinds), name=name)
 
     def apply_at(
         self, rule: Rule, nodes: Iterable[ir.Node], *, name: str = "", anywhere: bool = False
@@ -176,7 +176,7 @@ class Rewriter:
             self._draft.infer_again(self.shapes.may_be_empty.union(symbols))
 
     def _verify(self) -> None:
-        if self.nodes(*_CONTROL_FLOW):
+        if self.nodes(Trait.CONTROL_FLOW):
             for graph in top_graphs(self.model):
                 self.names.unshadow(graph)
         check_structure(self.model)
@@ -185,7 +185,7 @@ class Rewriter:
 def _defining_nodes(model: ir.Model) -> set[ir.Node]:
     """A kernel and a shape rule stand in for these bodies, and would not follow an edit."""
     ours = (f for f in model.functions.values() if f.domain == "passlens")
-    defining = (f for f in ours if (f.domain, f.name) in rule_operators())
+    defining = (f for f in ours if RULES.get(f.domain, f.name))
     return {node for function in defining for node in nested_nodes(function.graph)}
 
 
@@ -193,7 +193,7 @@ def _nodes_with_unseen_callers(draft: Draft) -> set[ir.Node]:
     """Inference does not enter an unknown operator's body, so facts miss the calls in there."""
     if not draft.model.functions:
         return set()
-    unknown = (node for node in draft.nodes() if node.domain or node.op_type not in _CONTROL_FLOW)
+    unknown = (node for node in draft.nodes() if not is_kind(node, Trait.CONTROL_FLOW))
     bodies = [body for node in unknown for _, body in subgraphs_of(node)]
     return {node for f in called_functions(draft.model, bodies) for node in nested_nodes(f.graph)}
 

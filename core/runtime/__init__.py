@@ -8,10 +8,11 @@ from ..support.discovery import import_submodules
 from .compiler import how_it_runs
 from .interpreter import NodeError
 from .plan import Plan, evaluate_node
-from .registry import kernel, kernel_operators
+from .registry import KERNELS, kernel
 from .state import Hook, NodeRun
 
 __all__ = [
+    "KERNELS",
     "Hook",
     "NodeError",
     "NodeRun",
@@ -19,7 +20,6 @@ __all__ = [
     "evaluate_node",
     "how_it_runs",
     "kernel",
-    "kernel_operators",
 ]
 
 import_submodules(f"{__name__}.kernels")

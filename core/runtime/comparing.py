@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..inputs.trace import is_float
-from .values import Array, describe
+from .values import Array, describe, is_float
 
 # As a share of the output's largest magnitude.
 FULL_TOLERANCE = 1e-3

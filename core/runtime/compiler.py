@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ..model import constant_tensor, operator_name
 from ..model.legacy import legacy_form
+from ..ops import OWN_DOMAIN
 from ..support.errors import RunError
 from ..support.text import listing, plural
 from . import fallback
@@ -21,8 +22,6 @@ Way = Literal["kernel", "function", "reference", "unsupported"]
 Functions = Mapping[ir.OperatorIdentifier, ir.Function]
 # Runs a function call in the runtime's stead. It gets the compiled body, and then the inputs.
 Delegates = Mapping[ir.Node, Callable[..., Any]]
-
-_OWN_DOMAIN = "passlens"
 
 
 def how_it_runs(node: ir.Node, model: ir.Model) -> Way:
@@ -37,7 +36,7 @@ def _choose_way(
     node: ir.Node, attributes: Mapping[str, ir.Attr], opset: int, functions: Functions
 ) -> Way:
     is_local = node.op_identifier() in functions
-    if (is_local and node.domain != _OWN_DOMAIN) or legacy_form(node, opset):
+    if (is_local and node.domain != OWN_DOMAIN) or legacy_form(node, opset):
         return "function"
     if find_kernel(node.domain, node.op_type, opset, attributes.keys()):
         return "kernel"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import ml_dtypes
 import numpy as np
 
+from ..ops import OperatorTable
 from .state import converted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,7 +26,7 @@ class Kernel:
     takes_any_attribute: bool  # it has `**attributes`
 
 
-_KERNELS: dict[tuple[str, str], list[Kernel]] = {}  # newest version first
+KERNELS = OperatorTable[list[Kernel]]("kernel")  # newest version first
 
 
 def kernel(
@@ -49,7 +50,7 @@ def kernel(
         parameters = frozenset([*spec.args, *spec.kwonlyargs])
         run = _widened(function) if widen else function
         entry = Kernel(run, since, copies, parameters, spec.varkw is not None)
-        versions = _KERNELS.setdefault((domain, op_type), [])
+        versions = KERNELS.setdefault(domain, op_type, [])
         if any(other.since == since for other in versions):
             raise ValueError(f"{op_type} already has a kernel for opset {since}")
         versions.append(entry)
@@ -87,13 +88,8 @@ def find_kernel(
     domain: str, op_type: str, opset: int, attributes: Collection[str]
 ) -> Kernel | None:
     """The kernel for this opset, unless the node has an attribute that it would ignore."""
-    for version in _KERNELS.get((domain, op_type), ()):
+    for version in KERNELS.get(domain, op_type) or ():
         if version.since <= opset:
             fits = version.takes_any_attribute or version.parameters.issuperset(attributes)
             return version if fits else None
     return None
-
-
-def kernel_operators() -> set[tuple[str, str]]:
-    """The (domain, op_type) of each operator that has a kernel."""
-    return set(_KERNELS)

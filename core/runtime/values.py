@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ..support.text import format_shape
@@ -27,6 +28,14 @@ def as_value(value: Any) -> Any:
 
 def _as_text(item: object) -> object:
     return item.decode(errors="surrogateescape") if isinstance(item, bytes) else item
+
+
+def is_float(value: Any) -> bool:
+    """Whether it is a tensor of floats. NumPy's own test misses bfloat16 and the 8-bit ones."""
+    if not isinstance(value, np.ndarray):
+        return False
+    kind = value.dtype.kind
+    return kind == "f" or (kind == "V" and ir.DataType.from_numpy(value.dtype).is_floating_point())
 
 
 def describe(value: Any) -> str:

@@ -8,10 +8,11 @@ from .bounds.maxima import Kind, SymbolBound
 from .inference.declarations import correct_declarations
 from .inference.findings import Constraint, Problem, Symbol
 from .inference.info import Dim, TensorInfo
-from .inference.registry import rule, rule_operators
+from .inference.registry import RULES, shape_rule
 from .inference.whole_model import Shapes, infer_shapes
 
 __all__ = [
+    "RULES",
     "BoundShapes",
     "Bounds",
     "Constraint",
@@ -30,8 +31,7 @@ __all__ = [
     "correct_declarations",
     "infer_shapes",
     "parse_bounds",
-    "rule",
-    "rule_operators",
+    "shape_rule",
     "store_bounds",
     "stored_bounds",
     "symbol",

@@ -1,4 +1,4 @@
-"""Finding the modules that register passes, operators, kernels and rules, so that none is listed."""
+"""Finding the modules that register passes, operators, kernels and rules."""
 
 import importlib
 import importlib.metadata

@@ -64,7 +64,7 @@ def is_stream(path: PathLike) -> bool:
 def write_whole(path: PathLike, like: PathLike | None = None) -> Iterator[BinaryIO]:
     """What the block writes reaches `path` only once the block has finished.
 
-    A link is written through. The file keeps its permissions, or if it is new takes those of `like`.
+    A link is written through. The file keeps its permissions, or if new takes those of `like`.
     """
     try:
         with unwinding_when_killed():

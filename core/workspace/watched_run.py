@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.execution import GroupRun
+from ..backends.execution import GroupRun, OffloadingPlan
 from ..model import constant_array
 from ..model.scopes import ModelIndex
-from ..runtime import NodeError, NodeRun, Plan
+from ..runtime import NodeError, NodeRun
 from ..shapes import Bounds
 from ..support.limits import current_limits
 
@@ -38,7 +38,7 @@ class Trace:
         self.outputs: dict[str, Any] = {}
         self.failure: NodeError | None = None  # what ran before it can still be looked at
         self.groups: dict[str, GroupRun] = {}  # of a partitioned model, by the call's id
-        self._plan = Plan(
+        self._plan = OffloadingPlan(
             index.model, bounds=bounds, on_group=lambda run: self.groups.setdefault(run.node, run)
         )
         self._values: dict[str, Any] = dict(inputs)

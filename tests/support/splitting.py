@@ -2,9 +2,9 @@
 
 import onnx
 
+from passlens.core.backends.execution import OffloadingPlan
 from passlens.core.model import from_proto, to_proto
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
-from passlens.core.runtime import Plan
 from passlens.core.shapes import Bounds
 from support import assert_same_outputs, ort_run, parse_proto
 from support.rewriting import Rewritten
@@ -22,7 +22,7 @@ class Split(Rewritten):
     def offloaded(self, inputs):
         """The outputs of the saved and reopened model, and how each group ran."""
         runs = []
-        return Plan(from_proto(self.after), on_group=runs.append).run(inputs), runs
+        return OffloadingPlan(from_proto(self.after), on_group=runs.append).run(inputs), runs
 
     def assert_runs_right(self, tolerance=1e-4, **inputs):
         """On its backends and in plain onnxruntime. Gives the groups' runs."""

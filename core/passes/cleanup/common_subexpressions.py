@@ -6,14 +6,13 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import MissingTensor, constant_tensor, subgraphs_of
-from ...ops.purity import why_unrepeatable
+from ...ops import Trait, is_kind, why_unrepeatable
 from ...rewrite.edit import is_used
 from ...rewrite.log import Decline
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ..common.scopes import Scopes
 
-_COMMUTATIVE = frozenset({"Add", "Mul", "And", "Or", "Xor", "Equal"})
 # Constants up to this many elements are compared by value; merge-duplicate-weights has the rest.
 _MOST_ELEMENTS = 64
 
@@ -63,7 +62,7 @@ def _merge(node: ir.Node, first: ir.Node, rewriter: Rewriter) -> None:
 def _signature(node: ir.Node) -> Hashable:
     operands = tuple(map(_operand_key, node.inputs))
     # Before opset 7 only the second operand broadcasts, which an attribute asks for.
-    is_commutative = node.op_type in _COMMUTATIVE and not node.domain and not node.attributes
+    is_commutative = is_kind(node, Trait.COMMUTATIVE) and not node.attributes
     return (
         node.op_identifier(),
         frozenset(operands) if is_commutative else operands,

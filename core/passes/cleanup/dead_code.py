@@ -7,21 +7,11 @@ import onnx_ir as ir
 from ...model import all_graphs, subgraphs_of
 from ...model.extras import extras_of
 from ...model.graphs import called_functions, function_key
+from ...ops import Trait
 from ...rewrite.edit import is_used
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ...support.text import listing, plural
-
-# How many outputs each must keep. BatchNormalization is absent: its outputs choose its mode.
-_REQUIRED_OUTPUTS = {
-    "Dropout": 1,
-    "GRU": 1,
-    "LSTM": 1,
-    "LayerNormalization": 1,
-    "MaxPool": 1,
-    "RNN": 1,
-    "Unique": 1,
-}
 
 
 @register
@@ -39,7 +29,7 @@ class RemoveDeadCode(Pass):
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply_at(remove_dead_node, reversed(rewriter.nodes()))
         rewriter.apply_at(remove_unread_results, reversed(rewriter.nodes("If", "Loop")))
-        rewriter.apply(remove_optional_outputs, *_REQUIRED_OUTPUTS)
+        rewriter.apply(remove_optional_outputs, Trait.SPARE_OUTPUTS)
         # The log ties each rewrite to a node. Here a body's first node stands in.
         graphs = list(all_graphs(rewriter.model))
         rewriter.apply_at(remove_unread_weights, [graph[0] for graph in graphs if len(graph)])
@@ -74,7 +64,7 @@ def remove_unread_results(node: ir.Node, rewriter: Rewriter) -> None:
 
 def remove_optional_outputs(node: ir.Node, rewriter: Rewriter) -> None:
     kept = len(node.outputs)
-    while kept > _REQUIRED_OUTPUTS[node.op_type] and not is_used(node.outputs[kept - 1]):
+    while kept > 1 and not is_used(node.outputs[kept - 1]):
         kept -= 1
     names = [value.name for value in node.outputs[kept:] if value.name]
     if not names:

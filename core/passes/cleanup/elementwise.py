@@ -5,17 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
+from ...ops import Trait
 from ...rewrite.matching import attribute, is_only_read_by, producer
 from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
 from ...symbolic.expr import ONE
 from ..common.sizes import SizeAwarePass, assumed
-
-_IDEMPOTENT = ("Abs", "Ceil", "Floor", "Round", "Sign")
-_BROADCASTING = (
-    *("Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "Sum", "And", "Or", "Xor", "Where"),
-    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
-)
 
 
 @register
@@ -33,16 +28,23 @@ class SimplifyElementwise(SizeAwarePass):
     name = "simplify-elementwise"
 
     def run(self, rewriter: Rewriter) -> None:
-        rewriter.apply(cancel_negations, "Not", "Neg")
-        rewriter.apply(apply_once, *_IDEMPOTENT)
+        rewriter.apply(cancel_negations, Trait.SELF_INVERSE)
+        rewriter.apply(apply_once, Trait.IDEMPOTENT)
         rewriter.apply(swap_choices, "Where")
         rewriter.apply(absorb_negation, "Add", "Sub")
         rewriter.apply(mask_once, "Mul")
-        rewriter.apply(broadcast_implicitly, *_BROADCASTING)
+        rewriter.apply(broadcast_implicitly, Trait.BROADCASTS)
+
+
+def _twin_before(node: ir.Node) -> ir.Node | None:
+    """The node that makes this one's input, if it is the same operator."""
+    first = None if node.inputs[0] is None else node.inputs[0].producer()
+    is_twin = first is not None and first.op_identifier() == node.op_identifier()
+    return first if is_twin and first and first.attributes == node.attributes else None
 
 
 def cancel_negations(node: ir.Node, rewriter: Rewriter) -> None:
-    first = producer(node.inputs[0], node.op_type)
+    first = _twin_before(node)
     if first is None or (source := first.inputs[0]) is None:
         return
     with rewriter.rewrite(node, f"{first.name} and {node.name} undo each other.") as edit:
@@ -50,7 +52,7 @@ def cancel_negations(node: ir.Node, rewriter: Rewriter) -> None:
 
 
 def apply_once(node: ir.Node, rewriter: Rewriter) -> None:
-    if (first := producer(node.inputs[0], node.op_type)) is None:
+    if (first := _twin_before(node)) is None:
         return
     sentence = f"Removed {node.name}: a second {node.op_type} after {first.name} changes nothing."
     with rewriter.rewrite(node, sentence, formula="f(f(x)) = f(x)") as edit:

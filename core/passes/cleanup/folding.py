@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from ...model import constant_tensor, make_tensor, subgraphs_of
 from ...model.tensors import tensor_bytes
-from ...ops.purity import why_unrepeatable
+from ...ops import Trait, is_kind, why_unrepeatable
 from ...rewrite.edit import is_used, needs_identity
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, is_only_read_by, require_constant
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
+from ...runtime import evaluate_node
 from ...support.errors import LimitError, RunError
 from ...support.text import format_bytes
 from ...symbolic.expr import product
@@ -182,7 +183,7 @@ def _will_fold(node: ir.Node, folded: Container[ir.Value] = ()) -> bool:
 
 def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> None:
     """Where runtimes disagree, the one that runs the model must decide."""
-    if node.op_type in ("Div", "Mod") and inputs[1].dtype.kind in "iu" and not inputs[1].all():
+    if is_kind(node, Trait.DIVIDES) and inputs[-1].dtype.kind in "iu" and not inputs[-1].all():
         raise Decline("it divides an integer by 0")
     if node.op_type.startswith("Cast") and rewriter.shapes[node.outputs[0]].dtype == _STRING:
         raise Decline("runtimes spell numbers differently")
@@ -195,8 +196,6 @@ def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> N
 
 
 def _evaluate(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> dict[ir.Value, NDArray[Any]]:
-    from ...runtime import evaluate_node  # slow to import, and many models have nothing to fold
-
     _require_portable(node, inputs, rewriter)
     try:
         arrays = evaluate_node(node, inputs, rewriter.opsets(node))

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ...model import constant_array, constant_tensor
-from ...ops.purity import is_random
+from ...ops import Trait, is_kind, is_random, operator_of
 from ...rewrite.edit import is_used, needs_identity
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand
@@ -19,7 +19,6 @@ from ..common.sizes import SizeAwarePass, assumed, integers, same_shape
 
 # Larger constants are not searched for being all 0 or all 1: that would read the weights.
 _MOST_ELEMENTS = 1 << 14
-_DIVISORS = {("Div", 1), ("Reciprocal", 0)}
 
 
 @register
@@ -53,9 +52,9 @@ Test = Callable[[ir.Node, Rewriter], Same | None]
 _TESTS: dict[str, Test] = {}
 
 
-def _test_for(*op_types: str) -> Callable[[Test], Test]:
+def _test_for(*kinds: str) -> Callable[[Test], Test]:
     def add(test: Test) -> Test:
-        _TESTS.update(dict.fromkeys(op_types, test))
+        _TESTS.update(dict.fromkeys(kinds, test))
         return test
 
     return add
@@ -64,7 +63,7 @@ def _test_for(*op_types: str) -> Callable[[Test], Test]:
 def remove_passthrough(node: ir.Node, rewriter: Rewriter) -> None:
     if not node.inputs or not node.outputs or not is_used(result := node.outputs[0]):
         return
-    same = _TESTS[node.op_type](node, rewriter)
+    same = next(test for kind, test in _TESTS.items() if is_kind(node, kind))(node, rewriter)
     if same is None or same.source is None:
         return
     if any(map(is_used, node.outputs[1:])):
@@ -91,7 +90,7 @@ def _dropout(node: ir.Node, rewriter: Rewriter) -> Same:
     return Same(node.inputs[0], "Dropout does nothing at inference")
 
 
-@_test_for("Cast", "CastLike")
+@_test_for(Trait.CONVERTS)
 def _cast(node: ir.Node, rewriter: Rewriter) -> Same | None:
     dtype = rewriter.shapes[node.inputs[0]].dtype
     if dtype is None or dtype != rewriter.shapes[node.outputs[0]].dtype:
@@ -99,7 +98,7 @@ def _cast(node: ir.Node, rewriter: Rewriter) -> Same | None:
     return Same(node.inputs[0], "its input already has that type")
 
 
-@_test_for("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile")
+@_test_for(Trait.RESHAPES, "Expand", "Tile")
 def _same_shape(node: ir.Node, rewriter: Rewriter) -> Same | None:
     if not same_shape(node.inputs[0], node.outputs[0], rewriter):
         return None
@@ -158,23 +157,10 @@ def _one_output(node: ir.Node, rewriter: Rewriter) -> Same | None:
     return Same(node.inputs[0], "it makes only one part") if len(node.outputs) == 1 else None
 
 
-# The element that changes nothing, and the inputs at which it may stand.
-_NEUTRAL = {
-    "Add": (0, (1, 0)),
-    "Sub": (0, (1,)),
-    "Mul": (1, (1, 0)),
-    "Div": (1, (1,)),
-    "Pow": (1, (1,)),
-    "And": (True, (1, 0)),
-    "Or": (False, (1, 0)),
-    "Xor": (False, (1, 0)),
-}
-
-
-@_test_for(*_NEUTRAL)
+@_test_for(Trait.HAS_NEUTRAL)
 def _neutral_operand(node: ir.Node, rewriter: Rewriter) -> Same | None:
-    neutral, positions = _NEUTRAL[node.op_type]
-    for position in positions:
+    neutral = operator_of(node).neutral
+    for position in (1, 0) if is_kind(node, Trait.COMMUTATIVE) else (1,):
         values, source = _small_constant(operand(node, position)), operand(node, 1 - position)
         if values is None or not (values == neutral).all():
             continue
@@ -195,8 +181,12 @@ def _require_same_zeros(node: ir.Node, values: NDArray[Any]) -> None:
     if np.all(np.signbit(values) == (node.op_type == "Add")):
         return
     uses = node.outputs[0].uses()
-    if names := [str(use.node.name) for use in uses if (use.node.op_type, use.idx) in _DIVISORS]:
+    if names := [str(use.node.name) for use in uses if _divides_by(*use)]:
         raise Decline(f"it turns -0 into 0, and {min(names)} may divide by that")
+
+
+def _divides_by(node: ir.Node, index: int) -> bool:
+    return is_kind(node, Trait.DIVIDES) and operator_of(node).pole == index
 
 
 @_test_for("Where")

@@ -5,16 +5,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import constant_array
+from ...ops import Trait, is_kind
 from ...rewrite.matching import attribute, operand, producer
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 
 _STATES = {5: "hidden state", 6: "cell state"}
-# Each element of their result is an element of their first input.
-_MOVING = (
-    *("Expand", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile"),
-    *("Transpose", "Unsqueeze"),
-)
 
 
 @register
@@ -29,7 +25,7 @@ class RemoveZeroState(Pass):
     name = "remove-zero-state"
 
     def run(self, rewriter: Rewriter) -> None:
-        rewriter.apply(remove_zero_state, "LSTM", "GRU", "RNN")
+        rewriter.apply(remove_zero_state, Trait.RECURRENT)
 
 
 def remove_zero_state(node: ir.Node, rewriter: Rewriter) -> None:
@@ -44,7 +40,7 @@ def remove_zero_state(node: ir.Node, rewriter: Rewriter) -> None:
 
 def _is_zeros(value: ir.Value | None) -> bool:
     maker = None if value is None else value.producer()
-    while maker is not None and not maker.domain and maker.op_type in _MOVING:
+    while is_kind(maker, Trait.MOVES):
         value = maker.inputs[0]
         maker = None if value is None else value.producer()
     if (fill := producer(value, "ConstantOfShape")) is not None:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array, constant_tensor
+from ...ops import Trait, is_kind
 from ...rewrite.edit import Edit
 from ...rewrite.log import Decline
 from ...rewrite.matching import producer
@@ -21,12 +22,6 @@ from ..common.sizes import int64s
 _HIGHEST_FILL = -1e30
 # Up to here, adding a mask rounds a float16 score about as much as it is rounded already.
 _HARMLESS_IN_HALF = 8
-# Overflow apart, these make no infinity out of finite numbers.
-_KEEPING_FINITE = {
-    *("Add", "Cast", "CastLike", "Concat", "Expand", "Flatten", "Gather", "Identity", "Max"),
-    *("Min", "Mul", "Neg", "Pad", "Range", "Reshape", "ScatterND", "Slice", "Squeeze", "Sub"),
-    *("Tile", "Transpose", "Trilu", "Unsqueeze", "Where"),
-}
 
 
 class Mask(NamedTuple):
@@ -124,7 +119,7 @@ def _is_finite(mask: ir.Value, shapes: Shapes) -> bool:
             fill = maker.attributes.get("value")
             if fill is not None and (fill.is_ref() or not np.isfinite(fill.value.numpy()).all()):
                 return False
-        elif maker.op_type in _KEEPING_FINITE:
+        elif is_kind(maker, Trait.MOVES, Trait.ASSEMBLES, Trait.CONVERTS, Trait.KEEPS_WHOLE):
             pending += filter(None, maker.inputs)
         else:
             return False

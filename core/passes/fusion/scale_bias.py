@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor
+from ...ops import Trait, is_kind
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand, producer, require_inner
 from ...rewrite.registry import Pass, register
@@ -17,13 +18,9 @@ from .layers import as_layer, require_cheap_copy
 from .normalization import match_normalization
 
 # These turn a change in the last digit into a jump, as when a size is computed in floats.
-_JUMPS = {"Floor", "Ceil", "Round", "Cast", "Equal", "Range", "Resize", "Mod"}
-_JUMPS |= {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_JUMPS = (Trait.JUMPS, Trait.SIZED_BY_FLOATS, "Cast")
 # A whole number that goes through these can still be whole at a jump.
-_ON_THE_WAY = {
-    *("Abs", "Add", "Clip", "Concat", "Gather", "Identity", "Max", "Min", "Neg", "Relu"),
-    *("Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where", *SCALINGS),
-}
+_ON_THE_WAY = (Trait.MOVES, Trait.ASSEMBLES, Trait.KEEPS_WHOLE, *SCALINGS)
 _FARTHEST_JUMP = 6
 # How far a step may go beyond the merged one. Further, it is there to round or to saturate.
 _MOST_DETOUR = 64
@@ -116,9 +113,9 @@ def _jump_after(node: ir.Node) -> str | None:
     reached = {node}
     for _ in range(_FARTHEST_JUMP):
         readers = {reader for maker in reached for reader in maker.successors()}
-        if jumps := [str(reader.name) for reader in readers if reader.op_type in _JUMPS]:
+        if jumps := [str(reader.name) for reader in readers if is_kind(reader, *_JUMPS)]:
             return min(jumps)
-        reached = {reader for reader in readers if reader.op_type in _ON_THE_WAY}
+        reached = {reader for reader in readers if is_kind(reader, *_ON_THE_WAY)}
     return None
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import MissingTensor, constant_tensor, subgraphs_of
-from ...ops.purity import why_unrepeatable
+from ...ops import why_unrepeatable
+from ...ops.schemas import quantization_inputs
 from ...quantization import operators
 from ...quantization.distribution import Distribution
 from ...quantization.parameters import Array, activation_grid
@@ -17,6 +18,7 @@ from ...rewrite.log import Decline
 from ...rewrite.matching import operand, require_constant
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
+from ...runtime import evaluate_node
 from ...support.errors import LimitError, RunError
 from ...support.text import format_number, listing, plural
 from ..cleanup.dead_code import remove_uncalled_functions
@@ -25,15 +27,6 @@ from ..interface.opset import raise_opset
 # Each operator's definition, and how many inputs it has while its parameters are one of them.
 _INT8_OPERATORS = {"Int8Quantize": (operators.int8_quantize, 2), "Int8FC": (operators.int8_fc, 4)}
 _FIRST_IR_WITH_OVERLOADS = 10
-# The inputs that are a scale and a zero point, or a zero point alone.
-_PARAMETERS: dict[str, list[tuple[int, ...]]] = {
-    "QuantizeLinear": [(1, 2)],
-    "DequantizeLinear": [(1, 2)],
-    "QLinearConv": [(1, 2), (4, 5), (6, 7)],
-    "QLinearMatMul": [(1, 2), (4, 5), (6, 7)],
-    "ConvInteger": [(2,), (3,)],
-    "MatMulInteger": [(2,), (3,)],
-}
 _LONGEST_CHAIN = 64  # of nodes that compute a parameter
 
 
@@ -103,11 +96,13 @@ def _quantized_nodes(rewriter: Rewriter) -> list[ir.Node]:
     """Without those that define an Int8 operator, whose parameters are the caller's business."""
     functions = rewriter.model.functions.values()
     defining = {node for f in functions if f.name in _INT8_OPERATORS for node in f.graph}
-    return [node for node in rewriter.nodes(*_PARAMETERS) if node not in defining]
+    return [node for node in rewriter.nodes() if quantization_inputs(node) and node not in defining]
 
 
 def _open_parameters(node: ir.Node) -> list[ir.Value]:
-    values = (operand(node, index) for group in _PARAMETERS[node.op_type] for index in group)
+    values = (
+        operand(node, index) for group in quantization_inputs(node).values() for index in group
+    )
     return [v for v in dict.fromkeys(values) if v is not None and constant_tensor(v) is None]
 
 
@@ -135,8 +130,6 @@ def _known_parameters(node: ir.Node, rewriter: Rewriter, defaults: bool) -> dict
     known: dict[ir.Value, Array | None] = {}
 
     def evaluate(value: ir.Value, depth: int) -> Array | None:
-        from ...runtime import evaluate_node  # slow to import
-
         tensor = value.const_value if defaults and value.is_initializer() else None
         if (tensor := tensor or constant_tensor(value)) is not None:
             return None if isinstance(tensor, MissingTensor) else tensor.numpy()
@@ -187,7 +180,7 @@ class _Measurements:
         self._varying: set[ir.Value] = set()
         self._batches = len(rewriter.data.calibration)
         if self._batches and (self._inputs or self._open):
-            from ...quantization.calibration import calibrate  # imports the runtime
+            from ...quantization.calibration import calibrate  # kept out of start-up
 
             data = rewriter.data
             calibrate(rewriter.model, data.calibration, self._watch, data.progress)
@@ -196,7 +189,7 @@ class _Measurements:
         node = event.node
         if node in self._inputs:
             self._inputs[node].add(event.inputs[0])
-        for group in _PARAMETERS[node.op_type] if node in self._open else ():
+        for group in quantization_inputs(node).values() if node in self._open else ():
             given = [index for index in group if operand(node, index) is not None]
             self._keep_largest({node.inputs[index]: event.inputs[index] for index in given})
 

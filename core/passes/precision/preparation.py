@@ -11,6 +11,7 @@ from ...rewrite.functions import DOMAIN
 from ...rewrite.names import rename
 from ...rewrite.rewriter import Rewriter
 from ...rewrite.upkeep import INLINE_RULE
+from ...runtime import KERNELS
 from ..cleanup.dead_code import remove_uncalled_functions
 from ..cleanup.inlining import inline_call
 
@@ -22,18 +23,15 @@ def open_up(rewriter: Rewriter, entries: Iterable[str]) -> dict[str, str]:
 
     A function's body serves all its callers, while each call has its own ranges and weights.
     """
-    from ...runtime import kernel_operators  # slow to import
-
     model = rewriter.model
     blocked = blocklist.Blocklist(entries, model)
     reasons = {str(n.name): why for n in rewriter.nodes() if (why := blocked.reason(n))}
-    whole = {(domain, name) for domain, name in kernel_operators() if domain == DOMAIN}
     tried: set[ir.Node] = set()
     while calls := [
         node
         for node in nested_nodes(model.graph)
         if node.op_identifier() in model.functions
-        and (node.domain, node.op_type) not in whole
+        and not (node.domain == DOMAIN and KERNELS.of(node))
         and not (node.name in reasons or node in tried)
     ]:
         tried.update(calls)

@@ -74,7 +74,7 @@ class Quantize(Pass):
             raise PipelineError(f"'percentile' is above 0 and at most 100, not {self.percentile}.")
 
     def run(self, rewriter: Rewriter) -> None:
-        from ...quantization.calibration import input_distributions  # imports the runtime
+        from ...quantization.calibration import input_distributions  # kept out of start-up
 
         if missing := missing_weights(rewriter.model):
             raise InputError(f"quantize needs the weights in '{missing[0].location}'.")

@@ -11,6 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array
+from ...ops import Trait
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer
 from ...runtime.values import Array
@@ -18,7 +19,7 @@ from ...shapes import Expr, Shapes, const
 from ...shapes.inference.info import as_ints
 from ...symbolic.algebra import maximum
 
-_SAME_NUMBER = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Cast", "CastLike")
+_SAME_NUMBER = (Trait.RESHAPES, Trait.CONVERTS)
 _TO_THE_END = 2**31 - 1
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import constant_tensor
+from ...ops import Trait, is_kind
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer
 from ...rewrite.registry import register
@@ -24,8 +25,7 @@ from ..common.sizes import (
 from .shape_operands import reshape_target
 from .transposes import permutation
 
-_RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
-_REDUCTIONS = ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL2")
+_RESHAPING = (Trait.RESHAPES, "Transpose")  # which may move only axes of length 1
 _LONGEST_CHAIN = 8
 
 
@@ -76,7 +76,7 @@ def _chain_to(last: ir.Node, rewriter: Rewriter) -> list[ir.Node]:
 
 def _keeps_order(node: ir.Node, rewriter: Rewriter) -> bool:
     if node.domain or node.op_type != "Transpose":
-        return not node.domain and node.op_type in _RESHAPING
+        return is_kind(node, Trait.RESHAPES)
     sizes, perm = rewriter.shapes[node.inputs[0]].sizes, permutation(node, rewriter)
     if sizes is None or perm is None or len(perm) != len(sizes):
         return False
@@ -193,7 +193,7 @@ def index_keeping_axis(node: ir.Node, rewriter: Rewriter) -> None:
 
 def reduce_to_final_shape(node: ir.Node, rewriter: Rewriter) -> None:
     """A reduction can keep or drop its axes itself."""
-    reduction = producer(node.inputs[0], *_REDUCTIONS)
+    reduction = producer(node.inputs[0], Trait.REDUCES)
     if reduction is None or not is_only_read_by(reduction.outputs[0], node):
         return
     keep, rank = int(node.op_type == "Unsqueeze"), rewriter.shapes[reduction.inputs[0]].rank

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import all_graphs, subgraphs_of
+from ...ops import Trait, is_kind
 from ...rewrite.edit import Edit, is_used, needs_identity
 from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
@@ -13,8 +14,6 @@ from ...support.text import plural
 from ..common.scopes import Scopes
 from ..common.sizes import SizeAwarePass, assumed, op_with_axes, show
 from .shape_recipes import Fixed, Numbers, Planner, Recipe, Step, Stock, cost, parts_of
-
-_MEASURING = ("Shape", "Size")
 
 
 @register
@@ -33,7 +32,7 @@ class SimplifyShapeArithmetic(SizeAwarePass):
     name = "simplify-shape-arithmetic"
 
     def run(self, rewriter: Rewriter) -> None:
-        if rewriter.nodes(*_MEASURING):
+        if rewriter.nodes(Trait.MEASURES):
             rewriter.apply(_Simplifier(rewriter).simplify)
 
 
@@ -65,7 +64,7 @@ class _Simplifier:
 
     def _is_shape_node(self, node: ir.Node) -> bool:
         """Whether its result comes from shapes, and inference knows all of it."""
-        is_measuring = node.op_type in _MEASURING
+        is_measuring = is_kind(node, Trait.MEASURES)
         if not is_measuring and not any(v and v.producer() in self._open for v in node.inputs):
             return False
         if node.domain or subgraphs_of(node):
@@ -130,7 +129,7 @@ class _Simplifier:
             return False
         return not any(
             value.is_graph_output()
-            or any(use.node.op_type not in _MEASURING for use in value.uses())
+            or any(not is_kind(use.node, Trait.MEASURES) for use in value.uses())
             for value in node.outputs
         )
 

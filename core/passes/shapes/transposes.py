@@ -5,19 +5,13 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import constant_tensor
+from ...ops import Trait, is_random
 from ...rewrite.edit import Edit
 from ...rewrite.matching import attribute, is_only_read_by, producer
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ..common.sizes import show
 
-# These treat each element by itself, so a Transpose can come before or after them.
-_ELEMENTWISE = (
-    *("Abs", "Add", "Cast", "Ceil", "Clip", "Cos", "Div", "Elu", "Erf", "Exp", "Floor", "Gelu"),
-    *("HardSigmoid", "HardSwish", "LeakyRelu", "Log", "Max", "Min", "Mish", "Mul", "Neg", "Not"),
-    *("Pow", "Reciprocal", "Relu", "Round", "Selu", "Sigmoid", "Sign", "Sin", "Softplus"),
-    *("Softsign", "Sqrt", "Sub", "Tanh"),
-)
 _LARGEST_REGION = 16
 
 
@@ -89,7 +83,8 @@ def merge_across_elementwise(node: ir.Node, rewriter: Rewriter) -> None:
         moved: dict[ir.Value | None, ir.Value | None] = {e.outputs[0]: e.inputs[0] for e in entries}
         for inner in region:
             inputs = [moved.get(value, value) for value in inner.inputs]
-            moved[inner.outputs[0]] = edit.op(inner.op_type, *inputs, **inner.attributes)
+            copy = edit.node(inner.op_type, inputs, inner.attributes, domain=inner.domain)
+            moved[inner.outputs[0]] = copy.outputs[0]
         edit.replace(node.outputs[0], _transposed(edit, moved[node.inputs[0]], perm))
 
 
@@ -107,8 +102,8 @@ def _collect(
     if (transpose := producer(value, "Transpose")) is not None:
         entries[transpose] = None
         return bool(attribute(transpose, "perm"))  # so it has an axis, to which (1,) broadcasts
-    maker = producer(value, *_ELEMENTWISE)
-    if maker is None or depth + len(region) > _LARGEST_REGION:
+    maker = producer(value, Trait.ELEMENTWISE)
+    if maker is None or is_random(maker) or depth + len(region) > _LARGEST_REGION:
         return False
     if maker in region:
         return True

@@ -1,116 +1,48 @@
-"""FLOPs and parameters of each node, at the largest sizes.
-
-A multiply-add is two FLOPs. Any other floating-point operator costs one for each element of its
-largest tensor, and moving data or computing sizes costs none.
-"""
+"""FLOPs and parameters of each node, at the largest sizes. `ops/costs.py` has the formulas."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import onnx_ir as ir
 
 from ...model import all_nodes
-from ...symbolic.expr import Expr
+from ...ops import operator_of
+from ...ops.costs import Shape, per_element
 from ..inference.fallback import blame_node
 from ..inference.info import INTEGER_TYPES, Sizes
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import RULES
 from ..inference.scope import NODE_FAULTS, Scope
-from ..rules.linear import einsum_axes
 from .maxima import Maxima
 from .memory import is_weight
 
-_FREE = frozenset(
-    """Cast CastLike CenterCropPad Compress Concat ConcatFromSequence Constant ConstantOfShape
-    DepthToSpace Dropout Expand EyeLike Flatten Gather GatherElements GatherND Identity OneHot
-    Optional OptionalGetElement OptionalHasElement Pad Range Reshape ReverseSequence Scatter
-    ScatterElements ScatterND SequenceAt SequenceConstruct SequenceEmpty SequenceErase
-    SequenceInsert SequenceLength Shape Size Slice SpaceToDepth Split SplitToSequence Squeeze
-    TensorScatter Tile Transpose Trilu Unsqueeze Where""".split()  # noqa: SIM905
-)
 
-
-class _Counter:
-    """Counts the FLOPs of one node. Raises `NotKnownError` where a size is unbounded."""
+class _AtBounds:
+    """A node as `ops.costs.SizedNode` describes it."""
 
     def __init__(self, op: Op, maxima: Maxima) -> None:
-        self.op, self._maxima = op, maxima
+        self._op, self._maxima = op, maxima
+        self.has, self.attr = op.has, op.attr
 
-    def count(self, sizes: Iterable[Expr]) -> int:
-        maxima = [self._maxima.of(size) for size in sizes]
-        if None in maxima:
-            raise NotKnownError
-        return math.prod(size or 0 for size in maxima)
-
-    def input(self, index: int) -> Sizes:
-        return self.op.sizes(index)
+    def input(self, index: int) -> Shape:
+        return self._largest(self._op[index].sizes)
 
     @property
-    def output(self) -> Sizes:
-        if (sizes := self.op.outputs[0].sizes) is None:
+    def output(self) -> Shape:
+        return self._largest(self._op.outputs[0].sizes)
+
+    @property
+    def weight(self) -> Shape:
+        return self.input(operator_of(self._op.node).weight or 1)
+
+    @property
+    def is_integer(self) -> bool:
+        return INTEGER_TYPES.issuperset([self._op[0].dtype, self._op.outputs[0].dtype])
+
+    def _largest(self, sizes: Sizes | None) -> Shape:
+        if sizes is None or None in (maxima := [self._maxima.of(size) for size in sizes]):
             raise NotKnownError
-        return sizes
-
-
-def _matmul(c: _Counter) -> int:
-    second = c.input(3 if c.op.type == "QLinearMatMul" else 1)
-    inner = second[-1] if c.op.attr("transB", 0) or len(second) == 1 else second[-2]
-    return 2 * c.count([*c.output, inner])
-
-
-def _conv(c: _Counter) -> int:
-    return 2 * c.count([*c.output, *c.input(3 if c.op.type == "QLinearConv" else 1)[1:]])
-
-
-def _conv_transpose(c: _Counter) -> int:
-    return 2 * c.count([*c.input(0), *c.input(1)[1:]])
-
-
-def _pool(c: _Counter) -> int:
-    return c.count(c.output) * int(math.prod(c.op.required("kernel_shape")))
-
-
-def _einsum(c: _Counter) -> int:
-    steps = c.count(size for sizes in einsum_axes(c.op)[0].values() for size in sizes)
-    return steps * len(c.op.inputs)
-
-
-def _recurrent(c: _Counter) -> int:
-    return 2 * c.count(c.input(0)[:2]) * (c.count(c.input(1)) + c.count(c.input(2)))
-
-
-def _attention(c: _Counter) -> int:
-    keys = c.count([c.input(1)[-2]]) + (c.count([c.input(4)[2]]) if c.op.has(4) else 0)
-    return 2 * keys * (c.count(c.input(0)) + c.count(c.output))
-
-
-def _bag(c: _Counter) -> int:
-    return c.count([*c.input(1), *c.input(0)[1:]])
-
-
-def _weighted_bag(c: _Counter) -> int:
-    return 2 * _bag(c)
-
-
-def _per_element(c: _Counter) -> int:
-    if c.op[0].dtype in INTEGER_TYPES and c.op.outputs[0].dtype in INTEGER_TYPES:
-        return 0
-    return max(c.count(c.output), c.count(c.input(0)) if c.op.has(0) else 0)
-
-
-_FLOPS: dict[str, Callable[[_Counter], int]] = {
-    **dict.fromkeys(["MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "GroupedMatMul"], _matmul),
-    **dict.fromkeys(["Conv", "ConvInteger", "QLinearConv", "DeformConv"], _conv),
-    **dict.fromkeys(["AveragePool", "LpPool", "MaxPool"], _pool),
-    **dict.fromkeys(["RNN", "GRU", "LSTM"], _recurrent),
-    "ConvTranspose": _conv_transpose,
-    "Einsum": _einsum,
-    "Attention": _attention,
-    **dict.fromkeys(["SparseLengthsSum", "SparseLengthsSumSparse"], _bag),
-    **dict.fromkeys(["SparseLengthsWeightedSum", "SparseLengthsWeightedSumSparse"], _weighted_bag),
-}
+        return tuple(size or 0 for size in maxima)
 
 
 def count_flops(scope: Scope, maxima: Maxima, by_node: dict[str, int | None]) -> int | None:
@@ -127,16 +59,15 @@ def count_flops(scope: Scope, maxima: Maxima, by_node: dict[str, int | None]) ->
 
 
 def _flops_of(op: Op, maxima: Maxima, by_node: dict[str, int | None]) -> int | None:
-    if op.bodies and not (op.type in _FLOPS and (op.node.domain, op.type) in RULES):
+    cost = operator_of(op.node).flops
+    if op.bodies and cost in (None, per_element):  # a body tells more than the default does
         runs = [count_flops(body, maxima, by_node) for body in op.bodies if not body.never_runs]
         times = 1 if op.repeats is None else maxima.of(op.repeats)
         return None if times is None or None in runs else times * max(n or 0 for n in runs)
-    if op.type in _FREE and not op.node.domain:
-        return 0
-    if op.node.domain and (op.node.domain, op.type) not in RULES:
+    if cost is None:
         return None
     try:
-        return _FLOPS.get(op.type, _per_element)(_Counter(op, maxima))
+        return cost(_AtBounds(op, maxima))
     except (NotKnownError, ShapeError):
         return None  # unbounded, or a node whose error inference has reported
     except NODE_FAULTS as error:

@@ -8,10 +8,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ...model import constant_array
-
-# For each operator, the input at which a quantized operand's scale stands. The zero point is next.
-_READS = {"DequantizeLinear": {0: 1}, "QLinearConv": {0: 1, 3: 4}, "QLinearMatMul": {0: 1, 3: 4}}
-_WRITES = {"QuantizeLinear": 1, "QLinearConv": 6, "QLinearMatMul": 6}
+from ...ops.schemas import input_named, quantization_inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +35,15 @@ def _spread(values: NDArray[Any]) -> str:
 
 
 def quantization_of(value: ir.Value) -> Quantization | None:
-    places = [(node, _READS.get(node.op_type, {}).get(index)) for node, index in value.uses()]
+    places: list[tuple[ir.Node, int | None]] = list(value.uses())
     if (producer := value.producer()) is not None:
-        places.insert(0, (producer, _WRITES.get(producer.op_type)))
+        places.insert(0, (producer, None))
     for node, index in places:
-        if index is None or node.domain:
+        # The one quantized tensor that is no input of the node is its result.
+        positions = {input_named(node, name): at for name, at in quantization_inputs(node).items()}
+        if len(positions.get(index, ())) != 2:
             continue
-        scale_input, zero_input = [*node.inputs[index : index + 2], None, None][:2]
+        scale_input, zero_input = [*node.inputs[positions[index][0] :], None, None][:2]
         scale = constant_array(scale_input)
         zero_point = np.zeros((), int) if zero_input is None else constant_array(zero_input)
         if scale is not None and zero_point is not None and all(map(_usable, (scale, zero_point))):

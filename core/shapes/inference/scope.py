@@ -161,7 +161,7 @@ class Scope:
     def _apply_rule(self, op: Op) -> list[TensorInfo]:
         node = op.node
         try:
-            rule = RULES.get((node.domain, node.op_type))
+            rule = RULES.of(node)
             function = (
                 self.run.functions.get(node.op_identifier()) if node.domain or not rule else None
             )
@@ -214,7 +214,7 @@ class Scope:
 
 def _is_plain(node: ir.Node) -> bool:
     """Whether the node's sizes follow from its input tensors alone."""
-    return not node.attributes and (node.domain, node.op_type) in RULES
+    return not node.attributes and RULES.of(node) is not None
 
 
 def _tamed(op: Op, position: int, info: TensorInfo) -> TensorInfo:

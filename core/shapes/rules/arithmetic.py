@@ -20,7 +20,7 @@ from ..inference.info import (
     span_of,
 )
 from ..inference.op import Op
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .elements import combine, element_columns, fits, map_elements, with_numbers
 from .elementwise import broadcast_inputs
 
@@ -72,7 +72,7 @@ def _largest_size(info: TensorInfo) -> Expr | None:
     return info.span.high if info.span and info.span.low == 0 else None
 
 
-@rule("Sqrt")
+@shape_rule("Sqrt")
 def square_root(op: Op) -> TensorInfo:
     """Vision models take the side of a grid from its number of patches."""
     result = op[0].without_values()
@@ -95,7 +95,7 @@ _ARITHMETIC: dict[str, Callable[[Expr, Expr], Expr | None]] = {
 }
 
 
-@rule("Add Sub Mul Div")
+@shape_rule("Add Sub Mul Div")
 def arithmetic(op: Op) -> TensorInfo:
     if op[0].sizes is None and op[1].sizes == ():
         return op[0].without_values()
@@ -131,7 +131,7 @@ def _span_after(op: Op, dtype: ir.DataType) -> Span | None:
     return Span(low, high, meet) if fits(low, dtype) and fits(high, dtype) else None
 
 
-@rule("Mod")
+@shape_rule("Mod")
 def mod(op: Op) -> TensorInfo:
     def remainder(a: Expr, b: Expr) -> Expr | None:
         if op.attr("fmod", 0):
@@ -147,7 +147,7 @@ def mod(op: Op) -> TensorInfo:
     return result._replace(span=Span(-largest if op.attr("fmod", 0) else ZERO, largest))
 
 
-@rule("Pow")
+@shape_rule("Pow")
 def power(op: Op) -> TensorInfo:
     def raised(base: Expr, exponent: Expr) -> Expr | None:
         times = exponent.as_int()
@@ -158,7 +158,7 @@ def power(op: Op) -> TensorInfo:
     return combine(op, raised)._replace(dtype=op[0].dtype)
 
 
-@rule("Min Max")
+@shape_rule("Min Max")
 def extreme(op: Op) -> TensorInfo:
     result = combine(op, minimum if op.type == "Min" else maximum)
     if result.dtype not in WIDE_INTEGERS or None not in (result.numbers or (None,)):
@@ -179,7 +179,7 @@ def _extreme_span(spans: list[Span], smallest: bool) -> Span:
     )
 
 
-@rule("Clip")
+@shape_rule("Clip")
 def clip(op: Op) -> TensorInfo:
     if op[0].dtype not in WIDE_INTEGERS or op.opset < 11:
         return op[0].without_values()
@@ -206,6 +206,6 @@ _UNARY: dict[str, Callable[[Expr], Expr]] = {
 }
 
 
-@rule("Neg Abs Relu Not")
+@shape_rule("Neg Abs Relu Not")
 def unary(op: Op) -> TensorInfo:
     return map_elements(op, _UNARY[op.type])

@@ -16,13 +16,13 @@ from ..inference.info import (
     span_of,
 )
 from ..inference.op import Op
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .elements import fits, with_numbers
 
 _T = ir.DataType
 
 
-@rule("Floor Ceil")
+@shape_rule("Floor Ceil")
 def rounding(op: Op) -> TensorInfo:
     info, divide = op[0], operator.floordiv if op.type == "Floor" else ceil_div
     result = info.without_values()._replace(span=info.span)  # its ends are whole numbers
@@ -48,7 +48,7 @@ def _as_bounded_sizes(op: Op, result: TensorInfo, limit: Expr | None) -> TensorI
     return result._replace(numbers=tuple(sizes))
 
 
-@rule("Cast CastLike")
+@shape_rule("Cast CastLike")
 def cast(op: Op) -> TensorInfo:
     info = op[0]
     dtype = op[1].dtype if op.type == "CastLike" else _type_named(op.required("to"))

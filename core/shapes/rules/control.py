@@ -10,14 +10,14 @@ from ..inference.carried import Loop
 from ..inference.hull import hull
 from ..inference.info import Contents, TensorInfo, span_of
 from ..inference.op import Op, ShapeError
-from ..inference.registry import rule
-from .recommender import note_bag_indices
+from ..inference.registry import shape_rule
+from .bags import note_bag_indices
 from .sequences import any_item, contents_of
 
 _NO_LIMIT = 2**31 - 1  # exporters write `while` as a loop of the largest integer
 
 
-@rule("If")
+@shape_rule("If")
 def if_else(op: Op) -> list[TensorInfo]:
     condition, options = op.scalar(0), []
     for name, never_with in (("then_branch", 0), ("else_branch", 1)):
@@ -36,7 +36,7 @@ def if_else(op: Op) -> list[TensorInfo]:
     return [hull(both, op.at_most, str(i)) for i, both in enumerate(zip(*options, strict=True))]
 
 
-@rule("Loop")
+@shape_rule("Loop")
 def loop(op: Op) -> list[TensorInfo]:
     body: ir.Graph = op.required("body")
     count, most = op.scalar(0), _most_trips(op)
@@ -87,7 +87,7 @@ def _note_embedding_bag(op: Op, body: ir.Graph) -> None:
             note_bag_indices(op, sizes[0], op.scalar(0))
 
 
-@rule("Scan")
+@shape_rule("Scan")
 def scan(op: Op) -> list[TensorInfo]:
     scanned = op.required("num_scan_inputs")
     if not 0 < scanned <= len(op.inputs):
@@ -123,7 +123,7 @@ def _batched_scan(op: Op) -> list[TensorInfo]:
     return [TensorInfo(r.dtype, None if r.sizes is None else (batch, *r.sizes)) for r in results]
 
 
-@rule("SequenceMap")
+@shape_rule("SequenceMap")
 def sequence_map(op: Op) -> list[TensorInfo]:
     length = contents_of(op).length
     items = [

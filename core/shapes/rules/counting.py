@@ -6,13 +6,13 @@ from ...symbolic.algebra import maximum, minimum
 from ...symbolic.expr import ZERO, product
 from ..inference.info import Span, TensorInfo, span_of
 from ..inference.op import Op
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .generators import operand_size
 
 _INT64 = ir.DataType.INT64
 
 
-@rule("NonZero")
+@shape_rule("NonZero")
 def non_zero(op: Op) -> TensorInfo:
     if (sizes := op[0].sizes) is None:
         return op.tensor([op.fresh("rank"), op.fresh("count")], _INT64)
@@ -22,7 +22,7 @@ def non_zero(op: Op) -> TensorInfo:
     return result._replace(span=Span(ZERO, maximum(1, *sizes) - 1))
 
 
-@rule("Compress")
+@shape_rule("Compress")
 def compress(op: Op) -> TensorInfo:
     axis = op.attr("axis")
     limits = list(op[1].sizes or ())[:1]
@@ -35,7 +35,7 @@ def compress(op: Op) -> TensorInfo:
     return op.tensor(sizes)
 
 
-@rule("Unique")
+@shape_rule("Unique")
 def unique(op: Op) -> list[TensorInfo]:
     axis = op.attr("axis")
     sizes = [product(op.sizes(0))] if axis is None else list(op.sizes(0))
@@ -46,7 +46,7 @@ def unique(op: Op) -> list[TensorInfo]:
     return [op.tensor(sizes), per_value, inverse, per_value]
 
 
-@rule("TopK")
+@shape_rule("TopK")
 def top_k(op: Op) -> list[TensorInfo]:
     sizes = list(op.sizes(0))
     axis = op.axis(op.attr("axis", -1), len(sizes))
@@ -59,7 +59,7 @@ def top_k(op: Op) -> list[TensorInfo]:
     return [op.tensor(sizes), op.tensor(sizes, _INT64)._replace(span=Span(ZERO, size - 1))]
 
 
-@rule("NonMaxSuppression")
+@shape_rule("NonMaxSuppression")
 def non_max_suppression(op: Op) -> TensorInfo:
     batch, classes, boxes = op.sizes(1, 3)
     most = span_of(op[2]).high if op.has(2) else ZERO
@@ -67,25 +67,25 @@ def non_max_suppression(op: Op) -> TensorInfo:
     return op.tensor([op.fresh("count", batch * classes * kept), 3], _INT64)
 
 
-@rule("StringNormalizer")
+@shape_rule("StringNormalizer")
 def string_normalizer(op: Op) -> TensorInfo:
     *rows, words = op.sizes(0)
     return op.tensor([*rows, op.fresh("count", maximum(words, 1))])
 
 
-@rule("StringSplit")
+@shape_rule("StringSplit")
 def string_split(op: Op) -> list[TensorInfo]:
     cuts = op.attr("maxsplit", -1)
     pieces = op.fresh("count", ZERO + cuts + 1 if cuts >= 0 else None)
     return [op.tensor([*op.sizes(0), pieces]), op.tensor(op.sizes(0), _INT64)]
 
 
-@rule("TfIdfVectorizer")
+@shape_rule("TfIdfVectorizer")
 def tf_idf_vectorizer(op: Op) -> TensorInfo:
     return op.tensor([*op.sizes(0)[:-1], max(op.required("ngram_indexes")) + 1], ir.DataType.FLOAT)
 
 
-@rule("ImageDecoder")
+@shape_rule("ImageDecoder")
 def image_decoder(op: Op) -> TensorInfo:
     channels = 1 if op.attr("pixel_format") == "Grayscale" else 3
     return op.tensor([op.fresh("height"), op.fresh("width"), channels])

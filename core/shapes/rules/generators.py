@@ -19,7 +19,7 @@ from ..inference.info import (
     span_of,
 )
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 
 _T = ir.DataType
 
@@ -45,7 +45,7 @@ def operand_size(op: Op, index: int, limit: Expr | None = None) -> Expr:
     return op.fresh(f"size{index}", maximum(high, 0) if high and not limit else limit)
 
 
-@rule("Constant")
+@shape_rule("Constant")
 def constant(op: Op) -> TensorInfo:
     if (tensor := op.attr("value")) is not None:
         return info_of_tensor(tensor)
@@ -62,7 +62,7 @@ def constant(op: Op) -> TensorInfo:
     raise NotKnownError
 
 
-@rule("Shape")
+@shape_rule("Shape")
 def shape(op: Op) -> TensorInfo:
     if (sizes := op[0].sizes) is None:
         return op.tensor([op.fresh("rank")], _T.INT64)
@@ -72,13 +72,13 @@ def shape(op: Op) -> TensorInfo:
     return TensorInfo(_T.INT64, (const(len(sizes)),), sizes)
 
 
-@rule("Size")
+@shape_rule("Size")
 def size_of(op: Op) -> TensorInfo:
     count = None if op[0].sizes is None else product(op[0].sizes)
     return TensorInfo(_T.INT64, (), (count if count and is_manageable(count) else None,))
 
 
-@rule("ConstantOfShape")
+@shape_rule("ConstantOfShape")
 def constant_of_shape(op: Op) -> TensorInfo:
     tensor = op.attr("value")
     filler = info_of_floats(_T.FLOAT, (), [0.0]) if tensor is None else info_of_tensor(tensor)
@@ -93,7 +93,7 @@ def constant_of_shape(op: Op) -> TensorInfo:
     return result._replace(numbers=numbers, denominator=filler.denominator)
 
 
-@rule("Range")
+@shape_rule("Range")
 def range_of(op: Op) -> TensorInfo:
     start, stop, step = op.scalar(0), op.scalar(1), op.scalar(2)
     if step == 0:
@@ -133,28 +133,28 @@ def _longest_range(op: Op) -> Expr | None:
     return None
 
 
-@rule("RandomNormal RandomUniform")
+@shape_rule("RandomNormal RandomUniform")
 def random(op: Op) -> TensorInfo:
     return op.tensor(op.required("shape"), _T(op.attr("dtype", _T.FLOAT)))
 
 
-@rule("Multinomial")
+@shape_rule("Multinomial")
 def multinomial(op: Op) -> TensorInfo:
     return op.tensor([op.sizes(0, 2)[0], op.attr("sample_size", 1)], _T(op.attr("dtype", _T.INT32)))
 
 
-@rule("BlackmanWindow HammingWindow HannWindow")
+@shape_rule("BlackmanWindow HammingWindow HannWindow")
 def window(op: Op) -> TensorInfo:
     return op.tensor([operand_size(op, 0)], _T(op.attr("output_datatype", _T.FLOAT)))
 
 
-@rule("MelWeightMatrix")
+@shape_rule("MelWeightMatrix")
 def mel_weight_matrix(op: Op) -> TensorInfo:
     sizes = [operand_size(op, 1) // 2 + 1, operand_size(op, 0)]
     return op.tensor(sizes, _T(op.attr("output_datatype", _T.FLOAT)))
 
 
-@rule("OneHot")
+@shape_rule("OneHot")
 def one_hot(op: Op) -> TensorInfo:
     sizes = list(op.sizes(0))
     sizes.insert(op.axis(op.attr("axis", -1), len(sizes) + 1), operand_size(op, 1))

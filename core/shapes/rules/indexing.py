@@ -5,11 +5,11 @@ import numpy as np
 from ...symbolic.expr import ONE, Expr
 from ..inference.info import TensorInfo, as_ints
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .layout import moved, part_of
 
 
-@rule("Gather")
+@shape_rule("Gather")
 def gather(op: Op) -> TensorInfo:
     data, indices = op.sizes(0), op.sizes(1)
     axis = op.axis(op.attr("axis", 0), len(data))
@@ -36,14 +36,14 @@ def _demand_within(op: Op, indices: TensorInfo, size: Expr) -> None:
         op.demand("at_most", span.high + 1, size)
 
 
-@rule("GatherElements")
+@shape_rule("GatherElements")
 def gather_elements(op: Op) -> TensorInfo:
     if data := op[0].sizes:
         _demand_within(op, op[1], data[op.axis(op.attr("axis", 0), len(data))])
     return part_of(op[0], op.tensor(op.sizes(1, op[0].rank)))
 
 
-@rule("GatherND")
+@shape_rule("GatherND")
 def gather_nd(op: Op) -> TensorInfo:
     data, indices, batch_rank = op.sizes(0), op.sizes(1), op.attr("batch_dims", 0)
     if (depth := indices[-1].as_int()) is None:

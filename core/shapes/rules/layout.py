@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops import Trait, is_kind
 from ...symbolic.algebra import maximum, shortest
 from ...symbolic.expr import ZERO, Expr, const, product, total
 from ..inference.info import (
@@ -20,7 +21,7 @@ from ..inference.info import (
     span_of_any,
 )
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .broadcasting import broadcast
 from .generators import operand_sizes
 from .legacy import as_respelled
@@ -44,7 +45,7 @@ def part_of(source: TensorInfo, result: TensorInfo) -> TensorInfo:
     return result._replace(span=Span(*span_of(source)[:2]))
 
 
-@rule("Transpose")
+@shape_rule("Transpose")
 def transpose(op: Op) -> TensorInfo:
     order = op.attr("perm")
     sizes = op.sizes(0, None if order is None else len(order))
@@ -55,7 +56,7 @@ def transpose(op: Op) -> TensorInfo:
     return moved(op[0], result, lambda grid: grid.transpose(order))
 
 
-@rule("Concat")
+@shape_rule("Concat")
 def concat(op: Op) -> TensorInfo:
     parts = [op[index] for index in range(len(op.inputs))]
     # Old PyTorch exports join an empty list of rank 1 to anything.
@@ -83,15 +84,12 @@ def concat(op: Op) -> TensorInfo:
 def _note_caches(op: Op, axis: int) -> None:
     """An input that is concatenated may well be empty, as a decoder's cache is at first."""
     for value, info in zip(op.node.inputs, op.inputs, strict=True):
-        while value and (node := value.producer()) and node.op_type in _VIEWS and node.inputs:
+        while (
+            value and is_kind(node := value.producer(), Trait.MOVES, Trait.CONVERTS) and node.inputs
+        ):
             value = node.inputs[0]
         if value and value.producer() is None and info and info.sizes and axis < len(info.sizes):
             op.scope.findings.concatenated |= info.sizes[axis].symbols & op.scope.run.inputs.keys()
-
-
-_VIEWS = frozenset(
-    {"Cast", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
-)
 
 
 def _joined(parts: list[TensorInfo], result: TensorInfo, axis: int) -> TensorInfo:
@@ -116,14 +114,14 @@ def _joined(parts: list[TensorInfo], result: TensorInfo, axis: int) -> TensorInf
     return TensorInfo(result.dtype, result.sizes, tuple(numbers), denominator)
 
 
-@rule("Expand")
+@shape_rule("Expand")
 def expand(op: Op) -> TensorInfo:
     sizes = broadcast(op, op.sizes(0), operand_sizes(op, 1))
     result = TensorInfo(op[0].dtype, sizes, span=op[0].span)
     return moved(op[0], result, lambda grid: np.broadcast_to(grid, result.static_shape or ()))
 
 
-@rule("Tile")
+@shape_rule("Tile")
 def tile(op: Op) -> TensorInfo:
     if op.opset < 6 and op.has(2):
         return as_respelled(op)
@@ -135,7 +133,7 @@ def tile(op: Op) -> TensorInfo:
     return moved(op[0], result, lambda grid: np.tile(grid, [times.offset for times in repeats]))
 
 
-@rule("Pad")
+@shape_rule("Pad")
 def pad(op: Op) -> TensorInfo:
     sizes = list(op.sizes(0))
     if op.has(1):
@@ -161,19 +159,19 @@ def pad(op: Op) -> TensorInfo:
     return op.tensor(sizes)
 
 
-@rule("DepthToSpace")
+@shape_rule("DepthToSpace")
 def depth_to_space(op: Op) -> TensorInfo:
     (batch, channels, height, width), block = op.sizes(0, 4), op.required("blocksize")
     return op.tensor([batch, op.divide(channels, block * block), height * block, width * block])
 
 
-@rule("SpaceToDepth")
+@shape_rule("SpaceToDepth")
 def space_to_depth(op: Op) -> TensorInfo:
     (batch, channels, *spatial), block = op.sizes(0, 4), op.required("blocksize")
     return op.tensor([batch, channels * block * block, *(op.divide(s, block) for s in spatial)])
 
 
-@rule("CenterCropPad")
+@shape_rule("CenterCropPad")
 def center_crop_pad(op: Op) -> TensorInfo:
     sizes = list(op.sizes(0))
     axes = op.axes(op.attr("axes", range(len(sizes))), len(sizes))

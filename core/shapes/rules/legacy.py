@@ -6,10 +6,10 @@ from ...model.legacy import WITHDRAWN, standard_graph
 from ...model.respelling import RespellingError
 from ..inference.info import UNKNOWN, TensorInfo
 from ..inference.op import NotKnownError, Op
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 
 
-@rule(" ".join(WITHDRAWN))
+@shape_rule(" ".join(WITHDRAWN))
 def as_respelled(op: Op) -> TensorInfo:
     scope = op.scope
     attributes = {name: a for name, ref in op.node.attributes.items() if (a := scope.resolve(ref))}

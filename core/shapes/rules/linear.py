@@ -7,7 +7,7 @@ import onnx_ir as ir
 from ...symbolic.expr import const
 from ..inference.info import Sizes, TensorInfo
 from ..inference.op import Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .broadcasting import broadcast, stretch_to
 
 
@@ -19,22 +19,22 @@ def _matrix_product(op: Op, left: Sizes, right: Sizes) -> Sizes:
     return broadcast(op, left[:-2], right[:-2]) + left[-2:-1] + columns
 
 
-@rule("MatMul")
+@shape_rule("MatMul")
 def matmul(op: Op) -> TensorInfo:
     return op.tensor(_matrix_product(op, op.sizes(0), op.sizes(1)), op[0].dtype or op[1].dtype)
 
 
-@rule("MatMulInteger")
+@shape_rule("MatMulInteger")
 def matmul_integer(op: Op) -> TensorInfo:
     return op.tensor(_matrix_product(op, op.sizes(0), op.sizes(1)), ir.DataType.INT32)
 
 
-@rule("QLinearMatMul")
+@shape_rule("QLinearMatMul")
 def qlinear_matmul(op: Op) -> TensorInfo:
     return TensorInfo(op[7].dtype, _matrix_product(op, op.sizes(0), op.sizes(3)))
 
 
-@rule("Gemm")
+@shape_rule("Gemm")
 def gemm(op: Op) -> TensorInfo:
     # From opset 29 on, the first operand may have any rank.
     left, right = op.sizes(0, 2 if op.opset < 29 else None), op.sizes(1, 2)
@@ -67,18 +67,18 @@ def einsum_axes(op: Op) -> tuple[dict[str, Sizes], list[str]]:
     return labelled, sorted(label for label in labelled if label == "." or counts[label] == 1)
 
 
-@rule("Einsum")
+@shape_rule("Einsum")
 def einsum(op: Op) -> TensorInfo:
     labelled, output = einsum_axes(op)
     return op.tensor(size for label in output for size in labelled[label])
 
 
-@rule("GroupedMatMul")
+@shape_rule("GroupedMatMul")
 def grouped_matmul(op: Op) -> TensorInfo:
     return op.tensor([*op.sizes(2, 2), op.sizes(1, 3)[1 if op.attr("transB", 0) else 2]])
 
 
-@rule("RNN GRU LSTM")
+@shape_rule("RNN GRU LSTM")
 def recurrent(op: Op) -> list[TensorInfo]:
     first, second, features = op.sizes(0, 3)
     directions = 2 if op.attr("direction") == "bidirectional" else 1
@@ -103,7 +103,7 @@ def attention_heads(op: Op, index: int) -> Sizes:
     return sizes[0], heads, sizes[1], op.divide(sizes[2], heads)
 
 
-@rule("Attention")
+@shape_rule("Attention")
 def attention(op: Op) -> list[TensorInfo]:
     batch, heads, length, head_size = attention_heads(op, 0)
     key, value = attention_heads(op, 1), attention_heads(op, 2)

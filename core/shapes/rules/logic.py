@@ -8,7 +8,7 @@ from ...symbolic.algebra import maximum, minimum
 from ...symbolic.expr import ONE, ZERO, Expr
 from ..inference.info import INTEGER_TYPES, WIDE_INTEGERS, TensorInfo, span_of_any
 from ..inference.op import Op
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .elements import combine, element_columns, with_numbers
 from .elementwise import broadcast_inputs
 
@@ -22,7 +22,7 @@ def _is_at_least(op: Op, a: Expr, b: Expr) -> Expr:
     return ZERO if op.knows(b - a - 1) else minimum(maximum(a - b + 1, 0), 1)
 
 
-@rule("Equal Less LessOrEqual Greater GreaterOrEqual")
+@shape_rule("Equal Less LessOrEqual Greater GreaterOrEqual")
 def compare(op: Op) -> TensorInfo:
     def truth(a: Expr, b: Expr) -> Expr:
         if op.type == "Equal":
@@ -40,12 +40,12 @@ _LOGIC: dict[str, Callable[[Expr, Expr], Expr]] = {
 }
 
 
-@rule("And Or Xor")
+@shape_rule("And Or Xor")
 def logic(op: Op) -> TensorInfo:
     return combine(op, _LOGIC[op.type], _T.BOOL)
 
 
-@rule("Where")
+@shape_rule("Where")
 def where(op: Op) -> TensorInfo:
     def chosen(condition: Expr | None, yes: Expr | None, no: Expr | None) -> Expr | None:
         if condition == 1 or yes == no:

@@ -8,7 +8,7 @@ from ...symbolic.algebra import maximum, minimum
 from ...symbolic.expr import ONE, ZERO, Expr, product, total
 from ..inference.info import WIDE_INTEGERS, Sizes, Span, TensorInfo, span_of
 from ..inference.op import Op
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .elements import fits, with_numbers
 
 _FOLDS: dict[str, Callable[[list[Expr]], Expr]] = {
@@ -25,7 +25,7 @@ def _reduced(op: Op, sizes: Sizes, axes: Sequence[int]) -> list[Expr]:
     return [size for axis, size in enumerate(sizes) if axis not in axes]
 
 
-@rule(
+@shape_rule(
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
     "ReduceSum ReduceSumSquare"
 )
@@ -71,7 +71,7 @@ def _reduce_unknown_axes(op: Op) -> TensorInfo:
     return op.tensor(op.fresh(axis, maximum(*sizes[axis:])) for axis in range(rank))
 
 
-@rule("ArgMax ArgMin")
+@shape_rule("ArgMax ArgMin")
 def arg_extreme(op: Op) -> TensorInfo:
     sizes = op.sizes(0)
     axis = op.axis(op.attr("axis", 0), len(sizes))
@@ -79,13 +79,13 @@ def arg_extreme(op: Op) -> TensorInfo:
     return result._replace(span=Span(ZERO, maximum(sizes[axis] - 1, 0)))
 
 
-@rule("GlobalAveragePool GlobalLpPool GlobalMaxPool")
+@shape_rule("GlobalAveragePool GlobalLpPool GlobalMaxPool")
 def global_pool(op: Op) -> TensorInfo:
     sizes = op.sizes(0)
     return op.tensor([*sizes[:2], *[1] * (len(sizes) - 2)])
 
 
-@rule("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
+@shape_rule("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")
 def loss(op: Op) -> list[TensorInfo]:
     return [
         op.tensor(op.sizes(1) if op.attr("reduction") == "none" else ()),
@@ -93,7 +93,7 @@ def loss(op: Op) -> list[TensorInfo]:
     ]
 
 
-@rule("Det")
+@shape_rule("Det")
 def determinant(op: Op) -> TensorInfo:
     *batch, rows, columns = op.sizes(0)
     op.equal(rows, columns)

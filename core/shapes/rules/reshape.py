@@ -6,7 +6,7 @@ from ...symbolic.algebra import maximum
 from ...symbolic.expr import ONE, Expr, product
 from ..inference.info import Sizes, TensorInfo
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 
 
 def _reshaped(info: TensorInfo, sizes: Iterable[Expr]) -> TensorInfo:
@@ -16,7 +16,7 @@ def _reshaped(info: TensorInfo, sizes: Iterable[Expr]) -> TensorInfo:
     return result
 
 
-@rule("Reshape")
+@shape_rule("Reshape")
 def reshape(op: Op) -> TensorInfo:
     target = op.elements(1) if op.has(1) else tuple(ONE * n for n in op.required("shape"))
     source = op[0].sizes
@@ -156,7 +156,7 @@ def _is_an_even_split(op: Op, target: tuple[Expr | None, ...], size: Expr) -> bo
     return True
 
 
-@rule("Flatten")
+@shape_rule("Flatten")
 def flatten(op: Op) -> TensorInfo:
     if (sizes := op[0].sizes) is None:
         return op.tensor([op.fresh(0), op.fresh(1)])
@@ -165,7 +165,7 @@ def flatten(op: Op) -> TensorInfo:
     return _reshaped(op[0], [product(sizes[:axis]), product(sizes[axis:])])
 
 
-@rule("Unsqueeze")
+@shape_rule("Unsqueeze")
 def unsqueeze(op: Op) -> TensorInfo:
     sizes = list(op.sizes(0))
     if op.has(1) and None in op.elements(1):
@@ -179,7 +179,7 @@ def unsqueeze(op: Op) -> TensorInfo:
     return _reshaped(op[0], sizes)
 
 
-@rule("Squeeze")
+@shape_rule("Squeeze")
 def squeeze(op: Op) -> TensorInfo:
     sizes = op.sizes(0)
     if op.has(1) and None in op.elements(1):

@@ -10,12 +10,12 @@ from ...symbolic.algebra import maximum
 from ...symbolic.expr import Expr, const
 from ..inference.info import TensorInfo, info_of_floats
 from ..inference.op import Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .generators import operand_size, operand_sizes
 from .legacy import as_respelled
 
 
-@rule("Resize Upsample")
+@shape_rule("Resize Upsample")
 def resize(op: Op) -> TensorInfo:
     if op.opset < 7 and op.attr("height_scale"):
         return as_respelled(op)
@@ -75,30 +75,30 @@ def _to_sizes(op: Op, sizes: list[Expr]) -> list[Expr]:
     ]
 
 
-@rule("GridSample")
+@shape_rule("GridSample")
 def grid_sample(op: Op) -> TensorInfo:
     data, grid = op.sizes(0, op[1].rank), op.sizes(1, op[0].rank)
     return op.tensor([op.equal(data[0], grid[0], "batch sizes"), data[1], *grid[1:-1]])
 
 
-@rule("AffineGrid")
+@shape_rule("AffineGrid")
 def affine_grid(op: Op) -> TensorInfo:
     spatial = operand_sizes(op, 1)[2:]
     return op.tensor([op.sizes(0, 3)[0], *spatial, len(spatial)])
 
 
-@rule("RoiAlign")
+@shape_rule("RoiAlign")
 def roi_align(op: Op) -> TensorInfo:
     cells = [op.attr("output_height", 1), op.attr("output_width", 1)]
     return op.tensor([op.sizes(1, 2)[0], op.sizes(0, 4)[1], *cells])
 
 
-@rule("MaxRoiPool")
+@shape_rule("MaxRoiPool")
 def max_roi_pool(op: Op) -> TensorInfo:
     return op.tensor([op.sizes(1, 2)[0], op.sizes(0, 4)[1], *op.required("pooled_shape")])
 
 
-@rule("DFT")
+@shape_rule("DFT")
 def dft(op: Op) -> TensorInfo:
     sizes = list(op.sizes(0))
     to_real = op.attr("onesided", 0) and op.attr("inverse", 0)
@@ -117,7 +117,7 @@ def dft(op: Op) -> TensorInfo:
     return op.tensor(sizes)
 
 
-@rule("STFT")
+@shape_rule("STFT")
 def stft(op: Op) -> TensorInfo:
     batch, samples = op.sizes(0)[:2]
     frame = (

@@ -7,7 +7,7 @@ from ...symbolic.expr import ONE, ZERO, Expr, const, total
 from ..inference.hull import merge_contents
 from ..inference.info import MOST_ELEMENTS, UNKNOWN, Contents, TensorInfo
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 
 
 def contents_of(op: Op, index: int = 0) -> Contents:
@@ -42,17 +42,17 @@ def _position(op: Op, index: int, default: int) -> int | None:
     return None if (given := op.scalar(index)) is None else given.as_int()
 
 
-@rule("SequenceEmpty")
+@shape_rule("SequenceEmpty")
 def sequence_empty(op: Op) -> TensorInfo:
     return sequence_of([], ir.DataType(op.attr("dtype", ir.DataType.FLOAT)))
 
 
-@rule("SequenceConstruct")
+@shape_rule("SequenceConstruct")
 def sequence_construct(op: Op) -> TensorInfo:
     return sequence_of([op[index] for index in range(len(op.inputs))])
 
 
-@rule("SequenceInsert")
+@shape_rule("SequenceInsert")
 def sequence_insert(op: Op) -> TensorInfo:
     contents = contents_of(op)
     if contents.items is not None and (at := _position(op, 2, len(contents.items))) is not None:
@@ -61,7 +61,7 @@ def sequence_insert(op: Op) -> TensorInfo:
     return TensorInfo(contents=merge_contents([contents, added], contents.length + 1))
 
 
-@rule("SequenceErase")
+@shape_rule("SequenceErase")
 def sequence_erase(op: Op) -> TensorInfo:
     contents = contents_of(op)
     op.need(contents.length, 1, "the sequence is empty")
@@ -72,7 +72,7 @@ def sequence_erase(op: Op) -> TensorInfo:
     return TensorInfo(contents=contents._replace(length=contents.length - 1, items=None))
 
 
-@rule("SequenceAt")
+@shape_rule("SequenceAt")
 def sequence_at(op: Op) -> TensorInfo:
     contents = contents_of(op)
     if contents.items is None or (at := _position(op, 1, 0)) is None:
@@ -82,12 +82,12 @@ def sequence_at(op: Op) -> TensorInfo:
     return contents.items[at]
 
 
-@rule("SequenceLength")
+@shape_rule("SequenceLength")
 def sequence_length(op: Op) -> TensorInfo:
     return TensorInfo(ir.DataType.INT64, (), (contents_of(op).length,))
 
 
-@rule("SplitToSequence")
+@shape_rule("SplitToSequence")
 def split_to_sequence(op: Op) -> TensorInfo:
     sizes = op.sizes(0)
     axis = op.axis(op.attr("axis", 0), len(sizes))
@@ -116,7 +116,7 @@ def split_to_sequence(op: Op) -> TensorInfo:
     return TensorInfo(contents=Contents(count, piece(minimum(chunk, size)), ragged))
 
 
-@rule("ConcatFromSequence")
+@shape_rule("ConcatFromSequence")
 def concat_from_sequence(op: Op) -> TensorInfo:
     contents, stacks = contents_of(op), op.attr("new_axis", 0)
     item = any_item(op, contents)
@@ -134,7 +134,7 @@ def concat_from_sequence(op: Op) -> TensorInfo:
     return TensorInfo(item.dtype, tuple(sizes))
 
 
-@rule("Optional")
+@shape_rule("Optional")
 def optional(op: Op) -> TensorInfo:
     if op.has(0):
         return TensorInfo(contents=Contents(ONE, op[0], is_optional=True))
@@ -145,7 +145,7 @@ def optional(op: Op) -> TensorInfo:
     return TensorInfo(contents=Contents(ZERO, item, is_optional=True))
 
 
-@rule("OptionalHasElement")
+@shape_rule("OptionalHasElement")
 def optional_has_element(op: Op) -> TensorInfo:
     contents = op[0].contents
     if not op.has(0):
@@ -157,7 +157,7 @@ def optional_has_element(op: Op) -> TensorInfo:
     return TensorInfo(ir.DataType.BOOL, (), (present,))
 
 
-@rule("OptionalGetElement")
+@shape_rule("OptionalGetElement")
 def optional_get_element(op: Op) -> TensorInfo:
     contents = op[0].contents
     if contents is None or not contents.is_optional:

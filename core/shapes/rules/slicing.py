@@ -9,7 +9,7 @@ from ...symbolic.algebra import ceil_div, maximum, minimum, shortest
 from ...symbolic.expr import ONE, ZERO, Expr, const, total
 from ..inference.info import Elements, TensorInfo, as_ints, span_of
 from ..inference.op import NotKnownError, Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .layout import moved, part_of
 
 # Exporters write "to the end" as the largest int32 or int64.
@@ -17,7 +17,7 @@ _ENDLESS = (2**31 - 1, 2**63 - 1)
 _FAR = 2**62
 
 
-@rule("Slice")
+@shape_rule("Slice")
 def slice_of(op: Op) -> TensorInfo:
     sizes = list(op.sizes(0))
     try:
@@ -119,7 +119,7 @@ def _from_front(index: Expr, size: Expr, knows: Callable[[Expr], bool]) -> Expr:
     return index + size * (1 if knows(-index - 1) else minimum(maximum(-index, 0), 1))
 
 
-@rule("Split")
+@shape_rule("Split")
 def split(op: Op) -> list[TensorInfo]:
     sizes, count = op.sizes(0), len(op.node.outputs)
     axis = op.axis(op.attr("axis", 0), len(sizes))

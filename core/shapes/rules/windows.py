@@ -8,7 +8,7 @@ from ...symbolic.algebra import ceil_div, maximum, maximum_parts, minimum
 from ...symbolic.expr import ZERO, Expr, const, product
 from ..inference.info import Sizes, TensorInfo
 from ..inference.op import Op, ShapeError
-from ..inference.registry import rule
+from ..inference.registry import shape_rule
 from .generators import operand_sizes
 
 _T = ir.DataType
@@ -95,22 +95,22 @@ def _convolved(op: Op, weight_index: int = 1) -> Sizes:
     return data[0], weight[0], *_window_counts(op, data[2:], weight[2:], is_pool=False)
 
 
-@rule("Conv DeformConv")
+@shape_rule("Conv DeformConv")
 def conv(op: Op) -> TensorInfo:
     return op.tensor(_convolved(op), op[0].dtype or op[1].dtype)
 
 
-@rule("ConvInteger")
+@shape_rule("ConvInteger")
 def conv_integer(op: Op) -> TensorInfo:
     return op.tensor(_convolved(op), _T.INT32)
 
 
-@rule("QLinearConv")
+@shape_rule("QLinearConv")
 def qlinear_conv(op: Op) -> TensorInfo:
     return TensorInfo(op[7].dtype, _convolved(op, weight_index=3))
 
 
-@rule("ConvTranspose")
+@shape_rule("ConvTranspose")
 def conv_transpose(op: Op) -> TensorInfo:
     data, weight = _data_and_weight(op, 1)
     op.equal(data[1], weight[0], "channel counts")
@@ -131,7 +131,7 @@ def conv_transpose(op: Op) -> TensorInfo:
     return op.tensor([*leading, *spatial])
 
 
-@rule("AveragePool LpPool MaxPool")
+@shape_rule("AveragePool LpPool MaxPool")
 def pool(op: Op) -> list[TensorInfo]:
     kernel = list(map(const, op.required("kernel_shape")))
     data = op.sizes(0, len(kernel) + 2)
@@ -139,7 +139,7 @@ def pool(op: Op) -> list[TensorInfo]:
     return [op.tensor(sizes), op.tensor(sizes, _T.INT64)]
 
 
-@rule("MaxUnpool")
+@shape_rule("MaxUnpool")
 def max_unpool(op: Op) -> TensorInfo:
     if op.has(2):
         return op.tensor(operand_sizes(op, 2))
@@ -154,7 +154,7 @@ def max_unpool(op: Op) -> TensorInfo:
     return op.tensor([*data[:2], *spatial])
 
 
-@rule("Col2Im")
+@shape_rule("Col2Im")
 def col2im(op: Op) -> TensorInfo:
     batch, rows, _ = op.sizes(0, 3)
     image, block = op.elements(1), op.elements(2)
@@ -163,7 +163,7 @@ def col2im(op: Op) -> TensorInfo:
     return op.tensor([batch, channels, *(s or op.fresh(axis) for axis, s in enumerate(image))])
 
 
-@rule("CausalConvWithState")
+@shape_rule("CausalConvWithState")
 def causal_conv_with_state(op: Op) -> list[TensorInfo]:
     batch, channels, _ = op.sizes(0, 3)
     history = (op.sizes(1, 3)[2] - 1) * op.attr("dilation", 1)

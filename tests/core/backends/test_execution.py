@@ -11,7 +11,7 @@ from passlens import core
 from passlens.app.cli.commands import commands
 from passlens.core.backends import on_onnxruntime
 from passlens.core.backends.base import find_backend
-from passlens.core.backends.execution import FallbackWarning
+from passlens.core.backends.execution import FallbackWarning, OffloadingPlan
 from passlens.core.backends.report import find_groups, measure
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import from_proto, to_proto
@@ -35,7 +35,7 @@ def dense(backend, axis=1, bounds=BOUNDS):
 
 def runs_at(result, batches):
     runs = []
-    plan = Plan(result.model, on_group=runs.append)
+    plan = OffloadingPlan(result.model, on_group=runs.append)
     for batch in batches:
         inputs = {"x": signed(batch, 3)}
         assert_same_outputs(plan.run(inputs), ort_run(result.before, inputs))
@@ -134,7 +134,7 @@ def test_onnxruntime_keeps_the_rounding_of_lossy_passes(lossy):
     inputs = {"x": signed(3, 3)}
     outputs, (run,) = result.offloaded(inputs)
     assert run.ran_on == "onnxruntime"
-    assert_same_outputs(outputs, Plan(result.model, offload=False).run(inputs), 1e-6)
+    assert_same_outputs(outputs, Plan(result.model).run(inputs), 1e-6)
     assert np.abs(outputs["y"] - ort_run(result.before, inputs)["y"]).max() > 1e-5
 
 
@@ -184,7 +184,7 @@ def test_inputs_that_are_not_as_inferred_are_not_padded():
         if event.node.name == "odd":
             event.outputs[0] = event.outputs[0][:1]
 
-    plan = Plan(split("backend=onnxruntime ops=Add", text).model, on_group=runs.append)
+    plan = OffloadingPlan(split("backend=onnxruntime ops=Add", text).model, on_group=runs.append)
     assert_same_outputs(plan.run({"x": x}, hook=shorten), {"y": x - x[:1]})
     assert (runs[0].ran_on, runs[0].padded) == ("onnxruntime", {})
 
@@ -246,7 +246,8 @@ def test_the_command_line(tmp_path):
 
 def test_the_extras_are_imported_only_when_used():
     script = (
-        "import sys; from passlens import core; from passlens.core.workspace.examples import examples;"
+        "import sys; from passlens import core;"
+        "from passlens.core.workspace.examples import examples;"
         "model = examples()['convnet'].stage.model;"
         "core.run_model(core.optimize(model, 'partition', bounds=core.Bounds(2)).model);"
         "assert not {'tvm', 'onnxruntime'} & sys.modules.keys()"

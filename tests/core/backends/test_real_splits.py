@@ -1,8 +1,8 @@
 import pytest
 
 from passlens import core
+from passlens.core.backends.execution import OffloadingPlan
 from passlens.core.inputs import generate_inputs
-from passlens.core.runtime import Plan
 from support import assert_same_outputs, ort_run, real_model, real_model_path
 
 pytestmark = pytest.mark.real_models
@@ -24,7 +24,7 @@ def test_split_matches_unsplit_at_the_bound_and_below(name, backend, blocked, si
     model, runs = real_model(name), []
     passes = f"partition{{backend={backend} blocklist={blocked}}}"
     cut = core.optimize(model, passes, verify=False, bounds=core.Bounds(2, 32)).model
-    plan = Plan(cut, on_group=runs.append)
+    plan = OffloadingPlan(cut, on_group=runs.append)
     for each in sizes:
         inputs = generate_inputs(model, sizes=each)
         expected = ort_run(str(real_model_path(name)), inputs)

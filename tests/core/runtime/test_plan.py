@@ -11,14 +11,7 @@ import onnx
 import pytest
 
 from passlens.core.model import all_nodes, from_proto, load_model, to_bytes
-from passlens.core.runtime import (
-    Plan,
-    evaluate_node,
-    how_it_runs,
-    kernel,
-    kernel_operators,
-    registry,
-)
+from passlens.core.runtime import KERNELS, Plan, evaluate_node, how_it_runs, kernel, registry
 from passlens.core.support.errors import InputError, RunError
 from support import parse, parse_proto, signed
 
@@ -204,7 +197,7 @@ def test_says_how_each_node_runs():
         **{"choose": "kernel", "two": "kernel", "call": "function", "expanded": "function"},
         **{"other": "unsupported", "times": "reference"},
     }
-    assert ("", "Conv") in kernel_operators()
+    assert ("", "Conv") in KERNELS.operators()
 
 
 def test_a_kernel_is_not_used_for_an_attribute_that_it_would_ignore():

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from passlens.core.model import from_proto
-from passlens.core.runtime import kernel_operators
-from passlens.core.shapes import rule_operators
+from passlens.core.runtime import KERNELS
+from passlens.core.shapes import RULES
 from support.conformance import node_cases
 from support.soundness import Auditor, audit
 
@@ -88,4 +88,4 @@ def test_values_inside_subgraphs_and_expanded_functions_agree_with_the_facts():
 
 
 def test_every_operator_with_a_kernel_has_a_rule():
-    assert kernel_operators() - rule_operators() == set()
+    assert KERNELS.operators() - RULES.operators() == set()

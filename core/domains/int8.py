@@ -1,19 +1,46 @@
 """The observers and Int8 operators of the domain `passlens`."""
 
 import numpy as np
+import onnx_ir as ir
 
-from ..registry import kernel
-from ..values import Array
-from .quantization import matmul_integer, quantize_linear
+from ..ops import OWN_DOMAIN, declare
+from ..runtime import kernel
+from ..runtime.kernels.quantization import matmul_integer, quantize_linear
+from ..runtime.values import Array
+from ..shapes import TensorInfo, shape_rule
+from ..shapes.inference.op import Op, ShapeError
+
+declare("Observer WeightObserver", "other", domain=OWN_DOMAIN)
+declare("Int8Quantize Int8FC", "quantization", domain=OWN_DOMAIN)
 
 
-@kernel("Observer", domain="passlens", copies=0)
-@kernel("WeightObserver", domain="passlens", copies=0)
+@shape_rule("Observer WeightObserver", domain=OWN_DOMAIN)
+def _observer_shape(op: Op) -> TensorInfo:
+    return op[0]
+
+
+@shape_rule("Int8Quantize", domain=OWN_DOMAIN)
+def _quantized_shape(op: Op) -> TensorInfo:
+    return TensorInfo(ir.DataType.UINT8, op[0].sizes)
+
+
+@shape_rule("Int8FC", domain=OWN_DOMAIN)
+def _layer_shape(op: Op) -> TensorInfo:
+    x = op.sizes(0, 2 if op[0].sizes is None else None)
+    if not x:
+        raise ShapeError("a scalar is not a matrix")
+    columns, inner = op.sizes(1, 2)
+    op.equal(x[-1], inner, "inner sizes")
+    return op.tensor((*x[:-1], columns), ir.DataType.UINT8)
+
+
+@kernel("Observer", domain=OWN_DOMAIN, copies=0)
+@kernel("WeightObserver", domain=OWN_DOMAIN, copies=0)
 def observer(x: Array, *, axis: int | None = None) -> Array:
     return x
 
 
-@kernel("Int8Quantize", domain="passlens", copies=2)
+@kernel("Int8Quantize", domain=OWN_DOMAIN, copies=2)
 def int8_quantize(
     x: Array,
     params: Array | None = None,
@@ -31,7 +58,7 @@ def int8_quantize(
     return quantize_linear(x, np.array(y_scale, np.float32), zero_point)
 
 
-@kernel("Int8FC", domain="passlens", copies=0)
+@kernel("Int8FC", domain=OWN_DOMAIN, copies=0)
 def int8_fc(
     x: Array,
     w: Array,

@@ -1,13 +1,77 @@
 """The recommender operators of the domain `passlens`: sums of table rows, and one-hot codes."""
 
+from math import prod
+
 import numpy as np
+import onnx_ir as ir
 
-from ..registry import kernel, widened
-from ..state import allocate, reserve
-from ..values import Array
-from .creation import one_hot
+from ..ops import OWN_DOMAIN, declare
+from ..ops.costs import SizedNode
+from ..runtime.kernels.creation import one_hot
+from ..runtime.registry import kernel, widened
+from ..runtime.state import allocate, reserve
+from ..runtime.values import Array
+from ..shapes import Expr, TensorInfo, shape_rule
+from ..shapes.inference.op import Op
+from ..shapes.rules import generators
+from ..shapes.rules.bags import note_bag_indices
 
-_DOMAIN = "passlens"
+
+def _sum_flops(node: SizedNode) -> int:
+    return prod(node.input(1)) * prod(node.input(0)[1:])
+
+
+declare("SparseLengthsSum SparseLengthsSumSparse", "other", domain=OWN_DOMAIN, flops=_sum_flops)
+declare(
+    "SparseLengthsWeightedSum SparseLengthsWeightedSumSparse",
+    "other",
+    domain=OWN_DOMAIN,
+    flops=lambda node: 2 * _sum_flops(node),
+)
+declare(
+    "SparseLengthsSumSparseLookup SparseLengthsWeightedSumSparseLookup", "other", domain=OWN_DOMAIN
+)
+declare("BatchOneHot CastedBatchOneHot CastedOneHot", "other", domain=OWN_DOMAIN)
+
+
+def _runs(op: Op, indices: int, weights: int | None) -> tuple[Expr, Expr]:
+    """How many indices and runs there are. The lengths are the input after the indices."""
+    (count,), (bags,) = op.sizes(indices, 1), op.sizes(indices + 1, 1)
+    note_bag_indices(op, count, bags)
+    if weights is not None:
+        (factors,) = op.sizes(weights, 1)
+        note_bag_indices(op, factors, bags)
+        op.equal(count, factors, "numbers of indices and weights")
+    return count, bags
+
+
+@shape_rule("SparseLengthsSum SparseLengthsSumSparse", domain=OWN_DOMAIN)
+def _sum_shape(op: Op) -> TensorInfo:
+    return op.tensor([_runs(op, 1, None)[1], *op.sizes(0)[1:]])
+
+
+@shape_rule("SparseLengthsWeightedSum SparseLengthsWeightedSumSparse", domain=OWN_DOMAIN)
+def _weighted_sum_shape(op: Op) -> TensorInfo:
+    return op.tensor([_runs(op, 2, 1)[1], *op.sizes(0)[1:]])
+
+
+@shape_rule("SparseLengthsSumSparseLookup SparseLengthsWeightedSumSparseLookup", domain=OWN_DOMAIN)
+def _lookup_shapes(op: Op) -> list[TensorInfo]:
+    count, bags = _runs(op, 0, 3 if op.has(3) else None)
+    kept = op.at_most("kept", count)
+    numbers = [op.tensor([size], ir.DataType.INT64) for size in (kept, bags)]
+    return [*numbers, TensorInfo(op[3].dtype, (kept,))]
+
+
+@shape_rule("BatchOneHot CastedBatchOneHot", domain=OWN_DOMAIN)
+def _batch_one_hot_shape(op: Op) -> TensorInfo:
+    rows, columns = op.sizes(0, 2)
+    op.equal(columns, op.sizes(1, 1)[0], "numbers of columns and lengths")
+    dtype = None if op.type == "BatchOneHot" else ir.DataType.FLOAT
+    return op.tensor([rows, *op.sizes(2, 1)], dtype)
+
+
+shape_rule("CastedOneHot", domain=OWN_DOMAIN)(generators.one_hot)
 
 
 def _checked_lengths(lengths: Array, items: Array, what: str) -> Array:
@@ -36,7 +100,7 @@ def _check_weights(weights: Array | None, indices: Array) -> None:
         raise ValueError(f"there are {weights.size} weights for {indices.size} indices")
 
 
-@kernel("SparseLengthsWeightedSum", domain=_DOMAIN, copies=0)
+@kernel("SparseLengthsWeightedSum", domain=OWN_DOMAIN, copies=0)
 def weighted_sum(table: Array, weights: Array | None, indices: Array, lengths: Array) -> Array:
     lengths = _checked_lengths(lengths, indices, "indices")
     _check_weights(weights, indices)
@@ -51,13 +115,13 @@ def weighted_sum(table: Array, weights: Array | None, indices: Array, lengths: A
     return sums
 
 
-@kernel("SparseLengthsSum", domain=_DOMAIN, copies=0)
+@kernel("SparseLengthsSum", domain=OWN_DOMAIN, copies=0)
 def plain_sum(table: Array, indices: Array, lengths: Array) -> Array:
     return weighted_sum(table, None, indices, lengths)
 
 
-@kernel("SparseLengthsSumSparseLookup", domain=_DOMAIN)
-@kernel("SparseLengthsWeightedSumSparseLookup", domain=_DOMAIN)
+@kernel("SparseLengthsSumSparseLookup", domain=OWN_DOMAIN)
+@kernel("SparseLengthsWeightedSumSparseLookup", domain=OWN_DOMAIN)
 def lookup(
     indices: Array, lengths: Array, mapping: Array, weights: Array | None = None
 ) -> tuple[Array, Array, Array | None]:
@@ -74,7 +138,7 @@ def lookup(
     return rows[kept], kept_lengths, None if weights is None else weights[kept]
 
 
-@kernel("SparseLengthsWeightedSumSparse", domain=_DOMAIN, copies=0)
+@kernel("SparseLengthsWeightedSumSparse", domain=OWN_DOMAIN, copies=0)
 def pruned_weighted_sum(
     table: Array, weights: Array | None, indices: Array, lengths: Array, mapping: Array
 ) -> Array:
@@ -82,12 +146,12 @@ def pruned_weighted_sum(
     return weighted_sum(table, weights, indices, lengths)
 
 
-@kernel("SparseLengthsSumSparse", domain=_DOMAIN, copies=0)
+@kernel("SparseLengthsSumSparse", domain=OWN_DOMAIN, copies=0)
 def pruned_sum(table: Array, indices: Array, lengths: Array, mapping: Array) -> Array:
     return pruned_weighted_sum(table, None, indices, lengths, mapping)
 
 
-@kernel("BatchOneHot", domain=_DOMAIN, copies=0)
+@kernel("BatchOneHot", domain=OWN_DOMAIN, copies=0)
 def batch_one_hot(x: Array, lengths: Array, values: Array) -> Array:
     lengths = _checked_lengths(lengths, values, "values")
     if x.ndim != 2 or x.shape[1] != len(lengths):
@@ -97,11 +161,11 @@ def batch_one_hot(x: Array, lengths: Array, values: Array) -> Array:
     return hits.astype(x.dtype)
 
 
-@kernel("CastedBatchOneHot", domain=_DOMAIN, copies=2)
+@kernel("CastedBatchOneHot", domain=OWN_DOMAIN, copies=2)
 def casted_batch_one_hot(x: Array, lengths: Array, values: Array) -> Array:
     return batch_one_hot(x.astype(np.int64), lengths, values).astype(np.float32)
 
 
-@kernel("CastedOneHot", domain=_DOMAIN, copies=2)
+@kernel("CastedOneHot", domain=OWN_DOMAIN, copies=2)
 def casted_one_hot(x: Array, depth: Array, values: Array, *, axis: int = -1) -> Array:
     return one_hot(x.astype(np.int64), depth, values, axis=axis)

@@ -1,0 +1,104 @@
+"""Declaring an operator, and asking what a node's operator is."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeGuard
+
+import onnx
+import onnx_ir as ir
+
+from . import costs
+from .tables import OperatorTable
+from .traits import Trait, with_implied
+
+OWN_DOMAIN = "passlens"  # of the functions that passes define
+
+# What a card's colour stands for.
+Family = Literal[
+    "layer",
+    "activation",
+    "normalization",
+    "pooling",
+    "math",
+    "shape",
+    "data",
+    "quantization",
+    "control",
+    "other",
+]
+
+
+@dataclass(frozen=True)
+class Operator:
+    family: Family
+    traits: frozenset[Trait] = frozenset()
+    flops: costs.Cost | None = None  # None is unknown
+    is_known: bool = True  # False if neither ONNX nor a declaration tells what it does
+    weight: int | None = None  # the input that is a product's second factor
+    neutral: int | None = None  # as the second input, it gives back the first
+    pole: int | None = None  # the input at which 0 gives an infinity
+
+
+DECLARED = OperatorTable[Operator]("declaration")
+_FREE = {Trait.MOVES, Trait.ASSEMBLES, Trait.CONVERTS, Trait.MEASURES}
+
+
+def declare(
+    op_types: str,
+    family: Family,
+    *traits: Trait,
+    domain: str = "",
+    flops: costs.Cost | None = None,
+    weight: int | None = None,
+    neutral: int | None = None,
+    pole: int | None = None,
+) -> None:
+    """Say what some operators are, named with spaces between. See `Operator` for the keywords.
+
+    Without `flops`, moving data is free and anything else costs one FLOP for each element.
+    """
+    held = with_implied(*traits, *([] if neutral is None else [Trait.HAS_NEUTRAL]))
+    flops = flops or (costs.free if held & _FREE else costs.per_element)
+    for op_type in op_types.split():
+        DECLARED.add(domain, op_type, Operator(family, held, flops, True, weight, neutral, pole))
+
+
+def find_operator(domain: str, op_type: str) -> Operator:
+    """An operator that nobody has declared has no traits."""
+    if (declared := DECLARED.get(domain, op_type)) is not None:
+        return declared
+    is_known = onnx.defs.has(op_type, domain)
+    flops = costs.per_element if is_known and not domain else None
+    return Operator(_guessed_family(domain, op_type), flops=flops, is_known=is_known)
+
+
+def operator_of(node: ir.Node) -> Operator:
+    return find_operator(node.domain, node.op_type)
+
+
+def is_kind(node: ir.Node | None, *kinds: str) -> TypeGuard[ir.Node]:
+    """Whether the node is any of these. Each is a `Trait`, or the name of a standard operator."""
+    if node is None:
+        return False
+    if not node.domain and node.op_type in kinds:
+        return True
+    declared = DECLARED.of(node)
+    return declared is not None and not declared.traits.isdisjoint(kinds)
+
+
+_FAMILY_BY_WORD: dict[Family, tuple[str, ...]] = {
+    "quantization": ("Quant", "quant", "QLinear", "Integer", "Int8"),
+    "normalization": ("Normalization",),
+    "pooling": ("Pool",),
+    "layer": ("Conv", "Gemm"),
+    "data": ("Gather", "Scatter", "Sequence"),
+}
+
+
+def _guessed_family(domain: str, op_type: str) -> Family:
+    """Only a colour hangs on this, so the name may decide."""
+    if (namesake := DECLARED.get("", op_type)) is not None:
+        return namesake.family
+    for family, words in _FAMILY_BY_WORD.items():
+        if any(word in op_type for word in words):
+            return family
+    return "other" if domain else "math"
