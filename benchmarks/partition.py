@@ -13,8 +13,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from models import model_path
 from passlens import core
-from passlens.core.backends.groups import group_calls
 from passlens.core.backends.report import measure
+from passlens.core.domains.groups import group_calls
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import from_proto
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline

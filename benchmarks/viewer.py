@@ -32,7 +32,7 @@ from passlens.core.drawing.view import ViewOptions, build_view  # noqa: E402
 from passlens.core.model import from_proto  # noqa: E402
 from passlens.core.rewrite import Stage  # noqa: E402
 from passlens.core.support.cache import Cache  # noqa: E402
-from passlens.core.workspace.workspace import Study  # noqa: E402
+from passlens.core.workspace.workspace import Workspace  # noqa: E402
 from support.big import deep_network  # noqa: E402
 from support.browser import READY, serving  # noqa: E402
 
@@ -146,7 +146,7 @@ def layout_table() -> None:
     print("\n| Nodes, all open | Layout | Per 1,000 nodes |\n|--:|--:|--:|")
     for nodes in (2000, 5000, 10_000, 20_000):
         stage = Stage(from_proto(deep_network(nodes)))
-        side = Study(stage, Cache()).side(stage, Bounds(8))
+        side = Workspace(stage, Cache()).side(stage, Bounds(8))
         view = build_view([side], ViewOptions(blocks="open"))
         start = time.perf_counter()
         draw(view)

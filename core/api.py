@@ -85,11 +85,11 @@ def optimize(
     check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
     if report is not None:
         from .report.contents import build_report
-        from .workspace.workspace import Study
+        from .workspace.workspace import Workspace
 
-        name, study = title or model.graph.name or "Model", Study(original, Cache())
+        name, workspace = title or model.graph.name or "Model", Workspace(original, Cache())
         with write_whole(report) as stream:
-            stream.write(build_report(name, study, run, bounds, checker if verify else None))
+            stream.write(build_report(name, workspace, run, bounds, checker if verify else None))
     result = run.final.model if run.facts else run.final.model.clone()
     facts = run.facts or infer_shapes(result, may_differ=pipeline.may_differ)
     return Optimized(for_export(result, bounds, facts), check, run)
@@ -155,14 +155,14 @@ def render(
     """Draw a model as .svg, .png or .dot; with `before`, the two side by side."""
     from .drawing.export import export
     from .drawing.view import ViewOptions, build_view
-    from .workspace.workspace import Study
+    from .workspace.workspace import Workspace
 
     stage, bounds = Stage(model), _bounds_for(model, bounds)
-    study = Study(stage, Cache())
+    workspace = Workspace(stage, Cache())
     if before is None:
-        sides = [study.side(stage, bounds)]
+        sides = [workspace.side(stage, bounds)]
     else:
-        sides = study.comparison_sides(Stage(before), stage, ("Before", "After"), bounds)
+        sides = workspace.comparison_sides(Stage(before), stage, ("Before", "After"), bounds)
     view = build_view(sides, ViewOptions(blocks="overview" if collapse else "open"))
     picture = export(view, Path(path).suffix.lower().removeprefix("."), theme)
     with write_whole(path) as stream:

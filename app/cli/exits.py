@@ -19,6 +19,7 @@ PIPE_CLOSED = 141
 
 @contextmanager
 def exit_codes(*bad_input: type[Exception]) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = (*bad_input, OSError)
     try:
         yield
     except (KeyboardInterrupt, click.Abort):
@@ -27,7 +28,7 @@ def exit_codes(*bad_input: type[Exception]) -> Iterator[None]:
         raise
     except BrokenPipeError:
         _leave(PIPE_CLOSED, "")
-    except (*bad_input, OSError) as error:
+    except expected as error:
         _leave(BAD_INPUT, f"Error: {error}")
     except MemoryError:
         _leave(BAD_INPUT, "Error: There is not enough memory.")

@@ -34,7 +34,7 @@ def open_app(
     source: Source,
 ) -> None:
     """Open the app on a model, or on an example. This is what plain `passlens` does."""
-    from passlens.core.workspace.workspace import Study
+    from passlens.core.workspace.workspace import Workspace
 
     from ..state import launch
     from ..state.choices import OWN, Choices
@@ -49,17 +49,17 @@ def open_app(
         is_example = name.startswith(EXAMPLE)
         label = name.removeprefix(EXAMPLE) if is_example else OWN + Path(name).name
         choices = replace(choices, model=label)
-    study = Study(Stage(opened), Cache())
+    workspace = Workspace(Stage(opened), Cache())
     files = source.examples_for(opened), data_files(source.calibration)
     data = PassData(*files) if any(files) else NO_DATA
     launch.settings = launch.Launch(
-        choices, study, data, source.weights_dir, shared, load_library(library)
+        choices, workspace, data, source.weights_dir, shared, load_library(library)
     )
 
     def prepare() -> None:
         with suppress(PasslensError):  # the page will say it
-            run = study.run(pipeline, replace(data, bounds=choices.bounds()))
+            run = workspace.run(pipeline, replace(data, bounds=choices.bounds()))
             for stage in (run.original, run.final):
-                study.side(stage, choices.bounds())
+                workspace.side(stage, choices.bounds())
 
     launch.serve(host, port, not no_browser, meanwhile=prepare)

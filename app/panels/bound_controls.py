@@ -66,7 +66,7 @@ def example_inputs_field(page: Page, label: str, set_bounds: bool = False) -> No
             given = read_inputs(model, files, partial=True)
             inputs = generate_inputs(model, given=given, bounds=page.bounds)
             visitor.data = visitor.data.with_files(inputs=inputs)
-            shapes = page.study.shapes(page.run.original, page.bounds.hints)
+            shapes = page.workspace.shapes(page.run.original, page.bounds.hints)
             arrays = {name: v for name, v in given.items() if isinstance(v, np.ndarray)}
             sizes = [
                 f"{name}={max(lengths)}"

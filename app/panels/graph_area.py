@@ -50,7 +50,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     choices = page.choices
     scope = _scope(page, area)
     options = choices.view_options(scope, (*area.spotlight, choices.reveal))
-    cache = page.visitor.cache if page.visitor.other else page.study.cache
+    cache = page.visitor.cache if page.visitor.other else page.workspace.cache
 
     def make() -> tuple[View, Drawing]:
         view = build_view(area.sides, options, area.colouring.paint if area.colouring else None)

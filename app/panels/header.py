@@ -16,7 +16,7 @@ from ..state.page import Page
 
 
 def show(page: Page) -> None:
-    before, after = (page.study.totals(stage) for stage in (page.run.original, page.run.final))
+    before, after = (page.workspace.totals(stage) for stage in (page.run.original, page.run.final))
     figures = [
         f"{format_change(before.operators, after.operators, '{:,}'.format)} operators",
         format_change(before.weight_bytes, after.weight_bytes, format_bytes),
@@ -61,11 +61,11 @@ def _verdict(page: Page, scope: str) -> None:
 
 
 def _download_report(page: Page) -> None:
-    name, study, run, bounds = page.model_name, page.study, page.run, page.bounds
+    name, workspace, run, bounds = page.model_name, page.workspace, page.run, page.bounds
     checker = page.checker_maker()
     st.download_button(
         "Report",
-        lambda: build_report(name, study, run, bounds, checker()),
+        lambda: build_report(name, workspace, run, bounds, checker()),
         f"{PurePath(name).stem}.report.html",
         "text/html",
         icon=":material/description:",
@@ -75,10 +75,10 @@ def _download_report(page: Page) -> None:
 
 
 def _download(page: Page, too_big: bool) -> None:
-    study, final, bounds = page.study, page.run.final, page.bounds
+    workspace, final, bounds = page.workspace, page.run.final, page.bounds
     st.download_button(
         "Download model",
-        lambda: study.export(final, bounds),
+        lambda: workspace.export(final, bounds),
         f"{PurePath(page.model_name).stem}.optimized.onnx",
         "application/octet-stream",
         icon=":material/download:",
@@ -92,7 +92,7 @@ def _download(page: Page, too_big: bool) -> None:
 
 def _warnings(page: Page) -> list[str]:
     warnings = []
-    if files := page.study.totals(page.run.original).missing_files:
+    if files := page.workspace.totals(page.run.original).missing_files:
         warnings.append(
             f"The weights in {listing(files)} are missing, so running, checking and the passes "
             "that read weights are off. Upload them with the model, or open it by its path."

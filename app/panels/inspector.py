@@ -62,7 +62,7 @@ def _history(page: Page, node: str) -> list[Block]:
                 its_pass = link(row.pass_.name, "rewrite", show=show, number=number)
                 lines.append(panel.text(its_pass, f": {with_short_names(rewrite.sentence)}"))
     blocks = [panel.heading("Rewrites"), *lines[-12:]] if lines else []
-    operators, index = page.study.operators(run), page.study.index(run.original)
+    operators, index = page.workspace.operators(run), page.workspace.index(run.original)
     sources = [name for name in originals if name in index.nodes and operators[name] != "Constant"]
     if sources and sources != [node]:
         blocks.append(

@@ -36,7 +36,7 @@ def options_dialog(page: Page) -> None:
             new = replace(configured, **{o.field: _read(o, slot, v) for o, v in entered.items()})
             changed = pipeline.configured(slot, new) if held else pipeline.added(new)
             # So that a mistake is shown beside its field.
-            page.study.run(changed, replace(visitor.data, bounds=page.bounds))
+            page.workspace.run(changed, replace(visitor.data, bounds=page.bounds))
         except PasslensError as error:
             messages.error(error)
             return

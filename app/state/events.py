@@ -93,7 +93,7 @@ def find(page: Page, sides: Sequence[Side], kind: str, name: str) -> None:
         (side.index, {"pane": pane}) for pane, side in reversed(list(enumerate(sides)))
     ]
     for stage, choice in ((page.run.final, "optimised"), (page.run.original, "original")):
-        places.append((page.study.index(stage), {"view": "graph", "stage": choice}))
+        places.append((page.workspace.index(stage), {"view": "graph", "stage": choice}))
     for index, choices in places:
         if (node := index.node_showing(kind, name)) is not None or name in index.tensors:
             scope = index.scope_of(node or index.tensors[name]) or MAIN_GRAPH
@@ -108,7 +108,7 @@ def _query_from(page: Page, sides: Sequence[Side], nodes: list[str]) -> None:
         if found := [side.index.nodes[node] for node in nodes if node in side.index.nodes]:
             assert found[0].graph is not None
             query = print_query(found[0].graph, [n for n in found if n.graph is found[0].graph])
-            final = page.study.index(page.run.final)
+            final = page.workspace.index(page.run.final)
             stage = "optimised" if all(node in final.nodes for node in nodes) else "original"
             page.visitor.go_to(view="query", query=query, match=1, stage=stage)
             return

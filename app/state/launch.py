@@ -9,7 +9,7 @@ from pathlib import Path
 
 from passlens.core.rewrite import PassData
 from passlens.core.rewrite.registry import NO_DATA
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 
 from .choices import Choices
 from .library import Library, load_library
@@ -20,7 +20,7 @@ class Launch:
     """With `streamlit run`, these defaults apply."""
 
     choices: Choices = field(default_factory=Choices)
-    study: Study | None = None  # of the model named on the command line
+    workspace: Workspace | None = None  # of the model named on the command line
     data: PassData = NO_DATA
     weights_dir: str | None = None
     shared: bool = False

@@ -13,7 +13,7 @@ from passlens.core.support.cache import Cache
 from passlens.core.support.errors import PasslensError
 from passlens.core.support.files import read_text
 from passlens.core.workspace.examples import examples
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 
 from .choices import TYPED, Choices
 from .lessons import Lesson, parse_lesson
@@ -25,13 +25,13 @@ _MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson", ".txtpb")
 @dataclass
 class Library:
     titles: dict[str, str] = field(default_factory=dict)  # of the models, by name
-    studies: dict[str, Study] = field(default_factory=dict)
+    workspaces: dict[str, Workspace] = field(default_factory=dict)
     own_lessons: dict[str, Lesson] = field(default_factory=dict)
     # Shared by all visitors, so that a class pays for each stage and layout once.
     cache: Cache = field(default_factory=Cache)
 
     def add_model(self, name: str, title: str, stage: Stage) -> None:
-        self.titles[name], self.studies[name] = title, Study(stage, self.cache)
+        self.titles[name], self.workspaces[name] = title, Workspace(stage, self.cache)
 
     @functools.cached_property
     def lessons(self) -> dict[str, Lesson]:
@@ -90,9 +90,13 @@ def _load_lesson(name: str, path: Path, library: Library) -> Lesson:
 
 def _try_out(choices: Choices, number: int, library: Library) -> None:
     """So that the teacher, and not the class, finds a bound or an option that does not fit."""
-    study = library.studies.get(choices.model) or Study(Stage(load_text(choices.text)), Cache())
+    workspace = library.workspaces.get(choices.model) or Workspace(
+        Stage(load_text(choices.text)), Cache()
+    )
     try:
-        run = study.run(Pipeline.parse(choices.passes), replace(NO_DATA, bounds=choices.bounds()))
-        study.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
+        run = workspace.run(
+            Pipeline.parse(choices.passes), replace(NO_DATA, bounds=choices.bounds())
+        )
+        workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
     except PasslensError as error:
         raise PasslensError(f"Step {number}: {error}") from error

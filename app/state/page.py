@@ -14,7 +14,7 @@ from passlens.core.rewrite.pipeline import Slot
 from passlens.core.shapes import Bounds
 from passlens.core.support.errors import PasslensError
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 
 from .choices import OWN, Choices
 from .jobs import Job
@@ -31,7 +31,7 @@ _DRAW_SECONDS_PER_NODE = 0.001
 class Page:
     visitor: Visitor
     choices: Choices
-    study: Study
+    workspace: Workspace
     run: PipelineRun
     bounds: Bounds
     checks: Checks = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Page:
         return self.run.original if self.choices.stage == "original" else self.run.final
 
     def side(self) -> Side:
-        return self.study.side(self.stage, self.bounds)
+        return self.workspace.side(self.stage, self.bounds)
 
     def name_of(self, slot: Slot) -> str:
         return self.run.pipeline.name_of(slot)
@@ -77,7 +77,7 @@ class Page:
 
     def load_checks(self) -> None:
         # Finished ones are cached, so that going back to a pipeline draws the page only once.
-        if finished := self.study.cache.peek(self._checks_key()):
+        if finished := self.workspace.cache.peek(self._checks_key()):
             self.checks = finished
             self.visitor.jobs.drop("checks")
         elif job := self.visitor.jobs.get("checks", self._checks_key()):
@@ -89,7 +89,7 @@ class Page:
 
     def checker_maker(self) -> Callable[..., Checker]:
         """For use in another thread, by when the visitor may have chosen other inputs."""
-        data, cache = self.visitor.data, self.study.cache
+        data, cache = self.visitor.data, self.workspace.cache
         return partial(
             Checker,
             self.run.original,
@@ -103,7 +103,7 @@ class Page:
         run, make_checker = self.run, self.checker_maker()
         if len(self.checks) > len(run.rows):
             return
-        key, cache = self._checks_key(), self.study.cache
+        key, cache = self._checks_key(), self.workspace.cache
 
         # The check's matrix products take every core, and the browser has yet to draw the graph.
         head_start = min(len(run.original.model.graph) * _DRAW_SECONDS_PER_NODE, 1)
@@ -140,12 +140,12 @@ def work_out(visitor: Visitor, progress: Progress) -> Page:
 
 
 def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
-    study = visitor.study()
-    assert study is not None
+    workspace = visitor.workspace()
+    assert workspace is not None
     data = replace(visitor.data, bounds=choices.bounds(), progress=progress)
-    run = study.run(Pipeline.parse(choices.passes), data)
-    bounds = study.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
+    run = workspace.run(Pipeline.parse(choices.passes), data)
+    bounds = workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
     visitor.working = choices
-    page = Page(visitor, choices, study, run, bounds)
+    page = Page(visitor, choices, workspace, run, bounds)
     page.load_checks()
     return page

@@ -15,7 +15,7 @@ from passlens.core.support.cache import Cache
 from passlens.core.support.errors import PasslensError
 from passlens.core.support.text import listing
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 
 from . import launch
 from .choices import OWN, TYPED, Choices
@@ -33,7 +33,7 @@ class Typed(NamedTuple):
 class Visitor:
     choices: Choices
     working: Choices | None = None  # the last choices that could be shown
-    own: dict[str, Study] = field(default_factory=dict)  # at most one, by its name in `choices`
+    own: dict[str, Workspace] = field(default_factory=dict)  # at most one, by its name in `choices`
     typed: Typed | None = None  # the last model that they typed
     other: tuple[str, Stage] | None = None  # the second model of the Compare view
     data: PassData = NO_DATA
@@ -56,23 +56,23 @@ class Visitor:
         self.choose(**(reset | changes))
         self.moves += 1
 
-    def study(self) -> Study | None:
+    def workspace(self) -> Workspace | None:
         name, settings = self.choices.model or DEFAULT_EXAMPLE, launch.settings
         if name == TYPED:
-            return self._typed_study(self.choices.text)
+            return self._typed_workspace(self.choices.text)
         if name in self.own:
             return self.own[name]
         is_launched = name == (settings.choices.model or DEFAULT_EXAMPLE)
-        shared = (is_launched and settings.study) or settings.library.studies.get(name)
+        shared = (is_launched and settings.workspace) or settings.library.workspaces.get(name)
         if shared is None or self.data is NO_DATA or self.data is settings.data:
             return shared
         # What derives from a visitor's own inputs stays out of the cache that all share.
-        return Study(shared.original, self.cache)
+        return Workspace(shared.original, self.cache)
 
-    def _typed_study(self, text: str) -> Study:
+    def _typed_workspace(self, text: str) -> Workspace:
         if self.typed is None or self.typed.text != text:
             self.typed = Typed(text, Stage(load_text(text)))
-        return Study(self.typed.stage, self.cache)
+        return Workspace(self.typed.stage, self.cache)
 
     def switch_to(self, name: str) -> None:
         text = self.typed.text if self.typed and name == TYPED else ""
@@ -82,13 +82,13 @@ class Visitor:
 
     def open(self, filename: str, model: ir.Model) -> None:
         self.cache = Cache()
-        self.own = {OWN + filename: Study(Stage(model), self.cache)}
+        self.own = {OWN + filename: Workspace(Stage(model), self.cache)}
         self.switch_to(OWN + filename)
         self.choices = self.choices.with_bounds(stored_bounds(model))
         self.has_garbage = True
 
     def open_text(self, text: str) -> None:
-        self._typed_study(text)
+        self._typed_workspace(text)
         # Still the same model to whoever is editing it, so the pass whose diff is shown stays.
         show = self.choices.show if self.choices.model == TYPED else ""
         self.switch_to(TYPED)
@@ -111,7 +111,7 @@ def current_visitor() -> Visitor:
 def _arrive() -> Visitor:
     parameters = {name: st.query_params.get_all(name) for name in st.query_params}
     visitor = from_link(parameters)
-    if visitor.study() is launch.settings.study:
+    if visitor.workspace() is launch.settings.workspace:
         visitor.data = launch.settings.data
     return visitor
 
@@ -131,7 +131,7 @@ def from_link(parameters: Mapping[str, Sequence[str]]) -> Visitor:
         visitor.choose(lesson="", step=1)
         visitor.error = f"The link is for the lesson '{choices.lesson}', which this server lacks."
     try:
-        if visitor.study() is None:
+        if visitor.workspace() is None:
             visitor.choices = start
             visitor.error = (
                 f"The link is for the model '{choices.model.removeprefix(OWN)}', which is not on "

@@ -47,9 +47,9 @@ class _Cut:
         # The nodes that were cut stand for the groups, unless a later pass has changed them.
         self.is_current = self.step is not None and self.step.after is self.after
         self.before = self.step.before if self.step and self.is_current else self.after
-        self.bound = bound = page.study.bound(self.after, page.bounds)
+        self.bound = bound = page.workspace.bound(self.after, page.bounds)
         key = "groups", page.bounds
-        self.groups = page.study.remember(key, self.after, lambda: find_groups(bound))
+        self.groups = page.workspace.remember(key, self.after, lambda: find_groups(bound))
         self.group_of = {n: group for group in self.groups for n in (group.name, *group.nodes)}
         remarks = self.step.report.remarks if self.step else ()
         said = {r.node: r.sentence.removeprefix(f"Kept {r.node} on NumPy: ")[:-1] for r in remarks}
@@ -72,7 +72,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         return measure(model, inputs, bounds, job.tick)
 
     job = page.visitor.jobs.get("backends", key)
-    side = page.study.side(cut.before, page.bounds)
+    side = page.workspace.side(cut.before, page.bounds)
     area = GraphArea([side], [panel.title("Backends"), panel.text(_INTRODUCTION)])
     if cut.step or cut.groups:
         run: Measurement | None = job.result if job else None

@@ -13,7 +13,7 @@ from passlens.core.check import Check, compare_models
 from passlens.core.diff.model_diff import ModelDiff
 from passlens.core.diff.text_diff import text_diff
 from passlens.core.rewrite import Stage
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 
 from ..panels.graph_area import GraphArea, show_graph
 from ..panels.model_picker import file_fields
@@ -43,9 +43,11 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         fields()
     name, other = visitor.other
     # In the visitor's own cache, even when the open model is a shared example.
-    study = Study(page.run.original, visitor.cache)
-    diff = study.model_diff(study.original, other)
-    sides = study.comparison_sides(study.original, other, (page.model_name, name), page.bounds)
+    workspace = Workspace(page.run.original, visitor.cache)
+    diff = workspace.model_diff(workspace.original, other)
+    sides = workspace.comparison_sides(
+        workspace.original, other, (page.model_name, name), page.bounds
+    )
     regions = [(group, region) for group in diff.groups for region in group.regions]
     number = min(max(page.choices.change, 1), len(regions))
     spotlight, sentence = [], "The graphs are the same."
@@ -54,10 +56,10 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         spotlight = [*region.before, *region.after]
         details = [str(change) for change in diff.changed if change.after in region.after]
         sentence = "; ".join([group.title, *details[:3]])
-    text = study.remember(
+    text = workspace.remember(
         ("text diff", other.key),
-        study.original,
-        lambda: text_diff(study.original.model, other.model, diff),
+        workspace.original,
+        lambda: text_diff(workspace.original.model, other.model, diff),
     )
     summary = [*_summary(diff), *check_blocks(_check(page, other))]
     if text:

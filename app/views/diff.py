@@ -29,7 +29,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         area = _rewrite_area(page, slot, step, index, about)
         sentence = step.report.rewrites[index].sentence
     else:
-        side = page.study.side(steps[-1].after if steps else page.run.final, page.bounds)
+        side = page.workspace.side(steps[-1].after if steps else page.run.final, page.bounds)
         area = GraphArea([side], about, reserved=stepper.HEIGHT)
         sentence = "Nothing was changed." if steps or slot is None else "This pass is switched off."
     show_graph(page, bar, area)
@@ -62,24 +62,24 @@ def _rewrite_area(
     rewrite, run = step.report.rewrites[index], page.run
     log: list[Rewrite] | tuple[Rewrite, ...]
     if page.choices.alone:
-        before, after = (page.study.replay(step, count) for count in (index, index + 1))
+        before, after = (page.workspace.replay(step, count) for count in (index, index + 1))
         log, what = [rewrite], "this rewrite"
     elif slot is None:
         before, after, log, what = run.original, run.final, run.log, ""
     else:
         before, after, log = step.before, step.after, step.report.rewrites
         what = slot.name + (f", round {step.round}" if step.round > 1 else "")
-    sides = page.study.diff_sides(before, after, log, page.bounds, what)
+    sides = page.workspace.diff_sides(before, after, log, page.bounds, what)
     later = log[log.index(rewrite) + 1 :]
     made = descendants(rewrite.added + rewrite.altered, later)
     spotlight = list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
-    operators = page.study.operators(run)
+    operators = page.workspace.operators(run)
     blocks = [*pass_facts.rewrite_blocks(rewrite, step, operators), *about]
     return GraphArea(sides, blocks, spotlight, reserved=stepper.HEIGHT)
 
 
 def _about(page: Page, slot: Slot | None, row: PassRow | None) -> list[Block]:
-    operators, check = page.study.operators(page.run), page.checks.get(slot)
+    operators, check = page.workspace.operators(page.run), page.checks.get(slot)
     fault = page.fault_position(check)
     if slot is None:
         effect = _effect(page, [(page.run.original, page.run.final)])
@@ -94,5 +94,5 @@ def _about(page: Page, slot: Slot | None, row: PassRow | None) -> list[Block]:
 
 def _effect(page: Page, spans: list[tuple[Stage, Stage]]) -> list[Block]:
     """What happened to memory and FLOPs, in the first round that changed anything."""
-    costs = [[page.study.bound(stage, page.bounds) for stage in span] for span in spans[:1]]
+    costs = [[page.workspace.bound(stage, page.bounds) for stage in span] for span in spans[:1]]
     return [block for before, after in costs for block in pass_facts.cost_blocks(before, after)]

@@ -46,7 +46,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     reserved = _TABLE_HEIGHT + _CONTROLS_HEIGHT
     if (lowered := find_lowered(page.run)) is None:
         summary = [panel.title("Precision"), panel.text(_INTRODUCTION)]
-        side = page.study.side(page.run.final, page.bounds)
+        side = page.workspace.side(page.run.final, page.bounds)
         show_graph(page, bar, GraphArea([side], summary, reserved=_CONTROLS_HEIGHT - 8))
         _mode_switch(page, None)
         return
@@ -63,7 +63,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     if report is not None and st.session_state.get("precision shown") != key:
         st.session_state["precision shown"] = key
         page.visitor.moves += not page.choices.select  # the camera goes to the worst node
-    side = page.study.side(lowered.exact, page.bounds)
+    side = page.workspace.side(lowered.exact, page.bounds)
     facts = _Facts(page, lowered, side, report or NoiseReport(), lowered.spared())
     colouring = report and Colouring(
         (key, page.choices.error), noise_paint(report, page.choices.error, facts.spared)

@@ -47,7 +47,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     summary, sentence = _HELP, ""
     if pattern.strip():
         try:
-            matches, summary = page.study.remember(
+            matches, summary = page.workspace.remember(
                 ("query", pattern), page.stage, lambda: _search(side, pattern)
             )
             sentence = "" if matches else "Nothing matches."

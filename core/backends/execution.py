@@ -12,6 +12,7 @@ import cachetools
 import numpy as np
 import onnx_ir as ir
 
+from ..domains.groups import group_calls
 from ..runtime import Plan
 from ..runtime.comparing import compare_outputs
 from ..runtime.state import current_run
@@ -20,8 +21,7 @@ from ..shapes import Bounds, BoundShapes, Kind, bound_shapes, infer_shapes, stor
 from ..support.errors import InputError, LimitError, PasslensError, RunError
 from ..support.text import format_seconds
 from .base import Backend, Executable, find_backend
-from .groups import group_calls
-from .slicing import Layout, check_bound
+from .slicing import BorderSizes, check_bound
 
 _COMPILATIONS_KEPT = 4  # for each group; each holds a copy of its weights
 
@@ -117,8 +117,8 @@ class GroupRunner:
         self._lock = threading.Lock()
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout(self._bound, self._call)
+    def _layout(self) -> BorderSizes:
+        return BorderSizes(self._bound, self._call)
 
     def __call__(self, body: Body, *operands: Any) -> tuple[Any, ...]:
         """`body` runs the group on NumPy."""

@@ -1,17 +1,6 @@
-"""How a cut is stored in a model, and one group as a model of its own.
-
-Exported models hold groups, so this is a stored format:
-
-- A group is a call, in the main graph, of a function `passlens.Group_N` that holds its nodes.
-- The call's inputs are the boundary inputs, and then the weights.
-- Its one attribute, `backend`, is a name. The body does not read it, so any runtime can run it.
-- The bounds are the model's own, in the metadata `passlens.bounds`.
-
-Whether padding is safe is not stored. It is proven anew from the body before each use.
-"""
+"""One group as a model of its own, which a backend can compile."""
 
 import copy
-import re
 from collections.abc import Mapping, Sequence
 
 import onnx
@@ -19,29 +8,9 @@ import onnx_ir as ir
 
 from ..model import constant_tensor
 from ..model.graphs import nested_nodes
+from ..ops import OWN_DOMAIN
 from ..shapes import Shapes, TensorInfo
 from ..support.errors import ModelError, root_cause
-
-DOMAIN = "passlens"
-BACKEND_ATTRIBUTE = "backend"
-NAME_STEM = "Group_"
-_NAME = re.compile(rf"{NAME_STEM}[0-9]+")
-
-
-def backend_of(node: ir.Node, model: ir.Model) -> str | None:
-    """The backend that a group's call names. None for any other node."""
-    if node.domain != DOMAIN or not _NAME.fullmatch(node.op_type):
-        return None
-    attribute = node.attributes.get(BACKEND_ATTRIBUTE)
-    if attribute is None or node.op_identifier() not in model.functions:
-        return None
-    return attribute.value if isinstance(attribute.value, str) else None
-
-
-def group_calls(model: ir.Model) -> dict[ir.Node, str]:
-    """Each group, with its backend's name."""
-    nodes = model.graph if model.functions else ()
-    return {node: name for node in nodes if (name := backend_of(node, model)) is not None}
 
 
 def boundary_inputs(call: ir.Node) -> list[ir.Value]:
@@ -77,7 +46,7 @@ def group_model(
     operands = [twins[value] for value in call.inputs]
     attributes = call.attributes.values()
     inner = ir.Node(
-        DOMAIN, call.op_type, operands, attributes, outputs=outputs, overload=call.overload
+        OWN_DOMAIN, call.op_type, operands, attributes, outputs=outputs, overload=call.overload
     )
     graph = ir.Graph(
         inputs,

@@ -10,6 +10,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ..backends.execution import OffloadingPlan
+from ..domains.groups import group_calls
 from ..inputs import describe_inputs
 from ..model import operator_name, to_bytes
 from ..model.graphs import nested_nodes
@@ -18,8 +19,8 @@ from ..runtime.comparing import Difference, compare_outputs
 from ..shapes import Bounds, BoundShapes
 from .cutting import is_constant
 from .execution import GroupRun
-from .groups import boundary_inputs, group_calls, group_model, handed_weights
-from .slicing import Layout
+from .groups import boundary_inputs, group_model, handed_weights
+from .slicing import BorderSizes
 
 _WORTH_REPEATING = 3.0  # seconds; a shorter first run is mostly warming up
 
@@ -44,8 +45,8 @@ class Group:
         return None if None in sizes else sum(size or 0 for size in sizes)
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.bound, self.call)
+    def layout(self) -> BorderSizes:
+        return BorderSizes(self.bound, self.call)
 
     def export(self) -> bytes:
         """The group as a model of its own, with its dynamic axes."""

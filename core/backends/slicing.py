@@ -35,7 +35,7 @@ class SlicingInfo:
         return array[tuple(slice(begin, end.evaluate(sizes)) for begin, end in limits)]
 
 
-class Layout:
+class BorderSizes:
     """A group's dynamic sizes. Each formula at its border, even `batch*seq`, counts as one."""
 
     def __init__(self, bound: BoundShapes, call: ir.Node) -> None:

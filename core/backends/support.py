@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import onnx_ir as ir
 
+from ..domains.groups import backend_of
 from ..model import operator_name
 from ..model.graphs import nested_nodes
 from ..ops import is_random
@@ -12,7 +13,6 @@ from ..shapes import BoundShapes, Kind
 from ..support.errors import PipelineError, suggestion
 from .base import Backend
 from .cutting import is_constant, with_inner_nodes
-from .groups import backend_of
 
 NO_BOUND = "has no bound"  # marks the refusals that an option would lift
 _FLAGS = {

@@ -11,7 +11,7 @@ from ..rewrite import Stage
 from ..runtime.comparing import Difference, compare_outputs, worst_of_each
 from ..support.errors import InputError
 from ..support.text import plural
-from .rounding import excuse_as_rounding
+from .rounding import explain_by_rounding
 from .runs import CannotCheckError, Runs, with_same_draws
 from .verdict import Check, Verdict
 
@@ -25,7 +25,7 @@ class Comparison:
     later_traces: list[Trace] = field(default_factory=list)
     differences: list[Difference] = field(default_factory=list)
     failure: str | None = None  # how they differ on the last case
-    excuse: str | None = None
+    explanation: str | None = None
 
     def check(self, verdict: Verdict, reason: str) -> Check:
         sizes = tuple(case.sizes for case in self.cases)
@@ -46,7 +46,7 @@ class Comparison:
         if unchecked is not None:
             return self.check("not checked", unchecked)
         reason = f"The outputs match on {sets}; the largest error is {worst.relative:.2g}."
-        return self.check("match", f"{reason} {self.excuse}" if self.excuse else reason)
+        return self.check("match", f"{reason} {self.explanation}" if self.explanation else reason)
 
 
 @dataclass(frozen=True)
@@ -94,12 +94,12 @@ class Comparer:
         differences = compare_outputs(wanted, actual.outputs, self.tolerance)
         wrong = [entry for entry in differences if not entry.matches]
         if wrong and exact and later_case is case:
-            excuse = excuse_as_rounding(self.runs, before, after, case, self.tolerance)
-            if excuse is not None:
-                comparison.differences += excuse.differences
-                comparison.excuse = (
+            explanation = explain_by_rounding(self.runs, before, after, case, self.tolerance)
+            if explanation is not None:
+                comparison.differences += explanation.differences
+                comparison.explanation = (
                     f"That is with the rewritten regions run on identical inputs. End to end "
-                    f"{excuse.cause}, and {wrong[0]}."
+                    f"{explanation.cause}, and {wrong[0]}."
                 )
                 return None
         comparison.differences += differences

@@ -42,14 +42,14 @@ _Place = tuple[str, int]  # a node's id, and one of its outputs
 
 
 @dataclass(frozen=True)
-class Excuse:
+class Explanation:
     cause: str
     differences: list[Difference]  # of the outputs, once that cause is taken out
 
 
-def excuse_as_rounding(
+def explain_by_rounding(
     runs: Runs, before: Stage, after: Stage, case: InputSet, tolerance: float | None
-) -> Excuse | None:
+) -> Explanation | None:
     twins = _twins(before.model, after.model)
     record = _Record({place for places in twins.values() for place in places})
     expected = runs.run(before, case, record)
@@ -73,14 +73,14 @@ def excuse_as_rounding(
 
     unflipped = differences(after, at_steps(twins))
     if all(entry.matches for entry in unflipped):
-        return Excuse("rounding flips a step", unflipped)
+        return Explanation("rounding flips a step", unflipped)
     unexplained = [entry for entry in unflipped if not entry.matches]
     for seed in range(_DISTURBANCES):
         own_steps = at_steps({place: [place] for place in record.step_inputs})
         moved = {entry.name: entry for entry in differences(before, _disturbing(seed, own_steps))}
         unexplained = [entry for entry in unexplained if not _as_far(moved[entry.name], entry)]
         if not unexplained:
-            return Excuse("the model magnifies rounding", alone)
+            return Explanation("the model magnifies rounding", alone)
     return None
 
 

@@ -21,7 +21,7 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "TIFF")
 _MODES = {3: "RGB", 1: "L", 4: "RGBA"}  # by channel count, the likeliest first
 
 
-class Layout(NamedTuple):
+class ImageAxes(NamedTuple):
     """The axes of an image input. Any other axis is the batch."""
 
     channels: int
@@ -29,13 +29,13 @@ class Layout(NamedTuple):
     width: int
 
 
-def image_layout(declared: ir.Value) -> Layout | None:
+def image_layout(declared: ir.Value) -> ImageAxes | None:
     """Channels first or last, whichever axis is declared 3, 1 or 4. None if it is no image."""
     shape = declared.shape
     if not isinstance(declared.type, ir.TensorType) or shape is None or len(shape) not in (3, 4):
         return None
     first = len(shape) - 3
-    layouts = (Layout(first, first + 1, first + 2), Layout(first + 2, first, first + 1))
+    layouts = (ImageAxes(first, first + 1, first + 2), ImageAxes(first + 2, first, first + 1))
     fitting = (layout for count in _MODES for layout in layouts if shape[layout.channels] == count)
     return next(fitting, None)
 
@@ -76,7 +76,9 @@ def _decoded(contents: bytes, budget: Budget) -> "Image":
         raise InputError(f"The image cannot be read ({error}).") from error
 
 
-def _fitted_shape(model: ir.Model, declared: ir.Value, layout: Layout, image: "Image") -> list[int]:
+def _fitted_shape(
+    model: ir.Model, declared: ir.Value, layout: ImageAxes, image: "Image"
+) -> list[int]:
     """A dynamic axis takes the image's own size, or the nearest that the model accepts."""
     shapes = infer_shapes(model)
     sizes = shapes[declared].sizes or ()

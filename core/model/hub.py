@@ -106,8 +106,8 @@ def _load(repo: str, revision: str, wanted: str) -> tuple[str, ir.Model]:
         return filename, model
     with suppress(OSError, PasslensError):  # a cache may be read-only
         record.parent.mkdir(parents=True, exist_ok=True)
-        with write_whole(record) as stream:
-            stream.write(json.dumps(snapshot).encode())
+        with write_whole(record) as writer:
+            writer.write(json.dumps(snapshot).encode())
     return filename, model
 
 

@@ -11,7 +11,7 @@ MAIN = ""
 
 @dataclass(frozen=True)
 class Scope:
-    key: str  # "" for the main graph, NODE_ID/ATTRIBUTE, or DOMAIN.FUNCTION
+    key: str  # "" for the main graph, NODE_ID/ATTRIBUTE, or OWN_DOMAIN.FUNCTION
     title: str
     graph: ir.Graph
     parent: str | None

@@ -29,22 +29,22 @@ def input_name(domain: str, op_type: str, opset: int | None, index: int) -> str:
     return str(index) if variadic else formal.name
 
 
-class Slot(NamedTuple):
+class Parameter(NamedTuple):
     name: str
     option: _Option
     types: frozenset[str]
-    variable: str  # slots that share one must have the same type
+    variable: str  # parameters that share one must have the same type
 
 
 @functools.cache
-def slots_of(schema: onnx.defs.OpSchema) -> tuple[list[Slot], list[Slot]]:
+def parameters_of(schema: onnx.defs.OpSchema) -> tuple[list[Parameter], list[Parameter]]:
     """The inputs and the outputs. onnx would build them anew at each reading."""
 
-    def slot(formal: _Formal) -> Slot:
+    def parameter(formal: _Formal) -> Parameter:
         variable = formal.type_str if formal.is_homogeneous else ""
-        return Slot(formal.name, formal.option, frozenset(formal.types), variable)
+        return Parameter(formal.name, formal.option, frozenset(formal.types), variable)
 
-    return list(map(slot, schema.inputs)), list(map(slot, schema.outputs))
+    return list(map(parameter, schema.inputs)), list(map(parameter, schema.outputs))
 
 
 def form_faults(
@@ -55,9 +55,9 @@ def form_faults(
         yield f"cannot take {len(node.inputs)} inputs"
     if not schema.min_output <= len(node.outputs) <= schema.max_output:
         yield f"cannot give {len(node.outputs)} outputs"
-    for value, slot in zip(node.inputs, slots_of(schema)[0], strict=False):
-        if value is None and slot.option == _Option.Single:
-            yield f"needs its input '{slot.name}'"
+    for value, parameter in zip(node.inputs, parameters_of(schema)[0], strict=False):
+        if value is None and parameter.option == _Option.Single:
+            yield f"needs its input '{parameter.name}'"
     declared: dict[str, Any] = schema.attributes  # onnx's stubs leave the type's enum blank
     for name, given in attributes.items():
         if name not in declared:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ..ops.attributes import Defaults
 from ..support.errors import LimitError
 from .literals import is_constant, is_setting
-from .pattern import NodePattern, Query, Slot
+from .pattern import NodePattern, Query, Wire
 from .syntax import Literal
 
 # How many nodes a search may try, so that no query hangs.
@@ -22,12 +22,12 @@ class Fit(NamedTuple):
     bindings: dict[str, ir.Value]
 
 
-class _Step(NamedTuple):
+class _Move(NamedTuple):
     """A call, and how its node is found: through a tensor that is known by then, or anywhere."""
 
     call: NodePattern
-    makes: Slot | None = None
-    reads: Slot | None = None
+    makes: Wire | None = None
+    reads: Wire | None = None
 
 
 class Matcher:
@@ -37,12 +37,12 @@ class Matcher:
         self._query = query
         self._steps = _plan(query)
         self._tries_left = _BASE_TRIES + _TRIES_PER_NODE * node_count
-        self._values: dict[Slot, ir.Value] = {}
-        # The step that binds a slot. Later ones compare, so going back has nothing to undo.
-        self._binder: dict[Slot, NodePattern] = {}
+        self._values: dict[Wire, ir.Value] = {}
+        # The step that binds a wire. Later ones compare, so going back has nothing to undo.
+        self._binder: dict[Wire, NodePattern] = {}
         for step in self._steps:
-            for slot in (*step.call.read_slots, *step.call.made_slots):
-                self._binder.setdefault(slot, step.call)
+            for wire in (*step.call.read_wires, *step.call.made_wires):
+                self._binder.setdefault(wire, step.call)
 
     def fits_at(self, root: ir.Node, defaults: Defaults) -> Iterator[Fit]:
         chosen: list[ir.Node] = []
@@ -77,9 +77,9 @@ class Matcher:
     def _fit(self, nodes: list[ir.Node]) -> Fit:
         variables = self._query.variables
         self._spend(len(nodes) + len(variables))
-        return Fit(list(nodes), {name: self._values[slot] for name, slot in variables.items()})
+        return Fit(list(nodes), {name: self._values[wire] for name, wire in variables.items()})
 
-    def _candidates(self, step: _Step, root: ir.Node) -> Iterable[ir.Node]:
+    def _candidates(self, step: _Move, root: ir.Node) -> Iterable[ir.Node]:
         if step.makes is not None:
             producer = self._values[step.makes].producer()
             return () if producer is None else (producer,)
@@ -88,7 +88,7 @@ class Matcher:
         return root.graph or ()
 
     def _accepts(self, call: NodePattern, node: ir.Node, defaults: Defaults) -> bool:
-        """Whether the node fits the call. On the way it binds the slots that are this call's."""
+        """Whether the node fits the call. On the way it binds the wires that are this call's."""
         if not has_operator(call, node) or len(call.outputs) > len(node.outputs):
             return False
         inputs, count = node.inputs, len(call.inputs)
@@ -96,7 +96,7 @@ class Matcher:
         if not call.takes_more and any(value is not None for value in inputs[count:]):
             return False
         self._spend(count // 4)
-        bound: set[Slot] = set()
+        bound: set[Wire] = set()
         for index, wanted in enumerate(call.inputs):
             value = inputs[index] if index < len(inputs) else None
             if isinstance(wanted, Literal):
@@ -105,8 +105,8 @@ class Matcher:
                 fits = value is None if wanted is None else self._bind(call, wanted, value, bound)
             if not fits:
                 return False
-        for slot, output in zip(call.outputs, node.outputs, strict=False):
-            if slot is not None and not self._bind(call, slot, output, bound):
+        for wire, output in zip(call.outputs, node.outputs, strict=False):
+            if wire is not None and not self._bind(call, wire, output, bound):
                 return False
         return all(
             is_setting(defaults.effective(node, name), setting.value)
@@ -114,14 +114,14 @@ class Matcher:
         )
 
     def _bind(
-        self, call: NodePattern, slot: Slot, value: ir.Value | None, bound: set[Slot]
+        self, call: NodePattern, wire: Wire, value: ir.Value | None, bound: set[Wire]
     ) -> bool:
         if value is None or not value.name:
             return False
-        if self._binder[slot] is call and slot not in bound:
-            bound.add(slot)
-            self._values[slot] = value
-        return self._values[slot] is value
+        if self._binder[wire] is call and wire not in bound:
+            bound.add(wire)
+            self._values[wire] = value
+        return self._values[wire] is value
 
     def _spend(self, tries: int) -> None:
         self._tries_left -= tries
@@ -139,20 +139,20 @@ def has_operator(call: NodePattern, node: ir.Node) -> bool:
     return not call.operators
 
 
-def _plan(query: Query) -> list[_Step]:
+def _plan(query: Query) -> list[_Move]:
     """The calls from the root on, with the fewest choices first: a tensor has just one producer."""
-    steps: dict[NodePattern, _Step] = {}
-    known: set[Slot] = set()
-    producers = deque([_Step(query.root)] if query.root else [])
-    consumers: deque[_Step] = deque()
-    unjoined = deque(_Step(call) for call in reversed(query.calls))
+    steps: dict[NodePattern, _Move] = {}
+    known: set[Wire] = set()
+    producers = deque([_Move(query.root)] if query.root else [])
+    consumers: deque[_Move] = deque()
+    unjoined = deque(_Move(call) for call in reversed(query.calls))
     while len(steps) < len(query.calls):
         step = (producers or consumers or unjoined).popleft()
         if steps.setdefault(step.call, step) is not step:
             continue
-        for slot in (*step.call.read_slots, *step.call.made_slots):
-            if slot not in known:
-                known.add(slot)
-                producers += (_Step(call, makes=slot) for call in query.makers.get(slot, ()))
-                consumers += (_Step(call, reads=slot) for call in query.readers.get(slot, ()))
+        for wire in (*step.call.read_wires, *step.call.made_wires):
+            if wire not in known:
+                known.add(wire)
+                producers += (_Move(call, makes=wire) for call in query.makers.get(wire, ()))
+                consumers += (_Move(call, reads=wire) for call in query.readers.get(wire, ()))
     return list(steps.values())

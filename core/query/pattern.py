@@ -1,4 +1,4 @@
-"""A query as a small graph: its calls, joined by numbered slots that each stand for one tensor."""
+"""A query as a small graph: its calls, joined by numbered wires that each stand for one tensor."""
 
 import itertools
 from collections import defaultdict
@@ -22,7 +22,7 @@ from .syntax import (
     Variable,
 )
 
-Slot = int
+Wire = int
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -32,17 +32,17 @@ class NodePattern:
     place: Place
     operators: tuple[Operator, ...]  # with none, any operator fits
     attributes: dict[str, Literal]
-    inputs: tuple[Slot | Literal | None, ...]  # None is an omitted input
+    inputs: tuple[Wire | Literal | None, ...]  # None is an omitted input
     takes_more: bool  # the inputs end in `*`
-    outputs: tuple[Slot | None, ...]  # None is an output of no interest
+    outputs: tuple[Wire | None, ...]  # None is an output of no interest
 
     @property
-    def read_slots(self) -> list[Slot]:
-        return [slot for slot in self.inputs if isinstance(slot, int)]
+    def read_wires(self) -> list[Wire]:
+        return [wire for wire in self.inputs if isinstance(wire, int)]
 
     @property
-    def made_slots(self) -> list[Slot]:
-        return [slot for slot in self.outputs if slot is not None]
+    def made_wires(self) -> list[Wire]:
+        return [wire for wire in self.outputs if wire is not None]
 
 
 class Query:
@@ -51,11 +51,11 @@ class Query:
     def __init__(self, definition: Definition) -> None:
         self.name = definition.name
         self.distinct = definition.distinct
-        self.variables: dict[str, Slot] = {}
+        self.variables: dict[str, Wire] = {}
         self.calls: list[NodePattern] = []  # as written, each after those nested in it
-        self.makers: defaultdict[Slot, list[NodePattern]] = defaultdict(list)
-        self.readers: defaultdict[Slot, list[NodePattern]] = defaultdict(list)
-        self._new_slots = itertools.count()
+        self.makers: defaultdict[Wire, list[NodePattern]] = defaultdict(list)
+        self.readers: defaultdict[Wire, list[NodePattern]] = defaultdict(list)
+        self._new_wires = itertools.count()
         self._join_aliases(definition.statements)
         self.root = self._add_statements(definition.statements)
         self.depths = self._measure_depths()
@@ -63,17 +63,17 @@ class Query:
     @property
     def sinks(self) -> list[NodePattern]:
         """The calls whose outputs no call reads."""
-        return [c for c in self.calls if not any(self.readers.get(s) for s in c.made_slots)]
+        return [c for c in self.calls if not any(self.readers.get(s) for s in c.made_wires)]
 
     def _join_aliases(self, statements: tuple[Statement, ...]) -> None:
-        """Give both sides of each `%a = %b` one slot."""
+        """Give both sides of each `%a = %b` one wire."""
         aliases = [pair for statement in statements for pair in _aliases(statement)]
         if not aliases:
             return
         import networkx as nx  # slow to import, and most queries have no alias
 
         for names in nx.connected_components(nx.Graph(aliases)):
-            self.variables.update(dict.fromkeys(sorted(names), next(self._new_slots)))
+            self.variables.update(dict.fromkeys(sorted(names), next(self._new_wires)))
 
     def _add_statements(self, statements: tuple[Statement, ...]) -> NodePattern | None:
         """Add every call, and return the root."""
@@ -81,25 +81,25 @@ class Query:
         for statement in statements:
             if not isinstance(statement.expression, Variable):
                 outputs = (
-                    self._slot(output) if isinstance(output, Variable) else None
+                    self._wire(output) if isinstance(output, Variable) else None
                     for output in statement.outputs
                 )
                 root = self._add_call(statement.expression, tuple(outputs))
         # A variable on its own stands for the call that makes it, or else for any node.
         for statement in statements:
             if isinstance(variable := statement.expression, Variable):
-                slot, is_last = self._slot(variable), statement is statements[-1]
-                if not self.makers[slot] and (is_last or not self.readers[slot]):
-                    self._add_call(Star(variable.place), (slot,))
-                root = self.makers[slot][0] if is_last else root
+                wire, is_last = self._wire(variable), statement is statements[-1]
+                if not self.makers[wire] and (is_last or not self.readers[wire]):
+                    self._add_call(Star(variable.place), (wire,))
+                root = self.makers[wire][0] if is_last else root
         return root
 
-    def _slot(self, variable: Variable) -> Slot:
+    def _wire(self, variable: Variable) -> Wire:
         if variable.name not in self.variables:
-            self.variables[variable.name] = next(self._new_slots)
+            self.variables[variable.name] = next(self._new_wires)
         return self.variables[variable.name]
 
-    def _add_call(self, written: Call | Star, outputs: tuple[Slot | None, ...]) -> NodePattern:
+    def _add_call(self, written: Call | Star, outputs: tuple[Wire | None, ...]) -> NodePattern:
         if isinstance(written, Star):
             written = Call(written.place, (), {}, (written,))
         arguments = written.arguments
@@ -109,16 +109,16 @@ class Query:
             written.place, written.operators, written.attributes, inputs, takes_more, outputs
         )
         self.calls.append(call)
-        for slot in call.made_slots:
-            self.makers[slot].append(call)
-        for slot in call.read_slots:
-            self.readers[slot].append(call)
+        for wire in call.made_wires:
+            self.makers[wire].append(call)
+        for wire in call.read_wires:
+            self.readers[wire].append(call)
         return call
 
-    def _add_input(self, argument: Expression) -> Slot | Literal | None:
+    def _add_input(self, argument: Expression) -> Wire | Literal | None:
         match argument:
             case Variable():
-                return self._slot(argument)
+                return self._wire(argument)
             case Omitted():
                 return None
             case Literal():
@@ -127,22 +127,22 @@ class Query:
                 problem = "expected ')' after '*', which stands for all the remaining inputs."
                 raise QueryError(argument.place, problem)
             case Call():
-                slot = next(self._new_slots)
-                self._add_call(argument, (slot,))
-                return slot
+                wire = next(self._new_wires)
+                self._add_call(argument, (wire,))
+                return wire
 
     def _measure_depths(self) -> dict[NodePattern, int]:
         """For each call, the length of the longest chain of calls that ends in it."""
         depths: dict[NodePattern, int] = {}
-        slot_depths: dict[Slot, int] = {}
-        waiting = {c: sum(bool(self.makers.get(s)) for s in c.read_slots) for c in self.calls}
+        wire_depths: dict[Wire, int] = {}
+        waiting = {c: sum(bool(self.makers.get(s)) for s in c.read_wires) for c in self.calls}
         ready = [call for call, count in waiting.items() if count == 0]
         for call in ready:
-            depths[call] = 1 + max((slot_depths.get(s, 0) for s in call.read_slots), default=0)
-            for slot in call.made_slots:
-                if slot not in slot_depths:
-                    slot_depths[slot] = depths[call]
-                    for reader in self.readers.get(slot, ()):
+            depths[call] = 1 + max((wire_depths.get(s, 0) for s in call.read_wires), default=0)
+            for wire in call.made_wires:
+                if wire not in wire_depths:
+                    wire_depths[wire] = depths[call]
+                    for reader in self.readers.get(wire, ()):
                         waiting[reader] -= 1
                         if waiting[reader] == 0:
                             ready.append(reader)

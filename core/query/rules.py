@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..support.text import without_invisibles
-from .pattern import NodePattern, Query, Slot, literal_array
+from .pattern import NodePattern, Query, Wire, literal_array
 from .search import is_unknown, no_such_operator
 from .syntax import Call, Expression, Literal, Place, QueryError, Star, Variable
 
@@ -31,26 +31,26 @@ def read_rule(text: str) -> Rule | None:
         for operator in call.operators:
             if is_unknown(operator) and not operator.quoted:
                 raise no_such_operator(operator)
-    named = [index for index, slot in enumerate(query.root.outputs) if slot is not None]
+    named = [index for index, wire in enumerate(query.root.outputs) if wire is not None]
     if len(named) > 1:
         problem = "a rule replaces one output of its last statement. Write '_' for the others."
         raise QueryError(query.root.place, problem)
-    available = _slots_before(query, query.root)
+    available = _wires_before(query, query.root)
     for part in _parts(replacement):
         _check_part(part, query, available)
     return Rule(query, named[0] if named else 0, replacement)
 
 
-def _slots_before(query: Query, root: NodePattern) -> set[Slot]:
+def _wires_before(query: Query, root: NodePattern) -> set[Wire]:
     """The tensors that are certain to exist by the time that the root's node runs."""
-    slots = set(root.read_slots)
-    pending = list(slots)
+    wires = set(root.read_wires)
+    pending = list(wires)
     while pending:
         for call in query.makers.get(pending.pop(), ()):
-            new = {*call.read_slots, *call.made_slots} - slots
-            slots |= new
+            new = {*call.read_wires, *call.made_wires} - wires
+            wires |= new
             pending += new
-    return slots
+    return wires
 
 
 def _parts(expression: Expression) -> Iterator[Expression]:
@@ -60,7 +60,7 @@ def _parts(expression: Expression) -> Iterator[Expression]:
             yield from _parts(argument)
 
 
-def _check_part(part: Expression, query: Query, available: set[Slot]) -> None:
+def _check_part(part: Expression, query: Query, available: set[Wire]) -> None:
     match part:
         case Star():
             raise QueryError(part.place, "a replacement must name each input, and cannot use '*'.")

@@ -20,7 +20,7 @@ from ..support.text import (
     format_error,
     plural,
 )
-from ..workspace.workspace import Study
+from ..workspace.workspace import Workspace
 from .markup import Html, document, folded, table, tag
 
 _CLOSE_UPS = 3  # for each pass: one rewrite of each of its commonest kinds
@@ -32,18 +32,18 @@ _SHAPE_COLUMNS = ("Tensor", "Type", "Formula", "Bound", "Note")
 
 
 def build_report(
-    name: str, study: Study, run: PipelineRun, bounds: Bounds, checker: Checker | None
+    name: str, workspace: Workspace, run: PipelineRun, bounds: Bounds, checker: Checker | None
 ) -> bytes:
     """The run must have kept its stages. Without a checker, every verdict is "not checked"."""
-    report = _Report(study, run, bounds, checker)
+    report = _Report(workspace, run, bounds, checker)
     return document(f"{name}: Passlens report", *report.parts(name)).encode(errors="replace")
 
 
 class _Report:
     def __init__(
-        self, study: Study, run: PipelineRun, bounds: Bounds, checker: Checker | None
+        self, workspace: Workspace, run: PipelineRun, bounds: Bounds, checker: Checker | None
     ) -> None:
-        self._study, self._run, self._bounds = study, run, bounds
+        self._workspace, self._run, self._bounds = workspace, run, bounds
         off = Check("not checked", "The check was turned off.")
         self._check = checker.check_run(run) if checker else off
         self._rows = [row for row in run.rows if row.rewrites or row.remarks or row.error]
@@ -69,8 +69,8 @@ class _Report:
             yield from self._pass(row)
 
     def _figures(self, *stages: Stage) -> list[tuple[str, str]]:
-        old, new = (self._study.totals(stage) for stage in stages)
-        before, after = (self._study.bound(stage, self._bounds) for stage in stages)
+        old, new = (self._workspace.totals(stage) for stage in stages)
+        before, after = (self._workspace.bound(stage, self._bounds) for stage in stages)
         peaks = format_change(before.peak_bytes, after.peak_bytes, format_bytes)
         return [
             ("Operators", format_change(old.operators, new.operators, "{:,}".format)),
@@ -97,7 +97,7 @@ class _Report:
 
     def _shapes(self) -> Iterator[Html]:
         final = self._run.final
-        bound, graph = self._study.bound(final, self._bounds), final.model.graph
+        bound, graph = self._workspace.bound(final, self._bounds), final.model.graph
         rows = [[row[column] for column in _SHAPE_COLUMNS] for row in shape_rows(bound, False)]
         interface = {value.name for value in (*graph.inputs, *graph.outputs)}
         limits = [
@@ -137,7 +137,9 @@ class _Report:
         yield _long_table("Why not", (), remarks)
 
     def _changed_shapes(self, step: Step) -> list[list[str]]:
-        old, new = (self._study.bound(s, self._bounds).tensors for s in (step.before, step.after))
+        old, new = (
+            self._workspace.bound(s, self._bounds).tensors for s in (step.before, step.after)
+        )
         rows = [
             [key, formula_label(old[key]), formula_label(new[key])] for key in new if key in old
         ]
@@ -149,7 +151,7 @@ class _Report:
         if view is not None and _shows_each_change(view) and self._scopes(step) == {MAIN}:
             yield self._figure(view)
             return
-        groups = group_rewrites(log, self._study.operators(self._run)) if close_ups else []
+        groups = group_rewrites(log, self._workspace.operators(self._run)) if close_ups else []
         for title, count, first in groups[:_CLOSE_UPS]:
             yield from self._close_up(
                 f"{title} (one of {count})" if count > 1 else title, step, first
@@ -158,13 +160,13 @@ class _Report:
             yield folded("All changes to the main graph, as a picture", self._figure(view))
 
     def _scopes(self, step: Step, rewrites: Sequence[Rewrite] = ()) -> set[str]:
-        index = self._study.index(step.before)
+        index = self._workspace.index(step.before)
         nodes = (index.nodes.get(rewrite.node) for rewrite in rewrites or step.report.rewrites)
         return {MAIN if node is None else index.scope_of(node) for node in nodes}
 
     def _close_up(self, title: str, step: Step, index: int) -> Iterator[Html]:
         rewrite = step.report.rewrites[index]
-        before, after = (self._study.replay(step, count) for count in (index, index + 1))
+        before, after = (self._workspace.replay(step, count) for count in (index, index + 1))
         (scope,) = self._scopes(step, [rewrite])
         yield tag("h3", title)
         yield tag("div", _account(rewrite))
@@ -173,7 +175,7 @@ class _Report:
 
     def _diff(self, before: Stage, after: Stage, log: Sequence[Rewrite], scope: str) -> View | None:
         """The changes alone, folded until they fit. None if they do not, or none is visible."""
-        sides = self._study.diff_sides(before, after, log, self._bounds)
+        sides = self._workspace.diff_sides(before, after, log, self._bounds)
         for options in (
             ViewOptions(scope, "open", changes_only=True),
             ViewOptions(scope, "overview", changes_only=True),
@@ -189,7 +191,7 @@ class _Report:
 
     def _figure(self, view: View) -> Html:
         try:
-            return tag("figure", Html(export(view, "svg", cache=self._study.cache).decode()))
+            return tag("figure", Html(export(view, "svg", cache=self._workspace.cache).decode()))
         except PasslensError as error:
             return tag("p", f"No picture. {error}", class_="muted")
 

@@ -16,10 +16,10 @@ import onnx_ir as ir
 
 from ..model import operator_name
 from ..model.graphs import nested_nodes
+from ..ops import OWN_DOMAIN
 from .edit import Edit
 from .rewriter import Rewriter
 
-DOMAIN = "passlens"
 DOMAIN_VERSION = 1
 _FIRST_IR_WITH_FUNCTIONS = 8
 
@@ -42,13 +42,13 @@ def make_function(
         if attribute.ref_attr_name
     }
     attributes = [ir.Attr(key, kind, None) for key, kind in referred.items()]
-    return ir.Function(DOMAIN, name, graph=body, attributes=attributes)
+    return ir.Function(OWN_DOMAIN, name, graph=body, attributes=attributes)
 
 
 def define_function(rewriter: Rewriter, edit: Edit, function: ir.Function) -> str:
     """Add a function, unless the model has its equal, and return the operator type to call.
 
-    The edit can then call it: `edit.node(op_type, inputs, attributes, domain=DOMAIN)`.
+    The edit can then call it: `edit.node(op_type, inputs, attributes, domain=OWN_DOMAIN)`.
     """
     model = rewriter.model
     import_domain(rewriter, edit)
@@ -63,7 +63,7 @@ def define_function(rewriter: Rewriter, edit: Edit, function: ir.Function) -> st
 
     model.functions[function.identifier()] = function
     for node in nested_nodes(function.graph):
-        node.name = rewriter.names.node(f"{DOMAIN}.{function.name}/{node.op_type}")
+        node.name = rewriter.names.node(f"{OWN_DOMAIN}.{function.name}/{node.op_type}")
         edit.added[node] = None
         edit.operator_delta[operator_name(node)] += 1
     return function.name
@@ -74,12 +74,12 @@ def import_domain(rewriter: Rewriter, edit: Edit) -> None:
     model = rewriter.model
     model.ir_version = max(model.ir_version, _FIRST_IR_WITH_FUNCTIONS)
     for opsets in (model.opset_imports, rewriter.opsets(edit.graph[0])):
-        opsets.setdefault(DOMAIN, DOMAIN_VERSION)
+        opsets.setdefault(OWN_DOMAIN, DOMAIN_VERSION)
 
 
 def own_nodes(model: ir.Model) -> set[ir.Node]:
     """The nodes inside the functions of our domain."""
-    ours = (function for function in model.functions.values() if function.domain == DOMAIN)
+    ours = (function for function in model.functions.values() if function.domain == OWN_DOMAIN)
     return {node for function in ours for node in nested_nodes(function.graph)}
 
 

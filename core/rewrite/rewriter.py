@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
 from ..model.validate import check_structure
-from ..ops import Trait, is_kind
+from ..ops import OWN_DOMAIN, Trait, is_kind
 from ..shapes import RULES, Shapes
 from ..support.errors import PipelineError, suggestion
 from ..support.text import listing
@@ -184,7 +184,7 @@ class Rewriter:
 
 def _defining_nodes(model: ir.Model) -> set[ir.Node]:
     """A kernel and a shape rule stand in for these bodies, and would not follow an edit."""
-    ours = (f for f in model.functions.values() if f.domain == "passlens")
+    ours = (f for f in model.functions.values() if f.domain == OWN_DOMAIN)
     defining = (f for f in ours if RULES.get(f.domain, f.name))
     return {node for function in defining for node in nested_nodes(function.graph)}
 

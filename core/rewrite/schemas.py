@@ -6,7 +6,7 @@ from typing import NamedTuple
 import onnx
 import onnx_ir as ir
 
-from ..ops.schemas import find_schema, form_faults, slots_of
+from ..ops.schemas import find_schema, form_faults, parameters_of
 from ..shapes import Shapes, TensorInfo
 from .draft import Draft, infer_facts
 
@@ -62,17 +62,21 @@ def _type_faults(
     node: ir.Node, schema: onnx.defs.OpSchema, facts: Shapes
 ) -> Iterator[tuple[str, bool]]:
     bound: dict[str, str] = {}
-    for values, slots in zip((node.inputs, node.outputs), slots_of(schema), strict=True):
-        for index, value in enumerate(values if slots else ()):
-            slot = slots[min(index, len(slots) - 1)]
+    for values, parameters in zip((node.inputs, node.outputs), parameters_of(schema), strict=True):
+        for index, value in enumerate(values if parameters else ()):
+            parameter = parameters[min(index, len(parameters) - 1)]
             if value is None or not value.name or not (kind := _type_of(facts[value])):
                 continue
             is_whole = kind.endswith(")")
-            if kind not in slot.types and not any(t.startswith(kind) for t in slot.types):
+            if kind not in parameter.types and not any(t.startswith(kind) for t in parameter.types):
                 shown = kind if is_whole else f"{kind.partition('(')[0]}(...)"
-                yield f"cannot have {shown} as its '{slot.name}'", True
-            elif is_whole and slot.variable and bound.setdefault(slot.variable, kind) != kind:
-                yield f"cannot mix {bound[slot.variable]} and {kind}", False
+                yield f"cannot have {shown} as its '{parameter.name}'", True
+            elif (
+                is_whole
+                and parameter.variable
+                and bound.setdefault(parameter.variable, kind) != kind
+            ):
+                yield f"cannot mix {bound[parameter.variable]} and {kind}", False
 
 
 def _type_of(info: TensorInfo) -> str:

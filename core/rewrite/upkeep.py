@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import onnx_ir as ir
 
-from ..backends.groups import DOMAIN, group_calls
+from ..domains.groups import group_calls
 from ..model import operator_name
 from ..model.graphs import nested_nodes
+from ..ops import OWN_DOMAIN
 from ..support.text import listing
 from .draft import Draft
 from .log import Remark, Report, Rewrite
@@ -28,7 +29,7 @@ def refresh_notes(draft: Draft) -> None:
 def own_calls(draft: Draft) -> dict[str, str]:
     """The id and the operator of each call of a function that a pass has made."""
     nodes = draft.nodes() if draft.model.functions else ()
-    return {str(node.name): node.op_type for node in nodes if node.domain == DOMAIN}
+    return {str(node.name): node.op_type for node in nodes if node.domain == OWN_DOMAIN}
 
 
 def order_warnings(

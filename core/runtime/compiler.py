@@ -1,4 +1,4 @@
-"""Turning graphs into steps: each node gets its implementation, and each value a slot."""
+"""Turning graphs into steps: each node gets its implementation, and each value a cell."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,7 +14,7 @@ from ..ops import OWN_DOMAIN
 from ..support.errors import RunError
 from ..support.text import listing, plural
 from . import fallback
-from .interpreter import OMITTED, Body, Program, Step
+from .interpreter import OMITTED, Body, Instruction, Program
 from .registry import find_kernel
 from .values import as_value
 
@@ -66,7 +66,7 @@ def compile_graph(
 def compile_node(node: ir.Node, opsets: Mapping[str, int], functions: Functions) -> Program:
     """A program that takes the node's inputs and gives its outputs."""
     compiler = _Compiler(functions)
-    inputs = [compiler.new_slot() for _ in node.inputs]
+    inputs = [compiler.new_cell() for _ in node.inputs]
     step, captures = compiler.step(node, inputs[: len(_given(node))], _Scope(opsets, {}, 0))
     return compiler.finish(Body(inputs, step.outputs, [step], captures))
 
@@ -74,8 +74,8 @@ def compile_node(node: ir.Node, opsets: Mapping[str, int], functions: Functions)
 class _Compiler:
     def __init__(self, functions: Functions, delegates: Delegates | None = None) -> None:
         self._functions, self._delegates = functions, delegates or {}
-        # A function is compiled for each call, and its values then get new slots.
-        self._slots: dict[ir.Value, int] = {}
+        # A function is compiled for each call, and its values then get new cells.
+        self._cells: dict[ir.Value, int] = {}
         self._frame: list[ir.TensorProtocol | None] = [None]
         self._unsupported: dict[str, list[str]] = defaultdict(list)
 
@@ -88,30 +88,30 @@ class _Compiler:
             raise RunError(f"There is no implementation of {listing(entries, len(entries))}.")
         return Program(body, self._frame)
 
-    def new_slot(self, content: ir.TensorProtocol | None = None) -> int:
+    def new_cell(self, content: ir.TensorProtocol | None = None) -> int:
         self._frame.append(content)
         return len(self._frame) - 1
 
     def _define(self, values: Iterable[ir.Value]) -> list[int]:
-        slots = []
+        cells = []
         for value in values:
-            self._slots[value] = slot = self.new_slot()
-            slots.append(slot)
-        return slots
+            self._cells[value] = cell = self.new_cell()
+            cells.append(cell)
+        return cells
 
     def _read(self, value: ir.Value | None) -> int:
         if value is None:
             return OMITTED
-        if value not in self._slots:
+        if value not in self._cells:
             tensor = constant_tensor(value)
             if tensor is None:
                 raise RunError(f"The tensor '{value.name}' is read, but has no value.")
-            self._slots[value] = self.new_slot(tensor)
-        return self._slots[value]
+            self._cells[value] = self.new_cell(tensor)
+        return self._cells[value]
 
     def body(self, graph: ir.Graph, scope: _Scope) -> Body:
         inputs = self._define(graph.inputs)
-        last_step: dict[int, Step] = {}
+        last_step: dict[int, Instruction] = {}
         steps, own = [], set(inputs)
         for node in graph:
             step, captures = self.step(node, list(map(self._read, _given(node))), scope)
@@ -121,17 +121,17 @@ class _Compiler:
                 step.is_constant = True
                 continue
             own.update(step.outputs)
-            for slot in (*step.inputs, *captures, *step.outputs):
-                last_step[slot] = step
+            for cell in (*step.inputs, *captures, *step.outputs):
+                last_step[cell] = step
         outputs = list(map(self._read, graph.outputs))
         freed = (own & last_step.keys()) - set(outputs)
-        for slot in freed:
-            last_step[slot].frees.append(slot)
+        for cell in freed:
+            last_step[cell].frees.append(cell)
         captures = {*last_step, *outputs} - own
         return Body(inputs, outputs, steps, captures, list(own - freed), scope.depth, graph)
 
-    def step(self, node: ir.Node, inputs: list[int], scope: _Scope) -> tuple[Step, set[int]]:
-        """The node's step, and the outer slots that its bodies read."""
+    def step(self, node: ir.Node, inputs: list[int], scope: _Scope) -> tuple[Instruction, set[int]]:
+        """The node's step, and the outer cells that its bodies read."""
         attributes = _bound_attributes(node, scope.arguments)
         opset = scope.opsets.get(node.domain, 1)
         local = self._functions.get(node.op_identifier())
@@ -164,8 +164,8 @@ class _Compiler:
             function = fallback.Reference(node, attributes, scope.opsets)
             if way == "unsupported":
                 self._unsupported[operator_name(node)].append(f"'{node.name}'")
-        captures = {slot for body in bodies for slot in body.captures}
-        return Step(node, function, inputs, self._define(outputs), copies), captures
+        captures = {cell for body in bodies for cell in body.captures}
+        return Instruction(node, function, inputs, self._define(outputs), copies), captures
 
     def _attribute(self, attribute: ir.Attr, scope: _Scope) -> Any:
         if attribute.type is ir.AttributeType.GRAPH:

@@ -1,7 +1,7 @@
 """The loop that runs compiled steps.
 
-All values of a run sit in one list, the frame, and a step knows them by position (slot).
-Subgraphs and function calls use slots of the same frame, so reading an outer value is no work.
+All values of a run sit in one list, the frame, and a step knows them by position (cell).
+Subgraphs and function calls use cells of the same frame, so reading an outer value is no work.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ from ..support.errors import LimitError, RunError
 from .state import NodeRun, Run, Weights, current_run
 from .values import as_value, describe
 
-OMITTED = 0  # the slot of every omitted input; it always holds None
+OMITTED = 0  # the cell of every omitted input; it always holds None
 
 
 class _AtNode(Exception):
@@ -37,14 +37,14 @@ class NodeLimitError(_AtNode, LimitError):
 
 
 @dataclass(slots=True)
-class Step:
+class Instruction:
     node: ir.Node
     function: Callable[..., Any]
     inputs: list[int]
     outputs: list[int]
     copies: int = 0
     is_constant: bool = False  # its output is in the frame from the start, so only a hook needs it
-    frees: list[int] = field(default_factory=list)  # the slots that no later step reads
+    frees: list[int] = field(default_factory=list)  # the cells that no later step reads
 
 
 @dataclass
@@ -53,9 +53,9 @@ class Body:
 
     inputs: list[int]
     outputs: list[int]
-    steps: list[Step]
-    captures: set[int]  # the outer slots that it reads
-    leftovers: Sequence[int] = ()  # its own slots that are still filled after the last step
+    steps: list[Instruction]
+    captures: set[int]  # the outer cells that it reads
+    leftovers: Sequence[int] = ()  # its own cells that are still filled after the last step
     depth: int = 0
     graph: ir.Graph | None = None
 
@@ -67,13 +67,13 @@ class Body:
             raise ValueError(f"its body takes {len(self.inputs)} inputs, not {len(arguments)}")
         run = current_run()
         frame = run.frame
-        for slot, value in zip(self.inputs, arguments, strict=True):
-            frame[slot] = value
+        for cell, value in zip(self.inputs, arguments, strict=True):
+            frame[cell] = value
         for step in self._computing_steps if run.hook is None else self.steps:
             _run_step(step, frame, run, self.depth)
-        results = tuple([frame[slot] for slot in self.outputs])
-        for slot in self.leftovers:
-            frame[slot] = None
+        results = tuple([frame[cell] for cell in self.outputs])
+        for cell in self.leftovers:
+            frame[cell] = None
         return results
 
 
@@ -82,7 +82,7 @@ class Program:
     """An outermost body, and the frame that it starts from."""
 
     body: Body
-    tensors: list[ir.TensorProtocol | None]  # the constants, by slot
+    tensors: list[ir.TensorProtocol | None]  # the constants, by cell
 
     @cached_property
     def weights(self) -> Weights:
@@ -99,8 +99,8 @@ class Program:
             run.frame = outer
 
 
-def _run_step(step: Step, frame: list[Any], run: Run, depth: int) -> None:
-    inputs = [frame[slot] for slot in step.inputs]
+def _run_step(step: Instruction, frame: list[Any], run: Run, depth: int) -> None:
+    inputs = [frame[cell] for cell in step.inputs]
     start, hook_seconds = perf_counter(), run.hook_seconds
     try:
         if start > run.deadline:
@@ -108,8 +108,8 @@ def _run_step(step: Step, frame: list[Any], run: Run, depth: int) -> None:
         if step.copies and inputs:
             run.reserve(step.copies * inputs[0].nbytes)
         outputs = _as_outputs(step.function(*inputs), len(step.outputs))
-        for slot, value in zip(step.outputs, outputs, strict=True):
-            frame[slot] = value
+        for cell, value in zip(step.outputs, outputs, strict=True):
+            frame[cell] = value
             run.room -= value.nbytes if type(value) is np.ndarray else _new_bytes(value)
         if run.room < 0:
             run.reserve(0)
@@ -121,11 +121,11 @@ def _run_step(step: Step, frame: list[Any], run: Run, depth: int) -> None:
         end = perf_counter()
         seconds = end - start - (run.hook_seconds - hook_seconds)
         event = _call_hook(run, step.node, inputs, outputs, seconds, depth)
-        for slot, value in zip(step.outputs, event.outputs, strict=False):
-            frame[slot] = value
+        for cell, value in zip(step.outputs, event.outputs, strict=False):
+            frame[cell] = value
         run.hook_seconds += perf_counter() - end
-    for slot in step.frees:
-        frame[slot] = None
+    for cell in step.frees:
+        frame[cell] = None
 
 
 def _as_outputs(result: Any, count: int) -> list[Any]:

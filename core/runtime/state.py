@@ -89,7 +89,7 @@ class Run:
         # Counting live bytes exactly is slow. So `room` only shrinks as nodes make values,
         # and is counted afresh when it seems to have run out.
         self.room = self.max_bytes
-        self.frame: list[Any] = []  # the values of the program now running, by slot
+        self.frame: list[Any] = []  # the values of the program now running, by cell
         self._held: list[list[Any]] = []  # every list that holds live values
         self._given = [inputs, weights.arrays]  # which the run did not allocate
 

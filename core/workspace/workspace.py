@@ -30,7 +30,7 @@ class Totals(NamedTuple):
     missing_files: list[str]
 
 
-class Study:
+class Workspace:
     def __init__(self, original: Stage, cache: Cache) -> None:
         self.original = original
         self.cache = cache

@@ -44,7 +44,7 @@ def test_choices_survive_the_url(values):
 )
 def test_any_parameters_give_a_model_to_show(parameters):
     visitor = from_link(parameters)
-    assert visitor.study() is not None
+    assert visitor.workspace() is not None
     assert visitor.error or parameters.keys() <= FIELDS.keys()
 
 

@@ -77,9 +77,9 @@ def test_the_first_click_after_opening_a_model_counts(server, how):
 def test_private_inputs_put_nothing_in_the_shared_cache():
     shared = launch.settings.library.cache
     visitor, before = Visitor(Choices()), shared.used_bytes
-    assert visitor.study().cache is shared
+    assert visitor.workspace().cache is shared
     visitor.data = visitor.data.with_files(inputs={"image": np.ones((3, 3, 32, 32), np.float32)})
-    run = visitor.study().run(Pipeline.parse("set-input-types{complete=true}"), visitor.data)
+    run = visitor.workspace().run(Pipeline.parse("set-input-types{complete=true}"), visitor.data)
     assert (len(run.log), shared.used_bytes, visitor.cache.used_bytes > 0) == (1, before, True)
 
 

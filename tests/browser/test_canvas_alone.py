@@ -8,7 +8,7 @@ from passlens.core.drawing.view import ViewOptions, build_view
 from passlens.core.shapes import Bounds
 from passlens.core.support.cache import Cache
 from passlens.core.workspace.examples import examples
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 from support.browser import READY
 
 HAS_COLOUR = """(colour) => {
@@ -22,7 +22,7 @@ HAS_COLOUR = """(colour) => {
 
 def test_the_canvas_draws_and_switches_theme_without_a_server(browser):
     stage = examples()["convnet"].stage
-    view = build_view([Study(stage, Cache()).side(stage, Bounds())], ViewOptions())
+    view = build_view([Workspace(stage, Cache()).side(stage, Bounds())], ViewOptions())
     data = {"id": "1", "json": canvas_json(view, draw(view)), "trail": [], "height": "600px"}
     start = "const viewer = new Viewer(); document.body.append(viewer.root);"
     start += f"viewer.setPicture({json.dumps(data)});"

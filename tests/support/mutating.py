@@ -12,7 +12,7 @@ from passlens.core.model import load_bytes
 from passlens.core.rewrite import Pipeline, Stage
 from passlens.core.shapes.bounds.table import shape_rows, to_csv
 from passlens.core.support.cache import Cache
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 
 ODD_NUMBERS = [0, 1, -1, 2, 3, 5, 7, -7, 16, 255, 2**31, 10**13, 2**63 - 1, -(2**63)]
 ODD_FLOATS = [0.0, -1.0, 1e30, float("inf"), float("nan")]
@@ -78,14 +78,14 @@ def _odd_value(field, old, others, chance):
 
 def whole_path(data, picture="dot", passes="default"):
     """Load, infer, optimise, check, draw, save and run. Gives the check, or raises."""
-    study = Study(Stage(load_bytes(data)), Cache())
+    workspace = Workspace(Stage(load_bytes(data)), Cache())
     bounds = core.Bounds(8, 128)
-    to_csv(shape_rows(study.bound(study.original, bounds), with_weights=True))
-    run = study.run(Pipeline.parse(passes))
-    check = Checker(study.original).check_run(run)
-    sides = study.diff_sides(run.original, run.final, run.log, bounds)
+    to_csv(shape_rows(workspace.bound(workspace.original, bounds), with_weights=True))
+    run = workspace.run(Pipeline.parse(passes))
+    check = Checker(workspace.original).check_run(run)
+    sides = workspace.diff_sides(run.original, run.final, run.log, bounds)
     export(build_view(sides, ViewOptions()), picture)
-    study.export(run.final, bounds)
+    workspace.export(run.final, bounds)
     with suppress(core.PasslensError):
         core.run_model(run.final.model)
     return run, check

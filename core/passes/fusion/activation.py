@@ -7,7 +7,8 @@ from typing import SupportsInt, cast
 import onnx
 import onnx_ir as ir
 
-from ...rewrite.functions import DOMAIN, define_function, make_function, own_nodes
+from ...ops import OWN_DOMAIN
+from ...rewrite.functions import define_function, make_function, own_nodes
 from ...rewrite.log import Decline
 from ...rewrite.matching import operand, producer, require_inner
 from ...rewrite.registry import Pass, Phase, register
@@ -85,7 +86,7 @@ class Fusion:
         formula = f"y = {self.activation}({self.producer}(…))"
         with rewriter.rewrite(node, sentence, formula=formula) as edit:
             op_type = define_function(rewriter, edit, function)
-            fused = edit.node(op_type, inputs, attributes, domain=DOMAIN)
+            fused = edit.node(op_type, inputs, attributes, domain=OWN_DOMAIN)
             edit.replace(node.outputs[0], fused.outputs[0])
 
     def function(self, opset: int) -> ir.Function:

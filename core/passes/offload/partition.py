@@ -14,10 +14,11 @@ from ...backends.cutting import (
     phases,
     with_inner_nodes,
 )
-from ...backends.groups import BACKEND_ATTRIBUTE, NAME_STEM
 from ...backends.support import NO_BOUND, Support
+from ...domains.groups import BACKEND_ATTRIBUTE, NAME_STEM
+from ...ops import OWN_DOMAIN
 from ...rewrite.blocklist import HELP, Blocklist
-from ...rewrite.functions import DOMAIN, import_domain
+from ...rewrite.functions import import_domain
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
@@ -98,7 +99,7 @@ class _Grouper:
     ) -> None:
         self._rewriter, self._backend, self._bounds, self._order = rewriter, backend, bounds, order
         self._model = rewriter.model
-        taken = {f.name for f in self._model.functions.values() if f.domain == DOMAIN}
+        taken = {f.name for f in self._model.functions.values() if f.domain == OWN_DOMAIN}
         self._names = (name for n in itertools.count(1) if (name := f"{NAME_STEM}{n}") not in taken)
         self._output_positions: dict[ir.Value, list[int]] = {}
         for position, value in enumerate(self._model.graph.outputs):
@@ -122,7 +123,7 @@ class _Grouper:
                 name,
                 [*border.inputs, *border.weights],
                 {BACKEND_ATTRIBUTE: self._backend.name},
-                domain=DOMAIN,
+                domain=OWN_DOMAIN,
                 outputs=[self._successor(value, inside) for value in border.outputs],
                 name=self._rewriter.names.node(name),
             )
@@ -161,7 +162,7 @@ def _function(name: str, nodes: list[ir.Node], border: Border, model: ir.Model) 
     inputs = list(formals.values())
     body = ir.Graph(inputs, border.outputs, nodes=nodes, opset_imports=opsets, name=name)
     attribute = ir.Attr(BACKEND_ATTRIBUTE, ir.AttributeType.STRING, None)
-    return ir.Function(DOMAIN, name, graph=body, attributes=[attribute])
+    return ir.Function(OWN_DOMAIN, name, graph=body, attributes=[attribute])
 
 
 def _names(values: list[ir.Value]) -> str:

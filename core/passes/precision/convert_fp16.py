@@ -19,7 +19,7 @@ from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
 from ...support.errors import InputError
 from ...support.text import listing
-from .preparation import BLOCKLIST_HELP, is_float32, main_nodes, name_after, open_up
+from .preparation import BLOCKLIST_HELP, inline_unless_blocked, is_float32, main_nodes, name_after
 
 _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 # An attribute decides the type of what these make.
@@ -55,7 +55,7 @@ class ConvertFp16(Pass):
     def run(self, rewriter: Rewriter) -> None:
         if missing := missing_weights(rewriter.model):
             raise InputError(f"convert-fp16 needs the weights in '{missing[0].location}'.")
-        blocked = open_up(rewriter, self.blocklist)
+        blocked = inline_unless_blocked(rewriter, self.blocklist)
         nodes = main_nodes(rewriter)
         conversion = _Conversion(nodes, blocked)
         rewriter.apply_at(conversion.convert_to_half, nodes)

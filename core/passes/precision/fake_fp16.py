@@ -17,7 +17,14 @@ from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
 from ..interface.opset import raise_opset
-from .preparation import BLOCKLIST_HELP, is_float32, main_nodes, name_after, open_up, route_through
+from .preparation import (
+    BLOCKLIST_HELP,
+    inline_unless_blocked,
+    is_float32,
+    main_nodes,
+    name_after,
+    route_through,
+)
 
 _HALF, _FLOAT = int(ir.DataType.FLOAT16), int(ir.DataType.FLOAT)
 _CLIP_WITH_INPUTS = 11
@@ -48,7 +55,7 @@ class FakeFp16(Pass):
     blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
 
     def run(self, rewriter: Rewriter) -> None:
-        blocked = open_up(rewriter, self.blocklist)
+        blocked = inline_unless_blocked(rewriter, self.blocklist)
         if self.accumulate and rewriter.nodes("Gemm", "MatMul"):
             raise_opset(rewriter, _ACCUMULATION_OPSET)
         nodes = main_nodes(rewriter)

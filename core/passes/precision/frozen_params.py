@@ -7,13 +7,13 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import MissingTensor, constant_tensor, subgraphs_of
-from ...ops import why_unrepeatable
+from ...ops import OWN_DOMAIN, why_unrepeatable
 from ...ops.schemas import quantization_inputs
 from ...quantization import operators
 from ...quantization.distribution import Distribution
 from ...quantization.parameters import Array, activation_grid
 from ...rewrite.edit import Edit, is_used
-from ...rewrite.functions import DOMAIN, define_function
+from ...rewrite.functions import define_function
 from ...rewrite.log import Decline
 from ...rewrite.matching import operand, require_constant
 from ...rewrite.registry import Pass, register
@@ -65,7 +65,7 @@ class FreezeQuantParams(Pass):
 
 
 def _takes_parameters(node: ir.Node) -> bool:
-    is_ours = node.domain == DOMAIN and node.op_type in _INT8_OPERATORS
+    is_ours = node.domain == OWN_DOMAIN and node.op_type in _INT8_OPERATORS
     return is_ours and len(node.inputs) == _INT8_OPERATORS[node.op_type][1]
 
 

@@ -7,14 +7,21 @@ import onnx_ir as ir
 
 from ...model import constant_tensor, subgraphs_of
 from ...model.graphs import defined_values
+from ...ops import OWN_DOMAIN
 from ...quantization import fragile, operators
 from ...quantization.placement import PRODUCTS, Observe, Placement, Skip, is_lookup, is_standard
-from ...rewrite.functions import DOMAIN, define_function
+from ...rewrite.functions import define_function
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
 from ..cleanup.folding import FoldConstants
-from .preparation import BLOCKLIST_HELP, main_nodes, name_after, open_up, route_through
+from .preparation import (
+    BLOCKLIST_HELP,
+    inline_unless_blocked,
+    main_nodes,
+    name_after,
+    route_through,
+)
 
 # Exporters leave these between a weight and its reader.
 _WEIGHT_DETOURS = ("Identity", "Transpose")
@@ -40,14 +47,14 @@ class InsertObservers(Pass):
     blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
 
     def run(self, rewriter: Rewriter) -> None:
-        blocked = open_up(rewriter, self.blocklist)
+        blocked = inline_unless_blocked(rewriter, self.blocklist)
         if not observers_in(rewriter):
             insert_observers(rewriter, blocked, explain_all=True)
 
 
 def is_observer(node: ir.Node | None) -> bool:
     kinds = operators.OBSERVER, operators.WEIGHT_OBSERVER
-    return node is not None and node.domain == DOMAIN and node.op_type in kinds
+    return node is not None and node.domain == OWN_DOMAIN and node.op_type in kinds
 
 
 def observers_in(rewriter: Rewriter) -> list[ir.Node]:
@@ -101,7 +108,9 @@ def _observe(value: ir.Value, wanted: Observe, anchor: ir.Node, rewriter: Rewrit
             define_function(rewriter, edit, function)
 
         def observed(source: ir.Value) -> ir.Value:
-            return edit.node(wanted.kind, [source], {"axis": wanted.axis}, domain=DOMAIN).outputs[0]
+            return edit.node(
+                wanted.kind, [source], {"axis": wanted.axis}, domain=OWN_DOMAIN
+            ).outputs[0]
 
         if wanted.uses is None:
             route_through(edit, rewriter, value, observed)

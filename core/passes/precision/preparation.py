@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 import onnx_ir as ir
 
 from ...model.graphs import nested_nodes
+from ...ops import OWN_DOMAIN
 from ...rewrite import blocklist
 from ...rewrite.edit import Edit
-from ...rewrite.functions import DOMAIN
 from ...rewrite.names import rename
 from ...rewrite.rewriter import Rewriter
 from ...rewrite.upkeep import INLINE_RULE
@@ -18,7 +18,7 @@ from ..cleanup.inlining import inline_call
 BLOCKLIST_HELP = f"The nodes that stay in float32. {blocklist.HELP}"
 
 
-def open_up(rewriter: Rewriter, entries: Iterable[str]) -> dict[str, str]:
+def inline_unless_blocked(rewriter: Rewriter, entries: Iterable[str]) -> dict[str, str]:
     """Inline the calls that are not blocklisted, and give the reason for each node id that is.
 
     A function's body serves all its callers, while each call has its own ranges and weights.
@@ -31,7 +31,7 @@ def open_up(rewriter: Rewriter, entries: Iterable[str]) -> dict[str, str]:
         node
         for node in nested_nodes(model.graph)
         if node.op_identifier() in model.functions
-        and not (node.domain == DOMAIN and KERNELS.of(node))
+        and not (node.domain == OWN_DOMAIN and KERNELS.of(node))
         and not (node.name in reasons or node in tried)
     ]:
         tried.update(calls)

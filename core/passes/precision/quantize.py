@@ -7,6 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array, constant_tensor, missing_weights
+from ...ops import OWN_DOMAIN
 from ...quantization.distribution import Distribution
 from ...quantization.operators import OBSERVER, WEIGHT_OBSERVER
 from ...quantization.parameters import (
@@ -28,7 +29,6 @@ from ...quantization.placement import (
     shared_sources,
 )
 from ...rewrite.edit import Edit
-from ...rewrite.functions import DOMAIN
 from ...rewrite.log import Decline
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
@@ -37,7 +37,7 @@ from ...support.errors import InputError, PipelineError
 from ...support.text import format_number, plural
 from ..interface.opset import raise_opset
 from .observers import insert_observers, is_observer, observers_in, placement_for
-from .preparation import BLOCKLIST_HELP, main_nodes, name_after, open_up
+from .preparation import BLOCKLIST_HELP, inline_unless_blocked, main_nodes, name_after
 
 _PER_CHANNEL_OPSET = 13
 _NO_DATA = "With no calibration data, the ranges come from generated inputs and mean little."
@@ -78,7 +78,7 @@ class Quantize(Pass):
 
         if missing := missing_weights(rewriter.model):
             raise InputError(f"quantize needs the weights in '{missing[0].location}'.")
-        blocked = open_up(rewriter, self.blocklist)
+        blocked = inline_unless_blocked(rewriter, self.blocklist)
         if observers_in(rewriter):
             _withdraw_observers(rewriter, blocked)
         else:
@@ -148,7 +148,7 @@ def _remove_observers(rewriter: Rewriter, skipped: tuple[str, ...]) -> None:
     definitions = [
         function
         for function in model.functions.values()
-        if function.domain == DOMAIN and function.name in (OBSERVER, WEIGHT_OBSERVER)
+        if function.domain == OWN_DOMAIN and function.name in (OBSERVER, WEIGHT_OBSERVER)
     ]
 
     def remove_observers(node: ir.Node, rewriter: Rewriter) -> None:
@@ -158,8 +158,8 @@ def _remove_observers(rewriter: Rewriter, skipped: tuple[str, ...]) -> None:
                 _bypass(edit, observer)
             for function in definitions:
                 edit.drop_function(function)
-        if not any(other.domain == DOMAIN for other in rewriter.nodes()):
-            model.opset_imports.pop(DOMAIN, None)
+        if not any(other.domain == OWN_DOMAIN for other in rewriter.nodes()):
+            model.opset_imports.pop(OWN_DOMAIN, None)
 
     if definitions:
         anchors = [node for node in model.graph if node.name not in skipped]

@@ -1,7 +1,7 @@
 """The definitions of the recommender operators in the domain `passlens`.
 
-Exported models hold these, so their names, inputs and attributes never change. Each has a kernel
-in `runtime/kernels/recommender.py` and a rule in `shapes/rules/recommender.py`.
+Exported models hold these, so their names, inputs and attributes never change. Their kernels and
+shape rules are in `domains/recommender.py`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,8 +11,9 @@ import onnx
 import onnx.parser
 import onnx_ir as ir
 
+from ...ops import OWN_DOMAIN
 from ...rewrite.edit import Edit
-from ...rewrite.functions import DOMAIN, define_function, import_domain
+from ...rewrite.functions import define_function, import_domain
 from ...rewrite.rewriter import Rewriter
 
 OLDEST_OPSET = 11  # in which the bodies are valid; that of BatchOneHot needs 15
@@ -144,8 +145,9 @@ def definition(name: str, opset: int) -> onnx.FunctionProto:
         kept = "kept_weights, " if weighted else ""
         body = f"""
             kept_indices, kept_lengths{", kept_weights" * weighted} =
-                {DOMAIN}.{name}Lookup(indices, lengths, mapping{", weights" * weighted})
-            sums = {DOMAIN}.{name.removesuffix("Sparse")}(table, {kept}kept_indices, kept_lengths)
+                {OWN_DOMAIN}.{name}Lookup(indices, lengths, mapping{", weights" * weighted})
+            sums = {OWN_DOMAIN}.{name.removesuffix("Sparse")}(
+                table, {kept}kept_indices, kept_lengths)
         """
         return _function(name, f"table, {weights}indices, lengths, mapping", "sums", body, opset)
     if name.endswith("Sum"):
@@ -179,8 +181,8 @@ def _function(name: str, inputs: str, outputs: str, body: str, opset: int) -> on
         since_13 = f"ReduceSum<keepdims = 0>({operand}, start)"
         before = f"ReduceSum<keepdims = 0, axes = [0]>({operand})"
         body = body.replace(f"SUM_OF_{operand.upper()}", since_13 if opset >= 13 else before)
-    imports = f'"": {opset}' + f', "{DOMAIN}": 1' * (f"{DOMAIN}." in body)
-    header = f'<domain: "{DOMAIN}", opset_import: [{imports}]> {name}' + " <axis>" * (
+    imports = f'"": {opset}' + f', "{OWN_DOMAIN}": 1' * (f"{OWN_DOMAIN}." in body)
+    header = f'<domain: "{OWN_DOMAIN}", opset_import: [{imports}]> {name}' + " <axis>" * (
         "@axis" in body
     )
     proto = onnx.parser.parse_function(f"{header} ({inputs}) => ({outputs}) {{{_CONSTANTS}{body}}}")
@@ -209,14 +211,16 @@ def call(
 ) -> ir.Node:
     """Add a call of one of the operators, and its function if the model lacks that."""
     proto = definition(name, rewriter.opset(edit.graph[0]))
-    held = rewriter.model.functions.get((DOMAIN, name, ""))
+    held = rewriter.model.functions.get((OWN_DOMAIN, name, ""))
     # The name fixes what these mean, so a body that is spelled otherwise serves as well.
     if held is not None and len(held.inputs) == len(proto.input):
         import_domain(rewriter, edit)
     else:
         name = define_function(rewriter, edit, ir.serde.deserialize_function(proto))
-    return edit.node(name, inputs, attributes, domain=DOMAIN, outputs=len(proto.output))
+    return edit.node(name, inputs, attributes, domain=OWN_DOMAIN, outputs=len(proto.output))
 
 
 def calls_of(rewriter: Rewriter, *names: str) -> list[ir.Node]:
-    return [node for node in rewriter.nodes() if node.domain == DOMAIN and node.op_type in names]
+    return [
+        node for node in rewriter.nodes() if node.domain == OWN_DOMAIN and node.op_type in names
+    ]

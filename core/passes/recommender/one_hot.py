@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ...rewrite.functions import DOMAIN
+from ...ops import OWN_DOMAIN
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, producer, require_constant, require_inner
 from ...rewrite.registry import Pass, register
@@ -14,7 +14,7 @@ from ..cleanup.dead_code import remove_uncalled_functions
 from ..common.fusing import require_opset
 from .definitions import OLDEST_OPSET, call
 
-_FUSED = {(DOMAIN, "BatchOneHot"): "CastedBatchOneHot", ("", "OneHot"): "CastedOneHot"}
+_FUSED = {(OWN_DOMAIN, "BatchOneHot"): "CastedBatchOneHot", ("", "OneHot"): "CastedOneHot"}
 
 
 @register

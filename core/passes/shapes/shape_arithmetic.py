@@ -13,7 +13,7 @@ from ...rewrite.rewriter import Rewriter
 from ...support.text import plural
 from ..common.scopes import Scopes
 from ..common.sizes import SizeAwarePass, assumed, op_with_axes, show
-from .shape_recipes import Fixed, Numbers, Planner, Recipe, Step, Stock, cost, parts_of
+from .shape_recipes import Fixed, Numbers, PlannedNode, Planner, Recipe, Stock, cost, parts_of
 
 
 @register
@@ -139,7 +139,7 @@ class _Simplifier:
             if isinstance(part, Fixed):
                 array = np.array(part.values, part.dtype.numpy()).reshape(part.shape)
                 made[part] = edit.constant(array)
-            elif isinstance(part, Step):
+            elif isinstance(part, PlannedNode):
                 inputs = [made[source] for source in part.inputs]
                 if part.op_type == "Unsqueeze":
                     opset = self._rewriter.opset(anchor)

@@ -38,7 +38,7 @@ class Fixed:
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedNode:
     """A node to be made. Equal steps are made once."""
 
     gives: Numbers
@@ -47,17 +47,17 @@ class Step:
     attributes: tuple[tuple[str, int], ...] = ()
 
 
-Recipe: TypeAlias = ir.Value | Fixed | Step
+Recipe: TypeAlias = ir.Value | Fixed | PlannedNode
 
 
 def parts_of(recipe: Recipe) -> dict[Recipe, None]:
     """Everything in a recipe once, each after its inputs."""
-    inputs = recipe.inputs if isinstance(recipe, Step) else ()
+    inputs = recipe.inputs if isinstance(recipe, PlannedNode) else ()
     return {part: None for source in inputs for part in parts_of(source)} | {recipe: None}
 
 
 def cost(recipe: Recipe) -> int:
-    return sum(isinstance(part, Step) for part in parts_of(recipe))
+    return sum(isinstance(part, PlannedNode) for part in parts_of(recipe))
 
 
 def _vector(elements: tuple[Expr, ...]) -> Numbers:
@@ -104,7 +104,11 @@ class Planner:
             return value
         if wanted.dtype == ir.DataType.INT32:
             wide = self.recipe(wanted._replace(dtype=ir.DataType.INT64))
-            return None if wide is None else Step(wanted, "Cast", (wide,), (("to", wanted.dtype),))
+            return (
+                None
+                if wide is None
+                else PlannedNode(wanted, "Cast", (wide,), (("to", wanted.dtype),))
+            )
         if wanted.dtype != ir.DataType.INT64 or len(wanted.shape) > 1:
             return None
         built = self._concatenated if len(wanted.elements) > 1 else self._calculated
@@ -115,29 +119,29 @@ class Planner:
         scopes = self._stock.scopes
         return next((v for v in shelf.get(wanted, ()) if scopes.can_read(self._node, v)), None)
 
-    def _picked(self, wanted: Numbers) -> Iterator[Step]:
+    def _picked(self, wanted: Numbers) -> Iterator[PlannedNode]:
         """Ways to take the elements as they are out of another vector, or a tensor's shape."""
         elements = wanted.elements
         if wanted.shape == (1,):
             scalar = self._readable(self._stock.values, wanted._replace(shape=()))
             if scalar is not None:
-                yield Step(wanted, "Unsqueeze", (scalar,))
+                yield PlannedNode(wanted, "Unsqueeze", (scalar,))
         first_symbolic = next(element for element in elements if element.symbols)
         for vector in self._stock.vectors.get(first_symbolic, ()):
             if not all(element in vector.elements for element in elements):
                 continue
             indices = Fixed(tuple(map(vector.elements.index, elements)), wanted.shape)
             if (value := self._readable(self._stock.values, vector)) is not None:
-                yield Step(wanted, "Gather", (value, indices))
+                yield PlannedNode(wanted, "Gather", (value, indices))
             if (tensor := self._readable(self._stock.tensors, vector)) is None:
                 continue
-            whole = Step(vector, "Shape", (tensor,))
-            yield whole if vector == wanted else Step(wanted, "Gather", (whole, indices))
+            whole = PlannedNode(vector, "Shape", (tensor,))
+            yield whole if vector == wanted else PlannedNode(wanted, "Gather", (whole, indices))
             start, end = indices.values[0], indices.values[0] + len(elements)
             if self._opset >= 15 and wanted.shape and vector.elements[start:end] == elements:
-                yield Step(wanted, "Shape", (tensor,), (("start", start), ("end", end)))
+                yield PlannedNode(wanted, "Shape", (tensor,), (("start", start), ("end", end)))
 
-    def _concatenated(self, wanted: Numbers) -> Step | None:
+    def _concatenated(self, wanted: Numbers) -> PlannedNode | None:
         runs = [
             tuple(run) for _, run in itertools.groupby(wanted.elements, lambda e: not e.symbols)
         ]
@@ -148,17 +152,19 @@ class Planner:
             piece = self.recipe(_vector(run))
             if piece is None:
                 return None
-            is_concat = isinstance(piece, Step) and piece.op_type == "Concat"
-            pieces += piece.inputs if isinstance(piece, Step) and is_concat else [piece]
-        return Step(wanted, "Concat", tuple(pieces), (("axis", 0),))
+            is_concat = isinstance(piece, PlannedNode) and piece.op_type == "Concat"
+            pieces += piece.inputs if isinstance(piece, PlannedNode) and is_concat else [piece]
+        return PlannedNode(wanted, "Concat", tuple(pieces), (("axis", 0),))
 
-    def _calculated(self, wanted: Numbers) -> Step | None:
+    def _calculated(self, wanted: Numbers) -> PlannedNode | None:
         """One number as the result of an operator on two simpler ones."""
         if (found := _last_operation(wanted.elements[0])) is None:
             return None
         op_type, *operands = found
         left, right = (self.recipe(Numbers((part,), wanted.shape)) for part in operands)
-        return None if left is None or right is None else Step(wanted, op_type, (left, right))
+        return (
+            None if left is None or right is None else PlannedNode(wanted, op_type, (left, right))
+        )
 
 
 def _last_operation(expr: Expr) -> tuple[str, Expr, Expr] | None:

@@ -61,14 +61,14 @@ def _fixed_sizes(body: Body, output: ir.Value, opset: int) -> list[int]:
     run = current_run()
     known = {body.graph.inputs[0]: TensorInfo(ir.DataType.INT64, ())}
     for step in body.steps:
-        for value, slot in zip(step.node.inputs, step.inputs, strict=False):
-            array = run.frame[slot]
+        for value, cell in zip(step.node.inputs, step.inputs, strict=False):
+            array = run.frame[cell]
             if value is None or constant_array(value) is not None or type(array) is not np.ndarray:
                 continue
             is_weight = any(array is weight for weight in run.weights.arrays)
             shape = enumerate(array.shape)
             sizes = tuple(
-                const(n) if is_weight else symbol(f"in{slot}_{axis}") for axis, n in shape
+                const(n) if is_weight else symbol(f"in{cell}_{axis}") for axis, n in shape
             )
             known[value] = TensorInfo(ir.DataType.from_numpy(array.dtype), sizes)
     info = infer_alone(body.graph, known, {"": opset})(output)

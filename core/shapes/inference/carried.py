@@ -22,19 +22,19 @@ if TYPE_CHECKING:
     from .scope import Scope
 
 # Which carried value, and which axis. A sequence's length counts as its axis -1.
-Slot = tuple[int, int]
+CarriedAxis = tuple[int, int]
 _LENGTH = -1
 _MOST_STEPS = 32
 
 
-def _slots(index: int, info: TensorInfo) -> dict[Slot, Expr]:
+def _sizes_by_axis(index: int, info: TensorInfo) -> dict[CarriedAxis, Expr]:
     if info.contents is not None:
         return {(index, _LENGTH): info.contents.length}
     return {(index, axis): size for axis, size in enumerate(info.sizes or ())}
 
 
-def _with_sizes(index: int, info: TensorInfo, sizes: dict[Slot, Expr]) -> TensorInfo:
-    own = [sizes.get(slot, size) for slot, size in _slots(index, info).items()]
+def _with_sizes(index: int, info: TensorInfo, sizes: dict[CarriedAxis, Expr]) -> TensorInfo:
+    own = [sizes.get(carried, size) for carried, size in _sizes_by_axis(index, info).items()]
     if info.contents is not None:
         return TensorInfo(contents=info.contents._replace(length=own[0]))
     return info if info.sizes is None else info._replace(sizes=tuple(own))
@@ -62,7 +62,7 @@ class Loop:
         # The symbols that may differ from one iteration to the next. The body adds its own.
         self._varying = set(varying)
         self._kept = list(starts)  # what holds at the start of every iteration
-        self._free: dict[Slot, Expr] = {}
+        self._free: dict[CarriedAxis, Expr] = {}
         self._results: list[TensorInfo] = []
         self._settle()
 
@@ -81,7 +81,7 @@ class Loop:
         """Whether the first carried value, the condition, never turns false."""
         return self._kept[0].numbers == (ONE,)
 
-    def _visit(self, sizes: dict[Slot, Expr], findings: Findings | None) -> Scope:
+    def _visit(self, sizes: dict[CarriedAxis, Expr], findings: Findings | None) -> Scope:
         op = self._op
         scope = op.scope.nested(f"{op.node.name}/body", findings)
         known = len(scope.findings.symbols)
@@ -118,15 +118,17 @@ class Loop:
             kept = TensorInfo(contents=self._widen_items(kept.contents, result.contents))
         elif kept.contents or kept.sizes is None or kept.rank != result.rank:
             self._kept[index] = TensorInfo(kept.dtype if kept.dtype == result.dtype else None)
-            self._free = {slot: size for slot, size in self._free.items() if slot[0] != index}
+            self._free = {
+                carried: size for carried, size in self._free.items() if carried[0] != index
+            }
             return
         elif kept != result:
             kept = TensorInfo(kept.dtype, kept.sizes)
         self._kept[index] = kept
-        for slot, size in _slots(index, kept).items():
-            if slot not in self._free and _slots(index, result)[slot] != size:
-                self._free[slot] = self._op.fresh(_role(slot))
-                self._varying |= self._free[slot].symbols
+        for carried, size in _sizes_by_axis(index, kept).items():
+            if carried not in self._free and _sizes_by_axis(index, result)[carried] != size:
+                self._free[carried] = self._op.fresh(_role(carried))
+                self._varying |= self._free[carried].symbols
 
     def _widen_items(self, kept: Contents, result: Contents) -> Contents:
         item, found = kept.item, result.item
@@ -151,17 +153,17 @@ class Loop:
         """The carried values after the loop, and the body's other outputs in one iteration."""
         op, repeats = self._op, self._repeats
         during, after = {}, {}
-        for slot, free in self._free.items():
+        for carried, free in self._free.items():
             del op.scope.findings.symbols[free.as_symbol() or ""]
-            start = _slots(slot[0], self._kept[slot[0]])[slot]
-            result = _slots(slot[0], self._results[slot[0]])[slot]
+            start = _sizes_by_axis(carried[0], self._kept[carried[0]])[carried]
+            result = _sizes_by_axis(carried[0], self._results[carried[0]])[carried]
             limit = self._limit(start, free, result, maximum(repeats - 1, 0))
-            during[slot] = op.at_most(_role(slot), limit)
+            during[carried] = op.at_most(_role(carried), limit)
             if self.varies(result - free):
                 limit = self._limit(start, free, result, repeats)
-                after[slot] = op.at_most(f"{_role(slot)}_final", limit)
+                after[carried] = op.at_most(f"{_role(carried)}_final", limit)
             else:
-                after[slot] = start + repeats * (result - free)
+                after[carried] = start + repeats * (result - free)
         op.bodies, op.repeats = (self._visit(during, None),), repeats
         finals = [_with_sizes(index, info, after) for index, info in enumerate(self._kept)]
         return finals, self._results[len(self._kept) :]
@@ -205,6 +207,6 @@ class Loop:
         return TensorInfo(info.dtype, tuple(sizes))
 
 
-def _role(slot: Slot) -> str:
-    index, axis = slot
+def _role(carried: CarriedAxis) -> str:
+    index, axis = carried
     return f"carried{index}_length" if axis == _LENGTH else f"carried{index}_axis{axis}"

@@ -141,7 +141,11 @@ class Scope:
         op = Op(node, self, inputs, caveats)
         results = self._apply_rule(op)
         for position, value in enumerate(node.outputs):
-            info = _tamed(op, position, results[position]) if position < len(results) else UNKNOWN
+            info = (
+                _with_short_formulas(op, position, results[position])
+                if position < len(results)
+                else UNKNOWN
+            )
             if self.run.hints and value.name in self.run.hints and value.graph is self.graph:
                 info = apply_hint(op, value, info)
             if info.sizes is None and info.contents is None:
@@ -217,7 +221,7 @@ def _is_plain(node: ir.Node) -> bool:
     return not node.attributes and RULES.of(node) is not None
 
 
-def _tamed(op: Op, position: int, info: TensorInfo) -> TensorInfo:
+def _with_short_formulas(op: Op, position: int, info: TensorInfo) -> TensorInfo:
     """Keep formulas short, so that the cost of a node does not grow with the graph."""
     if not info.sizes or all(map(is_manageable, info.sizes)):
         return info

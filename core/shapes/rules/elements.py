@@ -47,7 +47,7 @@ def fits(number: Expr, dtype: ir.DataType, denominator: int = 1) -> bool:
         return True
     if (value := number.as_int()) is not None:
         return bool(dtype.min <= value <= dtype.max)
-    return dtype in WIDE_INTEGERS and _magnitude(number, _LARGEST_SIZE) <= dtype.max
+    return dtype in WIDE_INTEGERS and _magnitude(number, _LARGEST_SIZE) <= int(dtype.max)
 
 
 @lru_cache(CACHE_SIZE)

@@ -16,20 +16,20 @@ from passlens.core.rewrite import Pipeline, Stage
 from passlens.core.shapes import Bounds
 from passlens.core.support.cache import Cache
 from passlens.core.workspace.examples import examples
-from passlens.core.workspace.workspace import Study
+from passlens.core.workspace.workspace import Workspace
 from support import DATA, parse_proto
 from support.big import deep_network
 
 
 def view_of(model, **options):
     stage = Stage(model)
-    return build_view([Study(stage, Cache()).side(stage, Bounds())], ViewOptions(**options))
+    return build_view([Workspace(stage, Cache()).side(stage, Bounds())], ViewOptions(**options))
 
 
 def diff_of(example, passes, **options):
-    study = Study(examples()[example].stage, Cache())
-    run = study.run(Pipeline.parse(passes))
-    sides = study.diff_sides(run.original, run.final, run.log, Bounds(8, 128))
+    workspace = Workspace(examples()[example].stage, Cache())
+    run = workspace.run(Pipeline.parse(passes))
+    sides = workspace.diff_sides(run.original, run.final, run.log, Bounds(8, 128))
     return build_view(sides, ViewOptions(**options))
 
 

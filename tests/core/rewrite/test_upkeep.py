@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from passlens.core.backends.groups import group_calls
+from passlens.core.domains.groups import group_calls
 from passlens.core.model import all_nodes, captured_values, count_operators, from_proto, to_proto
 from passlens.core.passes import Pipeline
 from passlens.core.passes.offload.subgraph_edges import METADATA_KEY

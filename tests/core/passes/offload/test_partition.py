@@ -10,7 +10,8 @@ from partition import tangle
 
 from passlens import core
 from passlens.core.backends.cutting import is_constant, phases, reads
-from passlens.core.backends.groups import boundary_inputs, group_calls, handed_weights
+from passlens.core.backends.groups import boundary_inputs, handed_weights
+from passlens.core.domains.groups import group_calls
 from passlens.core.model import all_nodes, from_proto, to_bytes, to_proto
 from passlens.core.model.validate import check_structure
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline

@@ -1,0 +1,5 @@
+"""The first public home of `definition`."""
+
+from ..recommender import definition
+
+__all__ = ["definition"]
