@@ -2,7 +2,7 @@
 
     python benchmarks/models.py [NAME ...]
 
-Exports need `torch`, `transformers` and `onnxscript`. The folder is `$PASSLENS_MODELS`, or else
+Exports need the extra `benchmarks`. The folder is `$PASSLENS_MODELS`, or else
 `~/.cache/passlens/models`.
 """
 
@@ -129,6 +129,43 @@ def _cached_decoder(repo: str, target: Path, layers: int = 2) -> None:
     _export(call, _pretrained(repo, n_layer=layers), inputs, target, outputs)
 
 
+def _language_model(repo: str, target: Path) -> None:
+    """One decoding step, with logits and a flat cache, as the dynamo exporter writes it."""
+    import torch
+    from transformers import AutoModelForCausalLM, DynamicCache
+
+    model = AutoModelForCausalLM.from_pretrained(repo, dtype=torch.float32)
+    config = model.config
+
+    def call(model: Any, ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
+        cache = DynamicCache()
+        for layer in range(config.num_hidden_layers):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        logits = model(ids, mask, positions, past_key_values=cache, use_cache=True)[0]
+        return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+    inputs = {
+        "input_ids": (torch.ones(2, 5, dtype=torch.int64), {0: "batch", 1: "seq"}),
+        "attention_mask": (torch.ones(2, 12, dtype=torch.int64), {0: "batch", 1: "total"}),
+        "position_ids": (torch.arange(7, 12).repeat(2, 1), {0: "batch", 1: "seq"}),
+    }
+    parts = [f"{n}.{part}" for n in range(config.num_hidden_layers) for part in ("key", "value")]
+    shape = (2, config.num_key_value_heads, 7, config.head_dim)
+    inputs |= {f"past_key_values.{p}": (torch.randn(shape), {0: "batch", 2: "past"}) for p in parts}
+    _export(call, model, inputs, target, ("logits", *(f"present.{p}" for p in parts)), dynamo=True)
+
+
+def _from_genai(repo: str, precision: str, target: Path) -> None:
+    import onnx
+
+    with tempfile.TemporaryDirectory() as folder:
+        build = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-m", repo, "-e", "cpu"]
+        build += ["-o", folder, "-p", precision, "--extra_options", "hf_token=false"]
+        subprocess.run(build, check=True, cwd=folder)
+        onnx.save(onnx.load(Path(folder, "model.onnx")), target)
+
+
+_SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SOURCES: dict[str, Callable[[Path], None]] = {
     "minilm": partial(_from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_int8": partial(_from_hub, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
@@ -145,6 +182,9 @@ SOURCES: dict[str, Callable[[Path], None]] = {
     "whisper_encoder": partial(_speech_encoder, "openai/whisper-tiny"),
     "distilbert_dynamo": partial(_text_model, "distilbert/distilbert-base-uncased", dynamo=True),
     "decoder_with_cache": partial(_cached_decoder, "distilbert/distilgpt2"),
+    "smollm_dynamo": partial(_language_model, _SMOLLM),
+    "smollm_genai": partial(_from_genai, _SMOLLM, "fp32"),
+    "smollm_int4": partial(_from_genai, _SMOLLM, "int4"),
 }
 
 
