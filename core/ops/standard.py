@@ -106,5 +106,12 @@ declare("QLinearConv", "quantization", T.PRODUCT, T.WINDOWED, weight=3, flops=co
 # Control flow
 declare("If Loop Scan SequenceMap", "control", T.CONTROL_FLOW)
 
+# Withdrawn from ONNX. `model/legacy.py` says what they compute.
+declare("Affine Scale", "math", T.ELEMENTWISE, T.ROUNDS)
+declare("ParametricSoftplus ScaledTanh", "activation", T.ELEMENTWISE)
+declare("ImageScaler", "normalization", T.PER_IMAGE, T.ROUNDS)
+declare("Crop DynamicSlice", "data", T.PICKS)
+declare("ConstantFill GivenTensorFill", "data", flops=costs.free)
+
 # Classical machine learning
 declare("Binarizer CategoryMapper LabelEncoder", "other", T.ELEMENTWISE, domain="ai.onnx.ml")

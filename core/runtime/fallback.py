@@ -107,6 +107,8 @@ class Expansion(_Fallback):
         for name in [name for name in proto.output if name not in made]:
             proto.node.append(onnx.helper.make_node("Optional", [], [name]))
         function = ir.serde.deserialize_function(proto)
+        # FlexAttention's body imports no opset, and must not be read as one from before 7.
+        function.opset_imports.setdefault("", self.opsets.get("", onnx.defs.onnx_opset_version()))
         for position, inner in enumerate(function):
             inner.name = f"{self.node.name}/{position}"  # random operators are seeded by id
         defaults = {
@@ -129,7 +131,7 @@ class Legacy(Expansion):
         operands = [
             None if x is None else _Operand(ir.DataType.from_numpy(x.dtype), x.ndim) for x in inputs
         ]
-        graph = standard_graph(self.node, self.attributes, self.opsets[""], operands)
+        graph = standard_graph(self.node, self.attributes, self.opsets.get("", 1), operands)
         return self.compile(graph, {})
 
 

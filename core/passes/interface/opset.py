@@ -33,7 +33,8 @@ class UpgradeOpset(Pass):
     between opsets move an attribute to an input. The runtime that you deploy on must support the
     new opset.
 
-    From opset 10, standard operators replace those that ONNX withdrew, such as ImageScaler.
+    A model from before opset 7 gets NumPy's broadcasting in place of `broadcast` and `axis`. From
+    opset 10, standard operators replace those that ONNX withdrew, such as ImageScaler and Crop.
     """
 
     name = "upgrade-opset"

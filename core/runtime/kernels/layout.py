@@ -109,7 +109,7 @@ def cut(x: Array, sizes: list[int], axis: int) -> list[Array]:
 def split(
     x: Array, split: Ints | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
 ) -> tuple[Array, ...]:
-    sizes = [] if split is None else ints(split)
+    sizes = [] if split is None else list(map(int, ints(split)))  # floats in opset 1
     if not sizes and num_outputs:
         size = -(-x.shape[axis] // num_outputs)
         sizes = [size] * (num_outputs - 1) + [x.shape[axis] - size * (num_outputs - 1)]

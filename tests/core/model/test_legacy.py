@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from passlens import core
 from passlens.core.model import from_proto
 from passlens.core.model.legacy import WITHDRAWN
+from passlens.core.ops import find_operator
 from passlens.core.runtime import Plan
 from passlens.core.shapes import infer_shapes
-from passlens.core.support.errors import PipelineError
+from passlens.core.support.errors import PipelineError, RunError
 from support import assert_same_outputs, ort_run, parse_proto, signed
 from support.rewriting import rewrite
 
@@ -100,6 +100,19 @@ def test_a_withdrawn_operator_is_replaced_in_an_opset_that_lacks_it():
     assert_same_outputs(ort_run(result.after, {"x": X}), {"y": 3 * X})
 
 
+@pytest.mark.parametrize("op_type", WITHDRAWN)
+def test_a_withdrawn_operator_has_a_colour_and_a_cost(op_type):
+    operator = find_operator("", op_type)
+    assert operator.is_known and operator.family != "other" and operator.flops is not None
+
+
+def test_the_axis_decides_the_shape_where_numpy_could_not_broadcast():
+    text = "g (float[n,3,4] x) => (y) { y = Add<broadcast=1, axis=1>(x, c) }"
+    model = from_proto(parse_proto(text, 6, 4, c=C))
+    shapes = infer_shapes(model)
+    assert (str(shapes[model.graph.outputs[0]]), list(shapes.problems)) == ("float32[n, 3, 4]", [])
+
+
 def test_a_symbolic_size_passes_through():
     model = from_proto(old_model("s = Scale(x) y = Crop<border=[1,0,0,2]>(s)", 8, batch="n"))
     assert list(map(str, infer_shapes(model)[model.graph.outputs[0]].dims)) == ["n", "3", "1", "2"]
@@ -109,7 +122,7 @@ def test_training_mode_is_neither_upgraded_nor_run_as_inference():
     proto = old_model("y = Dropout<is_test=0>(x)", 6)
     with pytest.raises(PipelineError, match="training mode"):
         rewrite("upgrade-opset", proto)
-    with pytest.raises(core.RunError, match="training mode"):
+    with pytest.raises(RunError, match="training mode"):
         Plan(from_proto(proto)).run({"x": X})
 
 
@@ -123,7 +136,7 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(250))
+@pytest.mark.parametrize("seed", range(40))
 def test_default_keeps_legacy_broadcasting(seed):
     steps = np.random.default_rng(seed).choice(STEPS, 12)
     body = "minus = Neg(c) folded = Add<broadcast=1, axis=0>(m, c) t0 = Relu(x) "

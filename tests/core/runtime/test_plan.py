@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from passlens.core.model import all_nodes, from_proto, load_model, to_bytes
-from passlens.core.runtime import KERNELS, Plan, evaluate_node, how_it_runs, kernel, registry
+from passlens.core.runtime import KERNELS, Plan, evaluate_node, how_it_runs, kernel
 from passlens.core.support.errors import InputError, RunError
 from support import parse, parse_proto, signed
 
@@ -42,7 +42,6 @@ TAKEN = {"x": X, "c": np.array(True)}
         ({"a": signed(2, 3), "b": np.zeros((2, 3))}, "'b' must be float32, but is float64"),
         ({"a": signed(2, 3), "b": signed(3)}, "'b' has shape 3, but must have rank 2"),
         ({"a": signed(2, 4), "b": signed(2, 3)}, "'a' .* axis 1 must have size 3"),
-        ({"a": signed(2, 3), "b": signed(1, 3)}, "'b' .* 'n' is 1 there, but it is 2 in 'a'"),
         ({"a": signed(1, 3), "b": [[1.0, 2.0, 3.0]]}, "'b' must be a NumPy array"),
     ],
 )
@@ -201,10 +200,10 @@ def test_says_how_each_node_runs():
 
 
 def test_a_kernel_is_not_used_for_an_attribute_that_it_would_ignore():
-    model = parse("g (x) => (y) { y = Add<broadcast = 1, axis = 0>(x, x) }", opset=6)
-    assert how_it_runs(model.graph[0], model) == "unsupported"
-    with pytest.raises(RunError, match="no implementation of Add in opset 6"):
-        Plan(model)
+    model = parse("g (x) => (y) { y = Neg(x) }")
+    assert how_it_runs(model.graph[0], model) == "kernel"
+    model = parse("g (x) => (y) { y = Neg<twice = 1>(x) }")
+    assert how_it_runs(model.graph[0], model) == "reference"
 
 
 def test_the_long_tail_runs_through_onnx_reference():
@@ -215,7 +214,9 @@ def test_the_long_tail_runs_through_onnx_reference():
 
 @pytest.mark.parametrize(("domain", "expected"), [("passlens", 5), ("my", -1)])
 def test_a_kernel_beats_a_local_function_only_in_our_domain(domain, expected, monkeypatch):
-    monkeypatch.setattr(registry, "_KERNELS", dict(registry._KERNELS))
+    monkeypatch.setattr(
+        KERNELS, "_entries", {key: KERNELS.get(*key) for key in KERNELS.operators()}
+    )
 
     @kernel("Probe", domain=domain)
     def probe(x, *, factor):
