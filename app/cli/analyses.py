@@ -1,7 +1,6 @@
 """The commands that look at a model. Each imports what only it needs, to keep start-up short."""
 
 import sys
-from pathlib import Path
 from typing import Literal
 
 import click
@@ -9,10 +8,12 @@ import click
 from passlens import core
 from passlens.core.model import dtype_name
 from passlens.core.model.axes import why_no_data
+from passlens.core.model.origin import protect_files
 from passlens.core.support.files import read_text, write_whole
 from passlens.core.support.text import format_bytes, format_count, listing, or_unbounded, plural
 from passlens.core.workspace.outputs import describe_value, save_npz
 
+from .destinations import prepare_output
 from .printing import json_flag, print_json, print_table, say, warn
 from .source import Source, takes_source
 
@@ -68,9 +69,10 @@ def run(model: str, output: str | None, source: Source) -> None:
     """Run a model on NumPy and on its groups' backends, with --inputs or with generated ones."""
     from passlens.core.inputs import describe_inputs, generate_inputs
 
-    if output is not None and Path(output).resolve() == Path(model).resolve():
-        raise core.PasslensError(f"-o {output} would overwrite the model with its outputs.")
+    prepare_output(output, source)
     opened = source.open(model)
+    if output is not None:
+        protect_files(opened, output)
     bounds = source.bounds_after_passes(opened)
     inputs = source.examples_for(opened)
     if inputs is None:
@@ -166,6 +168,7 @@ def render(
     """Draw a model, or a diff, as the app does."""
     if diff and (against or not source.passes):
         raise core.PasslensError("--diff needs --passes, and does not go with --against.")
+    prepare_output(output, source)
     original = source.load(model)
     result = source.transformed(original)
     before = source.load(against) if against else original if diff else None

@@ -9,11 +9,14 @@ import click
 from passlens import core
 from passlens.core.model import count_operators, weight_bytes
 from passlens.core.model.axes import why_no_data
+from passlens.core.model.origin import protect_weights
 from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes, notices
 from passlens.core.rewrite.default import DEFAULT_PASSES
 from passlens.core.rewrite.options import options_of
+from passlens.core.support.files import is_same_file
 from passlens.core.support.text import format_bytes, format_change, format_delta, listing, plural
 
+from .destinations import prepare_output
 from .printing import json_flag, print_json, print_table, say, warn
 from .source import Source, takes_source
 
@@ -41,10 +44,11 @@ def optimize(
     """
     if report is not None:
         _check_report_path(Path(report), model, output)
+    for path in (output, report):
+        prepare_output(path, source)
     # Windows cannot replace a file that is mapped.
-    original = source.load(
-        model, mapped=no_verify and Path(output).resolve() != Path(model).resolve()
-    )
+    original = source.load(model, mapped=no_verify and not is_same_file(output, model))
+    protect_weights(original, output)  # now, and not after the passes and the report
     pipeline = "default" if source.passes is None else source.passes
     result = source.optimize(
         original,
@@ -75,8 +79,10 @@ def optimize(
 def _check_report_path(report: Path, *models: str) -> None:
     if report.suffix.lower() not in (".html", ".htm"):
         raise core.PasslensError(f"A report's name must end in .html, and {report} does not.")
-    if any(report.resolve() == Path(model).resolve() for model in models):
-        raise core.PasslensError(f"The report needs a file of its own, and {report} is a model.")
+    if any(is_same_file(report, model) for model in models):
+        raise core.PasslensError(
+            f"The report needs a file of its own, and would overwrite the model {report}."
+        )
 
 
 def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from ..model.graphs import all_graphs, defined_values, nested_nodes, top_graphs
 from ..ops import is_kind
 from ..shapes import Shapes, infer_shapes
+from .pinning import pinned
 
 
 class Draft:
@@ -55,7 +56,8 @@ def infer_facts(
     model: ir.Model, may_be_empty: Iterable[str] = (), may_differ: Iterable[str] = ()
 ) -> Shapes:
     """What holds for every valid input. Passes see nothing else, and never the user's bounds."""
-    return infer_shapes(model, assume=False, may_be_empty=may_be_empty, may_differ=may_differ)
+    with pinned(model):  # training changes those weights, so their elements are no facts
+        return infer_shapes(model, assume=False, may_be_empty=may_be_empty, may_differ=may_differ)
 
 
 def clone(model: ir.Model, facts: Shapes | None) -> tuple[ir.Model, Shapes | None]:

@@ -1,17 +1,18 @@
 """Keeping the tensors that only `training_info` or a `quantization_annotation` names."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import onnx_ir as ir
 
-from ..model.extras import extras_of
+from ..model.extras import attach_extras, extras_of
 from ..model.graphs import defined_values
-from ..support.errors import ModelError
+from .log import Remark, Rewrite
 
 
 @contextmanager
-def pinned(model: ir.Model, annotations: bool = True) -> Iterator[None]:
+def pinned(model: ir.Model, annotations: bool = False) -> Iterator[None]:
     """For the block, such a weight is an input of the model and any other such tensor an output.
 
     Every pass already leaves those their names and values, and folds no weight that is an input.
@@ -23,20 +24,40 @@ def pinned(model: ir.Model, annotations: bool = True) -> Iterator[None]:
     values = [value for value in defined_values(graph) if value.name in names] if names else []
     inputs = [value for value in values if value.is_initializer() and not value.is_graph_input()]
     outputs = [value for value in values if value.producer() and not value.is_graph_output()]
-    added = {value.name for value in (*inputs, *outputs)}
-    opset, called = graph.opset_imports.get(""), extras.training_functions & model.functions.keys()
-    graph.inputs.extend(inputs)
-    graph.outputs.extend(outputs)
+    with _extended(graph.inputs, inputs), _extended(graph.outputs, outputs):
+        yield
+
+
+@contextmanager
+def _extended(interface: MutableSequence[ir.Value], values: list[ir.Value]) -> Iterator[None]:
+    names = {value.name for value in values}  # a replacement takes over the name
+    interface.extend(values)
     try:
         yield
     finally:
-        # By name, since a replacement takes over the name.
-        for interface in (graph.inputs, graph.outputs) if added else ():
-            count = len(interface) - len(inputs if interface is graph.inputs else outputs)
-            for position in reversed(range(max(count, 0), len(interface))):
-                if interface[position].name in added:
-                    interface.pop(position)
-    if extras.training and (
-        opset != graph.opset_imports.get("") or called - model.functions.keys()
-    ):
-        raise ModelError("The model's training_info needs its opset and functions as they are.")
+        for position in reversed(range(len(interface))):
+            if interface[position].name in names:
+                interface.pop(position)
+
+
+def training_needs(model: ir.Model) -> set[object]:
+    """What `training_info` relies on. No pass edits it, so it is wrong once any of this is gone."""
+    extras = extras_of(model)
+    if not extras.training:
+        return set()
+    read = (value for value in defined_values(model.graph) if value.name in extras.training_tensors)
+    return {
+        model.opset_imports.get(""),
+        *(extras.training_functions & model.functions.keys()),
+        *((value.name, value.dtype if value.is_initializer() else None) for value in read),
+    }
+
+
+def drop_training(model: ir.Model, cause: Rewrite) -> Remark:
+    """Returns the warning that says so."""
+    attach_extras(model, replace(extras_of(model), training=(), training_tensors=frozenset()))
+    sentence = (
+        f"{cause.pass_name} changed the opset, a function or a tensor that the model's "
+        "training_info relies on, so the result has no training_info."
+    )
+    return Remark(cause.pass_name, cause.rule, cause.node, sentence, is_warning=True)

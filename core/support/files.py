@@ -158,16 +158,14 @@ def _copy_permissions(old: Path, new: int) -> None:
         os.fchmod(new, status.st_mode & (0o777 if same_group else 0o707))
 
 
-class _Killed(BaseException):
-    """Carries the number of a signal."""
-
-
 @contextmanager
 def unwinding_when_killed() -> Iterator[None]:
     """SIGTERM and SIGHUP end the process only after the block's `finally` clauses have run."""
+    received = []
 
     def unwind(number: int, _: object) -> None:
-        raise _Killed(number)
+        received.append(number)
+        raise SystemExit(128 + number)
 
     fatal = [each for each in _FATAL_SIGNALS if signal.getsignal(each) is signal.SIG_DFL]
     if threading.current_thread() is not threading.main_thread():
@@ -176,14 +174,11 @@ def unwinding_when_killed() -> Iterator[None]:
         for number in fatal:
             signal.signal(number, unwind)
         yield
-    except _Killed as killed:
-        if (received := killed.args[0]) in fatal:
-            signal.signal(received, signal.SIG_DFL)
-            signal.raise_signal(received)
-        raise
     finally:
         for number in fatal:
             signal.signal(number, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def read_text(path: PathLike) -> str:

@@ -139,21 +139,23 @@ def test_in_place_the_weights_keep_their_name_and_mode(small_limit):
         assert_same_outputs(ort_run("net.onnx", INPUTS), ort_run(NET, INPUTS))
 
 
-def save_and_kill(model, path, step, number):
-    """Save in a child, which gets the signal at that line of the writing code. True if it did."""
-    if (child := os.fork()) == 0:
-        lines = itertools.count()
+STEPS = {"open", "fchmod", "write", "writelines", "flush", "link", "replace", "unlink"}
 
-        def trace(frame, event, _):
-            if Path(frame.f_code.co_filename).name not in ("files.py", "external.py"):
-                return None
-            if event == "line" and next(lines) == step:
+
+def save_and_kill(model, path, step, number):
+    """Save in a child, which gets the signal after that many calls on files. True if it did."""
+    if (child := os.fork()) == 0:
+        calls = itertools.count()
+
+        def watch(_, event, function):
+            is_step = event == "c_return" and function.__name__ in STEPS
+            on_text = is_step and isinstance(function.__self__, str | bytes)
+            if is_step and not on_text and next(calls) == step:
                 os.kill(os.getpid(), number)
-            return trace
 
         try:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            sys.settrace(trace)
+            sys.setprofile(watch)
             core.save_model(model, path)
             os._exit(0)
         finally:
@@ -198,7 +200,7 @@ def test_a_save_killed_at_any_step_loses_nothing(external, output, number, namel
             Path(name).unlink()
         for name, data in before.items():
             Path(name).write_bytes(data)
-    assert step > 20 and before in states.values() and after != before
+    assert step > 3 and before in states.values() and after != before
     # Whatever else lay about was a whole file under a spare name.
     whole = {data for state in states.values() for name, data in state.items() if name in after}
     for state in states.values():

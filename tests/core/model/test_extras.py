@@ -198,15 +198,20 @@ def test_a_model_can_still_be_trained(passes):
         assert_same_outputs(after_an_update(saved), after_an_update(proto), 1e-2)
 
 
-def test_a_pass_that_would_break_training_info_is_undone():
-    result = core.optimize(load_bytes(full_model().SerializeToString()), "inline-functions")
-    assert len(result.model.functions) == 2
-    assert "training_info" in "".join(result.errors) or not result.errors
-
-
-def test_a_cut_drops_the_training_info_of_what_it_cut_off():
+@pytest.mark.parametrize("passes", ["extract{outputs=h}", "upgrade-opset{to=23}"])
+def test_a_pass_that_outdates_training_info_drops_it_with_a_warning(passes):
     train(proto := layers(), "step () => (float[8,8] n) { n = Neg(twin) }", twin="n")
-    assert not optimised(proto, "extract{outputs=h}").training_info
+    result = core.optimize(load_bytes(proto.SerializeToString()), f"{passes},default")
+    (warning,) = [remark.sentence for remark in result.remarks if remark.is_warning]
+    assert "no training_info" in warning
+    assert not to_proto(result.model).training_info
+
+
+def test_a_counter_that_training_sets_is_not_folded():
+    text = "g (int64[1] x) => (int64[1] y) { k = Add(count, count) y = Mul(x, k) }"
+    proto = parse_proto(text, count=np.int64([3]))
+    train(proto, "step () => (int64[1] n) { n = Neg(count) }", count="n")
+    assert [node.op_type for node in optimised(proto).graph.node] == ["Add", "Mul"]
 
 
 @pytest.mark.parametrize("tensor", ["x", "w", "twin", "m", "a", "y"])

@@ -64,10 +64,13 @@ def test_orders_that_lose_nothing_do_not_warn(passes):
 
 
 def assert_true_notes(model):
-    (node,) = [node for node in all_nodes(model) if METADATA_KEY in node.metadata_props]
-    notes = json.loads(node.metadata_props[METADATA_KEY])
-    noted = {name for border in notes.values() for name in border["captures"]}
-    assert noted == {value.name for value in captured_values(node)}
+    # Halfway through inlining, the If is both in its function and in the caller.
+    branches = [node for node in all_nodes(model) if node.op_type == "If"]
+    assert branches
+    for node in branches:
+        notes = json.loads(node.metadata_props[METADATA_KEY])
+        noted = {name for border in notes.values() for name in border["captures"]}
+        assert noted == {value.name for value in captured_values(node)}
 
 
 @pytest.mark.parametrize("later", ["default", "convert-fp16", "partition,inline-functions"])
