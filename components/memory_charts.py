@@ -6,6 +6,7 @@ from typing import Any
 import streamlit as st
 
 from passlens.core.shapes import BoundShapes
+from passlens.core.shapes.bounds.maxima import Basis
 
 _MIB = 1 << 20
 _POINTS = 24
@@ -65,19 +66,30 @@ def scaling(bound: BoundShapes, height: int) -> None:
         st.info(_UNBOUNDED)
         return
     by_batch, by_length, fit = st.columns([3, 3, 2], gap="medium")
+    batch, length = (
+        max((bound.symbols[name].max or 0 for name in bound.axes_on(basis)), default=None)
+        for basis in (Basis.B, Basis.S)
+    )
     with by_batch:
-        _curve("Max batch", bound.bounds.max_batch, bound.peak_by_batch, height)
+        _curve("Max batch", batch, bound.peak_by_batch, height)
     with by_length:
-        _curve("Max sequence", bound.bounds.max_seq, bound.peak_by_seq, height)
-    budget = fit.number_input("Memory for tensors (MiB)", 1, 10**9, 1024, step=256)
-    largest = bound.largest_batch(budget * _MIB)
-    fit.metric("Largest batch that fits", "any" if largest is None else f"{largest:,}")
+        _curve("Max sequence", length, bound.peak_by_seq, height)
+    budget = fit.number_input("Memory for tensors (MiB)", 1, 10**9, 1024, step=256) * _MIB
+    if batch is None:
+        verdict = "fits" if bound.peak_bytes <= budget else "does not fit"
+        fit.metric("The batch is fixed", f"It {verdict}")
+    else:
+        largest = bound.largest_batch(budget)
+        fit.metric("Largest batch that fits", "any" if largest is None else f"{largest:,}")
     fit.caption("Without the weights, and at the other bounds as they are.")
 
 
 def _curve(
     title: str, now: int | None, peaks_at: Callable[[list[int]], list[int | None]], height: int
 ) -> None:
+    if now is None:
+        st.caption(f"{title} bounds no axis of this model's inputs.")
+        return
     most = 4 * (now or 1)
     sizes = sorted({1, now or 1, *(max(1, most * i // _POINTS) for i in range(_POINTS + 1))})
     peaks = [

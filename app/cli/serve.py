@@ -58,8 +58,9 @@ def open_app(
 
     def prepare() -> None:
         with suppress(PasslensError):  # the page will say it
-            run = workspace.run(pipeline, replace(data, bounds=choices.bounds()))
+            bounds = workspace.with_defaults(choices.bounds(), data.inputs)
+            run = workspace.run(pipeline, replace(data, bounds=bounds))
             for stage in (run.original, run.final):
-                workspace.side(stage, choices.bounds())
+                workspace.side(stage, bounds)
 
     launch.serve(host, port, not no_browser, meanwhile=prepare)

@@ -8,6 +8,7 @@ import streamlit as st
 from passlens.components.messages import plain
 from passlens.core.inputs import describe_inputs, generate_inputs, read_inputs
 from passlens.core.shapes import BoundShapes
+from passlens.core.workspace.default_bounds import describe_bound
 
 from ..state.choices import LARGEST_BOUND
 from ..state.page import Page
@@ -16,8 +17,18 @@ from ..state.widgets import choosing, reporting_errors, showing
 _MOST_CONTROLS = 40
 
 
+def batch_and_sequence_fields(page: Page) -> None:
+    """An empty field shows the default in grey."""
+    fields = {"max_batch": "Max batch", "max_seq": "Max sequence"}
+    for column, (field, label) in zip(st.columns(2), fields.items(), strict=True):
+        default = f"{getattr(page.bounds, field)} (default)"
+        column.number_input(
+            label, 0, LARGEST_BOUND, placeholder=default, **choosing(field, typed=True)
+        )
+
+
 def bounds_menu(page: Page, bound: BoundShapes) -> None:
-    named = dict(page.bounds.named)
+    named = dict(page.chosen_bounds.named)
 
     def set_bound(name: str, size: int | None) -> None:
         changed = (named | {name: size}).items()
@@ -30,12 +41,13 @@ def bounds_menu(page: Page, bound: BoundShapes) -> None:
     ]
     for name, symbol in symbols[:_MOST_CONTROLS]:
         limit = bound.symbols[name]
+        source = describe_bound(name, bound, page.chosen_bounds)
         origin = ", ".join(f"{value}[{axis}]" for value, axis in symbol.axes[:3]) or symbol.node
         st.number_input(
             plain(name),
             0,
             LARGEST_BOUND,
-            placeholder="unbounded" if limit.max is None else f"{limit.max}, {limit.source}",
+            placeholder="unbounded" if limit.max is None else f"{limit.max}, {source}",
             help=plain(f"The size of {origin}"),
             width=380,
             **showing(

@@ -7,21 +7,17 @@ import streamlit as st
 
 from passlens.components.pass_list import pass_list
 
-from ..state.choices import LARGEST_BOUND
 from ..state.events import on_pass_event
 from ..state.page import Page
 from ..state.widgets import choosing
 from . import model_picker
+from .bound_controls import batch_and_sequence_fields
 
 
 def show(page: Page) -> None:
     st.html('<div class="brand">Passlens</div>')
     model_picker.show(page)
-    batch, sequence = st.columns(2)
-    batch.number_input("Max batch", 0, LARGEST_BOUND, **choosing("max_batch", typed=True))
-    sequence.number_input(
-        "Max sequence", 0, LARGEST_BOUND, step=16, **choosing("max_seq", typed=True)
-    )
+    batch_and_sequence_fields(page)
     with st.container(horizontal=True, vertical_alignment="center", gap="small"):
         st.html('<div class="sidebar-heading">Passes</div>')
         with st.popover("Pipeline", type="tertiary"):
@@ -38,11 +34,11 @@ def _pipeline_menu(page: Page) -> None:
 
 
 def equivalent_command(page: Page) -> str:
-    choices = page.choices
+    bounds = page.bounds
     source = page.model_name if "." in page.model_name else f"example:{page.model_name}"
     words = ["passlens", "optimize", source, "-o", "optimized.onnx"]
     words += ["--passes", str(page.run.pipeline)]
-    words += ["--max-batch", str(choices.max_batch), "--max-seq", str(choices.max_seq)]
-    words += [word for bound in choices.bound for word in ("--bound", bound)]
-    words += ["--hint", choices.hint] if choices.hint else []
+    words += ["--max-batch", str(bounds.max_batch), "--max-seq", str(bounds.max_seq)]
+    words += [word for name, size in bounds.named for word in ("--bound", f"{name}={size}")]
+    words += ["--hint", bounds.hints] if bounds.hints else []
     return shlex.join(words)

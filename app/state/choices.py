@@ -24,8 +24,8 @@ class Choices:
     text: str = ""  # of the typed model
     passes: str = "default"
     hide_idle: bool = False  # passes that changed nothing
-    max_batch: int = 8
-    max_seq: int = 128
+    max_batch: int | None = None  # None leaves it to the default for the model
+    max_seq: int | None = None
     bound: tuple[str, ...] = ()  # as for --bound
     hint: str = ""
     view: str = "diff"
@@ -83,8 +83,8 @@ class Choices:
     def with_bounds(self, bounds: Bounds) -> "Choices":
         return dataclasses.replace(
             self,
-            max_batch=min(LARGEST_BOUND, _or_else(bounds.max_batch, self.max_batch)),
-            max_seq=min(LARGEST_BOUND, _or_else(bounds.max_seq, self.max_seq)),
+            max_batch=_or_else(bounds.max_batch, self.max_batch),
+            max_seq=_or_else(bounds.max_seq, self.max_seq),
             bound=tuple(f"{name}={size}" for name, size in bounds.named),
             hint=bounds.hints,
         )
@@ -119,8 +119,8 @@ class Choices:
         return dataclasses.replace(self, **understood), ignored
 
 
-def _or_else(size: int | None, otherwise: int) -> int:
-    return otherwise if size is None else size
+def _or_else(size: int | None, otherwise: int | None) -> int | None:
+    return otherwise if size is None else min(size, LARGEST_BOUND)
 
 
 def _write(value: object) -> str:
@@ -133,6 +133,6 @@ def _read(kind: Any, texts: Sequence[str]) -> Any:
     text = texts[-1]
     if kind is bool:
         return {"1": True, "0": False}.get(text)
-    if kind is int:
+    if kind in (int, int | None):
         return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
     return text if kind is str or text in typing.get_args(kind) else None

@@ -94,9 +94,8 @@ def _try_out(choices: Choices, number: int, library: Library) -> None:
         Stage(load_text(choices.text)), Cache()
     )
     try:
-        run = workspace.run(
-            Pipeline.parse(choices.passes), replace(NO_DATA, bounds=choices.bounds())
-        )
+        data = replace(NO_DATA, bounds=workspace.with_defaults(choices.bounds()))
+        run = workspace.run(Pipeline.parse(choices.passes), data)
         workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
     except PasslensError as error:
         raise PasslensError(f"Step {number}: {error}") from error

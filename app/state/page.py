@@ -33,7 +33,8 @@ class Page:
     choices: Choices
     workspace: Workspace
     run: PipelineRun
-    bounds: Bounds
+    bounds: Bounds  # with defaults
+    chosen_bounds: Bounds
     checks: Checks = field(default_factory=dict)
     notices: int = 0  # how many messages stand above the view
     banner: int = 0  # pixels that a lesson's step takes there
@@ -124,7 +125,7 @@ class Page:
 def work_out(visitor: Visitor, progress: Progress) -> Page:
     """The page for the visitor's choices; if they fail, the last that worked, with the error."""
     chosen = visitor.choices
-    plain = replace(chosen, passes="default", bound=(), hint="", max_batch=8, max_seq=128)
+    plain = replace(chosen, passes="default", bound=(), hint="", max_batch=None, max_seq=None)
     try:
         return _page_for(visitor, chosen, progress)
     except PasslensError as error:
@@ -142,10 +143,13 @@ def work_out(visitor: Visitor, progress: Progress) -> Page:
 def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
     workspace = visitor.workspace()
     assert workspace is not None
-    data = replace(visitor.data, bounds=choices.bounds(), progress=progress)
+    bounds = workspace.with_defaults(choices.bounds(), visitor.data.inputs)
+    data = replace(visitor.data, bounds=bounds, progress=progress)
     run = workspace.run(Pipeline.parse(choices.passes), data)
-    bounds = workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
+    chosen = workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
     visitor.working = choices
-    page = Page(visitor, choices, workspace, run, bounds)
+    page = Page(
+        visitor, choices, workspace, run, workspace.with_defaults(chosen, data.inputs), chosen
+    )
     page.load_checks()
     return page

@@ -8,8 +8,9 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.components import memory_charts, panel, shape_table
 from passlens.components.panel import Block, node_link, tensor_link
 from passlens.core.drawing.view import Side
-from passlens.core.shapes import BoundShapes, Problem
+from passlens.core.shapes import Bounds, BoundShapes, Problem
 from passlens.core.support.text import format_bytes, format_count, or_unbounded
+from passlens.core.workspace.default_bounds import describe_bound
 
 from ..panels.bound_controls import bounds_menu
 from ..panels.colouring import colour_menu
@@ -28,7 +29,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     stage_switch(page, bar)
     area = GraphArea(
         [side],
-        _summary(side),
+        _summary(side, page.chosen_bounds),
         colouring=colour_menu(page, bar, side),
         reserved=_LOWER_HEIGHT + _TABS_HEIGHT,
         least_height=320,
@@ -48,7 +49,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             memory_charts.scaling(side.bound, _LOWER_HEIGHT)
 
 
-def _summary(side: Side) -> list[Block]:
+def _summary(side: Side, chosen: Bounds) -> list[Block]:
     bound = side.bound
     bounded = sum(tensor.is_bounded for tensor in bound.tensors.values())
     totals = [
@@ -64,7 +65,7 @@ def _summary(side: Side) -> list[Block]:
         panel.title("Bound shapes", f"{bounded:,} of {len(bound.tensors):,} tensors are bounded"),
         *_problems(bound),
         *panel.facts(totals),
-        *_symbols(bound),
+        *_symbols(bound, chosen),
         *([panel.text(bound.assumption)] if bound.assumption else []),
         *([panel.heading("The model needs"), *constraints[:30]] if constraints else []),
         *_peak(side),
@@ -82,16 +83,16 @@ def _problems(bound: BoundShapes) -> list[Block]:
     return [*blocks, panel.section(title, stale[:200])] if stale else blocks
 
 
-def _symbols(bound: BoundShapes) -> list[Block]:
+def _symbols(bound: BoundShapes, chosen: Bounds) -> list[Block]:
     inputs, open_ended = [], []
     for name, symbol in bound.shapes.symbols.items():
         limit = bound.symbols[name]
         if symbol.is_input:
             most = "unbounded" if limit.max is None else f"≤ {limit.max}"
-            inputs.append((name, f"{most}, {limit.source}"))
+            inputs.append((name, f"{most}, {describe_bound(name, bound, chosen)}"))
         elif symbol.is_data_dependent and limit.max is None and limit.lost_at == symbol.node:
             open_ended.append(panel.text(node_link(str(symbol.node))))
-    blocks = panel.facts(inputs, "Symbols")
+    blocks = panel.facts(inputs, "Sizes that vary")
     if open_ended:
         advice = (
             "The size of these nodes' results depends on the data. Give each a limit under Bounds."

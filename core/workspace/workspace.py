@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..diff.changes import find_changes, operators_by_id
 from ..diff.model_diff import ModelDiff, diff_models
@@ -18,6 +18,7 @@ from ..rewrite.stages import NODE_BYTES
 from ..shapes import Bounds, BoundShapes, Shapes, bound_shapes, infer_shapes, parse_bounds
 from ..support.cache import Cache
 from ..support.errors import InputError
+from .default_bounds import with_defaults
 from .exporting import for_export
 
 T = TypeVar("T")
@@ -91,6 +92,10 @@ class Workspace:
             except InputError:
                 of_result = parse([text], run.final).over(of_result)
         return parse(of_original, run.original).over(of_result)
+
+    def with_defaults(self, chosen: Bounds, inputs: Mapping[str, Any] | None = None) -> Bounds:
+        model, shapes = self.index(self.original).model, self.shapes(self.original, chosen.hints)
+        return with_defaults(chosen, model, shapes, inputs)
 
     def export(self, stage: Stage, bounds: Bounds) -> bytes:
         return to_bytes(for_export(stage.model.clone(), bounds))

@@ -21,7 +21,7 @@ from ..inference.info import dim_of
 from ..inference.whole_model import Shapes
 from .chosen import Bounds, dimensions_named
 from .costs import count_flops, count_parameters
-from .maxima import Basis, Kind, Maxima, SymbolBound
+from .maxima import Basis, Kind, Maxima, SymbolBound, equal_groups
 from .memory import Schedule, is_weight
 from .quantization import Quantization, quantization_of
 
@@ -179,23 +179,30 @@ class BoundShapes:
                 return None
         return max(bisect.bisect_left(range(high), True, lo=high // 2, key=overflows) - 1, 0)
 
+    def axes_on(self, basis: Basis) -> set[str]:
+        """The input symbols that grow with B or with S, when the peak is held against that.
+
+        They are those that it bounds, and those as long as one of them. If bounds of their own hold
+        all the axes that it would bound, they are all of those.
+        """
+        free = Maxima(self.shapes, replace(self.bounds, named=()), {}).symbols
+        would = {name for name in self.shapes.input_symbols if free[name].basis == basis}
+        does = {name for name in self.shapes.input_symbols if self.symbols[name].basis == basis}
+        groups = ({record.name for record in group} for group in equal_groups(self.shapes))
+        return does.union(*(group for group in groups if group & does)) or would
+
     def _varied(self, basis: Basis, size: int) -> BoundShapes:
-        """With another B or S. If bounds of their own hold all those axes, they are let go."""
+        """With another B or S, which the axes that grow with it take in place of their own."""
         named = dict(self.bounds.named)
-        if named and not any(bound.basis == basis for bound in self._input_bounds().values()):
-            free = BoundShapes(self.model, self.shapes, replace(self.bounds, named=()))
-            followers = {name for name, b in free._input_bounds().items() if b.basis == basis}
-            for name in list(named):
-                symbols = {size.as_symbol() or "" for size in dimensions_named(name, self.shapes)}
-                if symbols & followers:
-                    limit = named.pop(name)
-                    named = dict.fromkeys(symbols - followers, limit) | named
+        growing = self.axes_on(basis) if named else set()
+        for name in list(named):
+            symbols = {size.as_symbol() or "" for size in dimensions_named(name, self.shapes)}
+            if symbols & growing:
+                limit = named.pop(name)
+                named = dict.fromkeys(symbols - growing, limit) | named
         batch = size if basis is Basis.B else self.bounds.max_batch
         seq = size if basis is Basis.S else self.bounds.max_seq
         return BoundShapes(self.model, self.shapes, Bounds(batch, seq, named, self.bounds.hints))
-
-    def _input_bounds(self) -> dict[str, SymbolBound]:
-        return {name: self.symbols[name] for name in self.shapes.input_symbols}
 
     # Costs
 
@@ -260,8 +267,16 @@ class BoundShapes:
 
     def _breach(self, constraint: Constraint) -> Problem | None:
         most, edge = self.maximum(constraint.left), constraint.right.as_int()
-        if most is None or edge is None or not constraint.is_firm:
+        if most is None or edge is None or constraint.or_one or constraint.advised:
             return None
+        if constraint.branch:
+            if constraint.kind != "at_least" or most >= edge:
+                return None
+            message = (
+                f"The model needs {constraint}, but the bounds allow only {most}. So that subgraph "
+                "cannot run, and its sizes mean nothing: some may read ≤0."
+            )
+            return Problem("bound", constraint.node, message)
         is_plain = all(atom.name for atom in constraint.left.atoms())
         if constraint.kind == "at_most" and most > edge and is_plain:
             message = f"The model needs {constraint}, but the bounds allow {most}."

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from passlens.core.shapes.bounds.maxima import Basis
 from support import signed
 from support.shaped import Shaped
 
@@ -39,6 +40,18 @@ def test_no_largest_batch_without_a_peak_or_a_batch():
     assert layers().bound(2).largest_batch(10**6) is None
     fixed = Shaped("g (float[4] x) => (float[] y) { y = Relu(x) }").bound()
     assert (fixed.largest_batch(32), fixed.largest_batch(31)) == (None, 0)
+
+
+@pytest.mark.parametrize("named", [{}, {"x[0]": 3}, {"state[1]": 3}, {"x[0]": 3, "state[1]": 3}])
+def test_axes_that_are_as_long_as_the_batch_grow_with_it(named):
+    text = "g (float[?, 4] x, float[2, ?, 4] state) => (float[] y) { y = Add(x, state) }"
+    per_item = 4 * (4 + 8 + 8)
+    assert Shaped(text).bound(8, 128, named).largest_batch(100 * per_item) == 100
+
+
+def test_a_fixed_batch_has_no_axis_to_grow():
+    bound = Shaped("g (float[1, n] x) => (float[] y) { y = Relu(x) }").bound(8, 128)
+    assert (bound.axes_on(Basis.B), bound.axes_on(Basis.S)) == (set(), {"n"})
 
 
 def test_flops_and_parameters():
