@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator, MutableSequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 import onnx_ir as ir
 
-from ..model.extras import attach_extras, extras_of
+from ..model.extras import extras_of
 from ..model.graphs import defined_values
-from .log import Remark, Rewrite
 
 
 @contextmanager
@@ -51,13 +49,3 @@ def training_needs(model: ir.Model) -> set[object]:
         *(extras.training_functions & model.functions.keys()),
         *((value.name, value.dtype if value.is_initializer() else None) for value in read),
     }
-
-
-def drop_training(model: ir.Model, cause: Rewrite) -> Remark:
-    """Returns the warning that says so."""
-    attach_extras(model, replace(extras_of(model), training=(), training_tensors=frozenset()))
-    sentence = (
-        f"{cause.pass_name} changed the opset, a function or a tensor that the model's "
-        "training_info relies on, so the result has no training_info."
-    )
-    return Remark(cause.pass_name, cause.rule, cause.node, sentence, is_warning=True)

@@ -5,11 +5,13 @@ All of it is read from the model, so it holds for a file that was exported and o
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import onnx_ir as ir
 
 from ..domains.groups import group_calls
 from ..model import operator_name
+from ..model.extras import attach_extras, extras_of
 from ..model.graphs import nested_nodes
 from ..ops import OWN_DOMAIN
 from ..support.text import listing
@@ -24,6 +26,16 @@ INLINE_RULE = "inline-call"
 def refresh_notes(draft: Draft) -> None:
     for pass_type in all_passes().values():
         pass_type.refresh_notes(draft.nodes())
+
+
+def drop_training(model: ir.Model, cause: Rewrite) -> Remark:
+    """Returns the warning that says so."""
+    attach_extras(model, replace(extras_of(model), training=(), training_tensors=frozenset()))
+    sentence = (
+        f"{cause.pass_name} changed the opset, a function or a tensor that the model's "
+        "training_info relies on, so the result has no training_info."
+    )
+    return Remark(cause.pass_name, ORDER_RULE, cause.node, sentence, is_warning=True)
 
 
 def own_calls(draft: Draft) -> dict[str, str]:
