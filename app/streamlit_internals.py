@@ -3,17 +3,37 @@
 streamlit_internals.css does the same for the page's markup.
 """
 
-from collections.abc import Sequence
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from streamlit import runtime
+from streamlit import config, runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.web import cli
 
 
-def run_server(script: Path, flags: Sequence[str]) -> None:
-    """`streamlit run`, in this process."""
+def run_server(script: Path, flags: Sequence[str], defaults: Mapping[str, object]) -> None:
+    """`streamlit run`, in this process.
+
+    Streamlit would let the settings beside the script beat the user's own files. Here they and
+    `defaults` replace only Streamlit's defaults.
+    """
+    bundled = tomllib.loads((script.parent / ".streamlit/config.toml").read_text(encoding="utf-8"))
+    if any(map(config.is_manually_set, ("theme.base", "theme.primaryColor"))):
+        del bundled["theme"]["light"], bundled["theme"]["dark"]  # these would beat `[theme]`
+    for key, value in (*_options_in(bundled), *defaults.items()):
+        config._config_options_template[key].set_value(value)
+    find_files = config.get_config_files
+    config.get_config_files = lambda file_name: find_files(file_name)[:2]  # home, working folder
     cli.main(["run", str(script), *flags], standalone_mode=False)
+
+
+def _options_in(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _options_in(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
 class Session:

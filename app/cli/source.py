@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from passlens import core
 from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
-from passlens.core.model import notices
+from passlens.core.model import load_notices
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.load import load_file
 from passlens.core.model.tensors import missing_files
@@ -68,7 +68,7 @@ class Source:
             model = load_from_hub(name)[1]
         else:
             model = load_file(name, self.weights_dir, mapped=mapped, shared=shared)
-        for notice in notices(model):
+        for notice in load_notices(model):
             warn(notice)
         if files := missing_files(model):
             warn(f"The weights in {listing(files)} are missing; --weights-dir names their folder.")

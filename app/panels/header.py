@@ -7,6 +7,7 @@ import streamlit as st
 
 from passlens.components import messages
 from passlens.components.verdicts import describe
+from passlens.core.model import load_notices
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.report.contents import build_report
 from passlens.core.rewrite import notices
@@ -91,7 +92,7 @@ def _download(page: Page, too_big: bool) -> None:
 
 
 def _warnings(page: Page) -> list[str]:
-    warnings = []
+    warnings = list(load_notices(page.run.original.model))
     if files := page.workspace.totals(page.run.original).missing_files:
         warnings.append(
             f"The weights in {listing(files)} are missing, so running, checking and the passes "

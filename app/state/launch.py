@@ -44,6 +44,10 @@ def serve(host: str, port: int | None, open_browser: bool, meanwhile: Callable[[
     # After each file or socket call, the server waits this long for a thread that runs passes.
     sys.setswitchinterval(0.0005)
     threading.Thread(target=meanwhile, daemon=True).start()
-    flags = [f"--server.address={host}", f"--server.headless={not open_browser}"]
+    flags = [f"--server.address={host}"]
+    flags += [] if open_browser else ["--server.headless=true"]
     flags += [] if port is None else [f"--server.port={port}"]
-    run_server(Path(__file__).parents[1] / "main.py", flags)
+    # Any web page can point its own name at this machine, and would then reach the path field.
+    names = [] if settings.shared else ["localhost", "127.0.0.1", "::1", host]
+    defaults = {"server.headless": False, "server.allowedHosts": names if is_loopback(host) else []}
+    run_server(Path(__file__).parents[1] / "main.py", flags, defaults)

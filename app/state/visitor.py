@@ -1,5 +1,6 @@
 """One visitor's state: their choices, their own models, and their running jobs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -147,4 +148,7 @@ def is_shared() -> bool:
     """Whether the visitor may be a stranger, who must not read this machine's files."""
     forwarded = any(name.lower().startswith(_FORWARDING_HEADERS) for name in st.context.headers)
     local = launch.is_loopback(st.get_option("server.address"))
+    if not st.get_option("server.allowedHosts"):  # `streamlit run` lets any name in
+        host = st.context.headers.get("Host", "localhost")
+        local &= launch.is_loopback(re.sub(r"^\[|\]?(:\d+)?$", "", host))
     return launch.settings.shared or forwarded or not local

@@ -12,6 +12,7 @@ from passlens.components.pass_facts import check_blocks
 from passlens.core.check import Check, compare_models
 from passlens.core.diff.model_diff import ModelDiff
 from passlens.core.diff.text_diff import text_diff
+from passlens.core.model import load_notices
 from passlens.core.rewrite import Stage
 from passlens.core.workspace.workspace import Workspace
 
@@ -62,6 +63,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         lambda: text_diff(workspace.original.model, other.model, diff),
     )
     summary = [*_summary(diff), *check_blocks(_check(page, other))]
+    summary += [panel.text(f"{name}: {each}", tone="warn") for each in load_notices(other.model)]
     if text:
         summary += [panel.heading("As text"), panel.code(text[:_MOST_TEXT], diff=True)]
     area = GraphArea(

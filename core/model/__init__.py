@@ -19,7 +19,7 @@ from .graphs import (
     tensor_keys,
 )
 from .load import from_proto, load_bytes, load_model, load_text, load_uploads
-from .notices import notices
+from .notices import load_notices
 from .save import save_model, to_bytes, to_proto
 from .tensors import (
     MissingTensor,
@@ -43,11 +43,11 @@ __all__ = [
     "from_proto",
     "load_bytes",
     "load_model",
+    "load_notices",
     "load_text",
     "load_uploads",
     "make_tensor",
     "missing_weights",
-    "notices",
     "operator_name",
     "required_inputs",
     "save_model",

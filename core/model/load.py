@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
@@ -17,7 +18,7 @@ from ..support.text import listing
 from .extras import attach_extras, read_extras
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import MADE_UP_NAMES, all_graphs
-from .notices import add_notice
+from .notices import add_notice, load_notices
 from .origin import set_origin
 from .text_form import check_operators, parse_text_form, with_line
 from .undecodable import ESCAPED_TEXT, deserialize, escape_text
@@ -37,11 +38,15 @@ def load_model(
 
     External weights are mapped from the model's own folder, or from `weights_dir`. A model whose
     weights file is absent still opens. Anything else wrong with the file raises `PasslensError`.
+    What had to be assumed in order to open it comes as a `UserWarning`.
 
     `mapped` maps inline weights too. That opens faster and runs slower, and the file must not be
     rewritten while the model is in use.
     """
-    return load_file(path, weights_dir, mapped=mapped)
+    model = load_file(path, weights_dir, mapped=mapped)
+    for sentence in load_notices(model):
+        warnings.warn(f"{path}: {sentence}", stacklevel=2)
+    return model
 
 
 def load_file(

@@ -6,8 +6,8 @@ _KEY = "notices"  # in the main graph's `meta`
 
 
 def add_notice(model: ir.Model, sentence: str) -> None:
-    model.graph.meta[_KEY] = (*notices(model), sentence)
+    model.graph.meta[_KEY] = (*load_notices(model), sentence)
 
 
-def notices(model: ir.Model) -> tuple[str, ...]:
+def load_notices(model: ir.Model) -> tuple[str, ...]:
     return tuple(model.graph.meta.get(_KEY, ()))

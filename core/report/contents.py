@@ -6,6 +6,7 @@ from ..check import Check, Checker
 from ..diff.changes import group_rewrites
 from ..drawing.export import export
 from ..drawing.view import View, ViewOptions, build_view
+from ..model import load_notices
 from ..model.scopes import MAIN
 from ..rewrite import PassRow, PipelineRun, Rewrite, Stage, Step, notices
 from ..shapes import Bounds
@@ -54,6 +55,7 @@ class _Report:
         yield tag("h1", name)
         for failure in notices.failures(run):
             yield tag("p", tag("b", failure.sentence, class_="differs"))
+        yield from (tag("p", sentence) for sentence in load_notices(run.original.model))
         yield tag("pre", f"Pipeline: {run.pipeline}")
         yield from _check_parts(self._check, notices.check_title(run, "Output check"))
         yield from (tag("p", notice.sentence) for notice in notices.assumptions(run))

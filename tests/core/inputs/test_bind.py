@@ -68,7 +68,6 @@ def test_sequences_and_optionals():
         ((X, IDS, IDS), r"takes 2 inputs \('x' and 'ids'\)"),
         ((X.astype(np.float64), IDS), "'x' must be float32"),
         ((X[0], IDS), "'x' .* must have rank 2"),
-        ((X, IDS[:2]), "'ids' .* 'N' is 2 there, but it is 3 in 'x'"),
         ({"x": X, "idz": IDS}, "Did you mean 'ids'"),
         ((X, [0, 1, 2.5]), "'ids' is int64, which cannot hold 2.5"),
         ((X, [0, 1, 2**63]), "'ids' is int64, which cannot hold"),
@@ -82,3 +81,7 @@ def test_sequences_and_optionals():
 def test_a_misfit_names_the_input(examples, message):
     with pytest.raises(InputError, match=message):
         bind_inputs(PAIR, examples)
+
+
+def test_axes_of_one_name_may_differ_as_in_onnxruntime():
+    assert [len(value) for value in bind_inputs(PAIR, (X, IDS[:2])).values()] == [3, 2]

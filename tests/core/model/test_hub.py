@@ -13,7 +13,7 @@ import pytest
 from huggingface_hub import constants
 
 from passlens.core import load_model, run_model
-from passlens.core.model import count_operators, notices
+from passlens.core.model import count_operators
 from passlens.core.model.hub import load_from_hub
 from passlens.core.support.errors import ModelError
 from support.external import two_layers
@@ -105,7 +105,7 @@ def result(model):
 )
 def test_a_model_comes_with_the_weights_of_its_revision(hub, name, filename, expected):
     label, model = load_from_hub(name)
-    assert (label, result(model), notices(model)) == (filename, expected, ())
+    assert (label, result(model), load_notices(model)) == (filename, expected, ())
 
 
 def test_a_file_is_downloaded_once_and_then_opens_by_its_path(hub, cache):
@@ -121,7 +121,9 @@ def test_offline_a_name_means_the_file_that_it_meant_online(hub, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     _, model = load_from_hub("owner/net@v1")
     assert result(model) == 57
-    assert notices(model) == ("This is the cached copy of 'owner/net': HF_HUB_OFFLINE is set.",)
+    assert load_notices(model) == (
+        "This is the cached copy of 'owner/net': HF_HUB_OFFLINE is set.",
+    )
     with pytest.raises(ModelError, match="Cannot fetch 'owner/net'"):
         load_from_hub("owner/net")  # not other.onnx, though only that is cached
 

@@ -1,17 +1,20 @@
 """Overflow in arithmetic on sizes, bugs in rules, and names that a caller gets wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from passlens import core
+from passlens.core.ops.operators import DECLARED, find_operator
 from passlens.core.shapes import store_bounds
-from passlens.core.shapes.bounds import costs
 from passlens.core.shapes.inference.registry import RULES
 from support import parse
 from support.rewriting import rewrite
 from support.shaped import Shaped
 
 RELU = "g (float[n,4] x) => (float[n,4] y) { y = Relu(x) }"
+RELU_KEY = ("", "Relu")
 INT8, INT16, INT32, INT64, FLOAT, HALF = 3, 5, 6, 7, 1, 10
 TIMES = "k = Constant<value_ints=[%d]>() c = CastLike(k, n) p = Mul(n, c) r = Div(p, c)"
 
@@ -48,10 +51,10 @@ def test_modest_int32_arithmetic_keeps_its_formula():
     ("bug", "error"), [(lambda op: op.nothing, AttributeError), (lambda op: len(op), TypeError)]
 )
 def test_a_bug_in_a_rule_is_not_blamed_on_the_model(monkeypatch, bug, error):
-    monkeypatch.setitem(costs._FLOPS, "Relu", bug)
+    monkeypatch.setitem(DECLARED._entries, RELU_KEY, replace(find_operator(*RELU_KEY), flops=bug))
     with pytest.raises(error):
         core.infer_bounds(parse(RELU), core.Bounds(2)).to_json()
-    monkeypatch.setitem(RULES, ("", "Relu"), bug)
+    monkeypatch.setitem(RULES._entries, RELU_KEY, bug)
     with pytest.raises(error):
         core.infer_bounds(parse(RELU))
 
