@@ -5,19 +5,13 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ..model import captured_values, constant_tensor, subgraphs_of
+from ..model import captured_values, constant_tensor
 from ..model.graphs import nested_nodes
 
 
 def reads(node: ir.Node) -> list[ir.Value]:
     """A node's inputs, and the outer values that its subgraphs capture."""
     return [*filter(None, node.inputs), *(captured_values(node) if node.attributes else ())]
-
-
-def with_inner_nodes(*nodes: ir.Node) -> list[ir.Node]:
-    """The nodes, and then those of their subgraphs at any depth."""
-    bodies = (body for node in nodes for _, body in subgraphs_of(node))
-    return [*nodes, *(inner for body in bodies for inner in nested_nodes(body))]
 
 
 def is_constant(node: ir.Node) -> bool:
@@ -69,7 +63,7 @@ def own_constants(cut: Sequence[Sequence[ir.Node]]) -> list[list[ir.Node]]:
 
 
 def border_of(nodes: Sequence[ir.Node]) -> Border:
-    inside = set(with_inner_nodes(*nodes))
+    inside = set(nested_nodes(nodes))
     read = dict.fromkeys(value for node in nodes for value in reads(node))
     outer = [value for value in read if value.producer() not in inside]
     return Border(

@@ -12,7 +12,7 @@ from ..rewrite.blocklist import Blocklist, has_type, operator_types
 from ..shapes import BoundShapes, Kind
 from ..support.errors import PipelineError, suggestion
 from .base import Backend
-from .cutting import is_constant, with_inner_nodes
+from .cutting import is_constant
 
 NO_BOUND = "has no bound"  # marks the refusals that an option would lift
 _FLAGS = {
@@ -42,7 +42,7 @@ class Support:
         if (owner := backend_of(node, self._model)) is not None:
             return f"it is already a group, of {owner}"
         checks = (self._unlisted, self._unsupported, self._unbounded)
-        for each in with_inner_nodes(node):
+        for each in nested_nodes([node]):
             if reason := self._blocklist.reason(each) or _first(check(each) for check in checks):
                 return reason if each is node else f"it holds {each.name}, and {reason}"
         return None

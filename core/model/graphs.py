@@ -23,7 +23,7 @@ def subgraphs_of(node: ir.Node) -> list[tuple[str, ir.Graph]]:
     return bodies
 
 
-def nested_nodes(graph: ir.Graph) -> Iterator[ir.Node]:
+def nested_nodes(graph: Iterable[ir.Node]) -> Iterator[ir.Node]:
     """The nodes of a graph in order, each followed by those of its subgraphs."""
     for node in graph:
         yield node

@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 from numpy.typing import ArrayLike
 
 from ..model import make_tensor, operator_name, subgraphs_of
 from ..model.extras import PARAMETERS
-from ..model.graphs import defined_values
+from ..model.graphs import defined_values, top_graphs
 from .draft import Draft
 from .names import Names, rename
 
@@ -102,6 +103,14 @@ class Edit:
         self._redirect(old, new)
         self._maybe_dead.append(old)
 
+    def take_over(self, old: ir.Value, new: ir.Value) -> None:
+        """Replace `old` by the output of a node altered to compute it, which takes its name too."""
+        name = old.name
+        self.replace(old, new)
+        if new.name != name:
+            rename(old, self._names.tensor(f"{name}_old"))
+            rename(new, name)
+
     def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
         """Give a node another operand. Its outputs must keep their shapes."""
         node.resize_inputs(max(index + 1, len(node.inputs)))
@@ -109,12 +118,54 @@ class Edit:
         node.replace_input_with(index, value)
         self.alter(node)
 
+    def set_constant(self, node: ir.Node, index: int, values: ArrayLike, name: str) -> None:
+        """Give a node a fresh constant operand."""
+        value = self.constant(values, name)
+        if (constant := value.producer()) is not None:
+            node.prepend(constant)
+        self.set_input(node, index, value)
+
     def set_attribute(self, node: ir.Node, name: str, value: Any) -> None:
         """Set an attribute, or with None remove it."""
         node.attributes.pop(name, None)
         if value is not None:
             node.attributes[name] = ir.convenience.convert_attribute(name, value)
         self.alter(node)
+
+    def set_operator(self, node: ir.Node, op_type: str) -> None:
+        self.operator_delta[operator_name(node)] -= 1
+        node.op_type = op_type
+        self.operator_delta[operator_name(node)] += 1
+        self.alter(node)
+
+    def set_note(self, node: ir.Node, key: str, text: str) -> None:
+        node.metadata_props[key] = text
+        self.alter(node)
+
+    def set_type(
+        self, value: ir.Value, kind: ir.TypeProtocol | None, shape: ir.Shape | None
+    ) -> None:
+        """Declare a tensor's type and shape."""
+        value.type, value.shape = kind, shape
+
+    def set_interface(self, inputs: Sequence[ir.Value], outputs: Sequence[ir.Value]) -> None:
+        """Make these tensors the graph's ends. What does not lie between them goes."""
+        self._maybe_dead += defined_values(self.graph)
+        self.graph.outputs[:] = outputs
+        self.graph.inputs[:] = [v if v.is_graph_input() else self._as_input(v) for v in inputs]
+
+    def import_opsets(self, opsets: Mapping[str, int]) -> None:
+        """Let the graph use these domains. One that it has already keeps its version."""
+        for domain, version in opsets.items():
+            self._draft.top_of(self.graph).opset_imports.setdefault(domain, version)
+
+    def raise_opset(self, to: int) -> None:
+        """In the whole model. Nodes whose form has changed must be respelled in the same edit."""
+        model = self._draft.model
+        for graph in top_graphs(model):
+            graph.opset_imports[""] = max(to, graph.opset_imports.get("", 0))
+        needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", to)])
+        model.ir_version = max(model.ir_version, needed)
 
     def alter(self, node: ir.Node) -> None:
         """Record that a node has changed."""
@@ -148,6 +199,12 @@ class Edit:
         self._maybe_dead += results
         return results
 
+    def drop_inputs(self, node: ir.Node, first: int) -> None:
+        """Take a node's inputs off it, from this position on."""
+        self._maybe_dead += node.inputs[first:]
+        node.resize_inputs(first)
+        self.alter(node)
+
     def drop_outputs(self, node: ir.Node, positions: Collection[int]) -> None:
         """Take unread outputs off a node. Later ones move up."""
         kept = [value for position, value in enumerate(node.outputs) if position not in positions]
@@ -159,6 +216,10 @@ class Edit:
         self.alter(node)
         if moves:
             self.infer_again(node)
+
+    def drop_results(self, body: ir.Graph, positions: Collection[int]) -> None:
+        """Take outputs off a subgraph."""
+        self._maybe_dead += [body.outputs.pop(i) for i in sorted(positions, reverse=True)]
 
     def drop_function(self, function: ir.Function) -> None:
         function.outputs.clear()
@@ -231,6 +292,13 @@ class Edit:
         if value in self._fresh and value.const_value is not None and opset >= 9:
             return self._constant_node(make_tensor(value.const_value.numpy()), before)
         return self.node("Identity", [value], before=before).outputs[0]
+
+    def _as_input(self, value: ir.Value) -> ir.Value:
+        """An input in the value's place. Its maker may live on, for the sake of other results."""
+        fresh = ir.Value(name=value.name, type=value.type, shape=value.shape)
+        rename(value, self._names.tensor(f"{value.name}_old"))
+        self._redirect(value, fresh)
+        return fresh
 
     def _hand_over_name(self, old: ir.Value, new: ir.Value) -> None:
         name = old.name

@@ -1,5 +1,6 @@
 """What most rules ask of a graph. The `require_` functions decline with a reason for the reader."""
 
+from collections.abc import Container
 from typing import Any
 
 import onnx_ir as ir
@@ -19,6 +20,12 @@ def producer(value: ir.Value | None, *kinds: str) -> ir.Node | None:
     """The node whose first output is `value`, if it is of one of these operators or traits."""
     node = None if value is None else value.producer()
     return node if is_kind(node, *kinds) and node.outputs[0] is value else None
+
+
+def consumer(value: ir.Value, *kinds: str) -> ir.Node | None:
+    """The node that alone needs `value`, if it is of one of these operators or traits."""
+    node = next(iter(value.consumers()), None)
+    return node if is_kind(node, *kinds) and is_only_read_by(value, node) else None
 
 
 def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
@@ -42,20 +49,26 @@ def require_constant(value: ir.Value | None, role: str) -> NDArray[Any]:
     return tensor.numpy()
 
 
-def require_inner(maker: ir.Node, reader: ir.Node) -> None:
-    """A fusion may absorb `maker` only if nothing but `reader` needs its results."""
-    for value in maker.outputs:
-        if value.is_graph_output():
-            raise Decline(f"the output of {maker.name} is also a graph output")
-        for other in value.consumers():
-            if other is not reader:
-                raise Decline(f"the output of {maker.name} also feeds {other.name}")
-    if maker.graph is not reader.graph:
-        raise Decline(f"{maker.name} is outside its subgraph")
-
-
 def is_only_read_by(value: ir.Value, *readers: ir.Node) -> bool:
     """Whether these nodes, in the value's own graph, are all that needs it."""
+    return _other_need(value, readers) is None
+
+
+def require_inner(*pattern: ir.Node) -> None:
+    """A fusion that ends in the last node can absorb the others only if nothing else needs them."""
+    for node in pattern[:-1]:
+        for value in node.outputs:
+            if need := _other_need(value, pattern):
+                raise Decline(need)
+
+
+def _other_need(value: ir.Value, readers: Container[ir.Node]) -> str | None:
+    maker = value.producer() or value
     if value.is_graph_output():
-        return False
-    return all(node in readers and node.graph is value.graph for node in value.consumers())
+        return f"the output of {maker.name} is also a graph output"
+    for node in value.consumers():
+        if node not in readers:
+            return f"the output of {maker.name} also feeds {node.name}"
+    if any(node.graph is not value.graph for node in value.consumers()):
+        return f"{maker.name} is outside its subgraph"
+    return None

@@ -53,12 +53,11 @@ def remove_unread_results(node: ir.Node, rewriter: Rewriter) -> None:
     if not unread or len(bodies) != (1 if is_loop else 2):
         return
     names = listing([str(node.outputs[position].name) for position in unread])
-    with rewriter.rewrite(
-        node, f"{node.name} no longer gives {names}: nothing reads that."
-    ) as edit:
+    sentence = f"{node.name} no longer gives {names}: nothing reads that."
+    with rewriter.rewrite(node, sentence) as edit:
         for body in bodies:
             # A Loop's body gives its condition first.
-            edit.drop_if_unused(*(body.outputs.pop(i + is_loop) for i in reversed(unread)))
+            edit.drop_results(body, [position + is_loop for position in unread])
         edit.drop_outputs(node, unread)
 
 

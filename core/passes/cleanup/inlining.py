@@ -3,17 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import onnx
 import onnx_ir as ir
 
 from ...model.graphs import defined_values, function_key, nested_nodes
+from ...ops.schemas import find_schema
 from ...rewrite.edit import is_used
 from ...rewrite.log import Decline
 from ...rewrite.names import rename
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ...rewrite.upkeep import INLINE_RULE
-from ..common.fusing import take_over
 from .dead_code import remove_uncalled_functions
 
 
@@ -58,15 +57,14 @@ def inline_call(call: ir.Node, rewriter: Rewriter) -> None:
         raise Decline("it hands a graph to its function")
     sentence = f"Replaced {call.name} by a copy of the body of {function_key(function)}."
     with rewriter.rewrite(call, sentence) as edit:
-        for domain, version in function.opset_imports.items():
-            rewriter.opsets(call).setdefault(domain, version)
+        edit.import_opsets(function.opset_imports)
         nodes, results = _body_for(call, function, rewriter)
         for node in nodes:
             edit.insert(node)
         unnamed = {value for node in nodes for value in node.outputs}
         for old, new in zip(call.outputs, results, strict=False):
             if new is not None and is_used(old) and new in unnamed:
-                take_over(edit, rewriter, old, new)
+                edit.take_over(old, new)
                 unnamed.remove(new)
             elif new is not None and is_used(old):
                 edit.replace(old, new)
@@ -111,6 +109,5 @@ def _require_same_operators(function: ir.Function, opsets: dict[str, int]) -> No
 
 
 def _version(node: ir.Node, opset: int) -> int | None:
-    if not onnx.defs.has(node.op_type, opset, node.domain):
-        return None
-    return onnx.defs.get_schema(node.op_type, opset, node.domain).since_version
+    schema = find_schema(node.domain, node.op_type, opset)
+    return None if schema is None else schema.since_version

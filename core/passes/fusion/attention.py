@@ -7,17 +7,15 @@ import onnx_ir as ir
 
 from ...rewrite.edit import Edit
 from ...rewrite.log import Decline
-from ...rewrite.matching import attribute, producer
+from ...rewrite.matching import attribute, consumer, is_only_read_by, producer, require_inner
 from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
 from ...shapes.inference.info import Sizes, as_ints
 from ...symbolic.algebra import broadcast_of
 from ..common.fusing import (
     require_opset,
-    require_private,
     require_single_or_half,
     scalar,
-    sole_reader,
 )
 from ..common.sizes import SizeAwarePass, int64s, needed_nonempty
 from .affine import SCALINGS, uniform_before
@@ -74,7 +72,7 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
     if not len(q) == len(k) == len(v) == 4:
         return
     require_opset("Attention", 23, node, rewriter)
-    require_private(found.inner, node)
+    require_inner(*found.inner, node)
     require_single_or_half("Attention", shapes[found.query].dtype)
     if not q[:2] == k[:2] == v[:2]:
         raise Decline("its query, key and value may differ in batch size or in their heads")
@@ -137,7 +135,9 @@ def _unscaled(value: ir.Value | None, nodes: list[ir.Node]) -> tuple[ir.Value, f
     """The value before its scalings, which join `nodes`, and their product."""
     assert value is not None
     scale = 1.0
-    while (step := uniform_before(value, SCALINGS)) and sole_reader(value) and len(step.shape) < 5:
+    while (step := uniform_before(value, SCALINGS)) and len(step.shape) < 5:
+        if not is_only_read_by(value, value.consumers()[0]):
+            break
         nodes.append(step.node)
         value, scale = step.source, scale * step.scale.item()
     return value, scale
@@ -152,8 +152,8 @@ def _require_mask_within(mask: ir.Value, scores: Sizes, rewriter: Rewriter) -> N
             raise Decline(f"its mask's size {size} may be above the scores' {limit}")
 
 
-def _perm(node: ir.Node | None) -> tuple[int, ...]:
-    return tuple(attribute(node, "perm", ())) if node and node.op_type == "Transpose" else ()
+def _perm(transpose: ir.Node) -> tuple[int, ...]:
+    return tuple(attribute(transpose, "perm", ()))
 
 
 def _key(found: _Attention, edit: Edit) -> ir.Value | None:
@@ -179,11 +179,11 @@ def _packed_heads(found: _Attention, node: ir.Node, rewriter: Rewriter) -> _Pack
         if split is None or not packs(split.inputs[0], split.outputs[0]):
             return None
         inputs.append(split.inputs[0])
-    swap = sole_reader(node.outputs[0])
+    swap = consumer(node.outputs[0], "Transpose")
     if swap is None or _perm(swap) != _SWAP_HEADS:
         return None
-    join = sole_reader(swap.outputs[0])
-    if join and join.op_type == "Reshape" and packs(join.outputs[0], swap.outputs[0]):
+    join = consumer(swap.outputs[0], "Reshape")
+    if join and packs(join.outputs[0], swap.outputs[0]):
         return _Packed(inputs, join.outputs[0], None)
     heads = as_ints((rewriter.shapes[swap.outputs[0]].sizes or ())[2:])
     return _Packed(inputs, swap.outputs[0], (0, 0, *heads)) if heads else None

@@ -9,7 +9,7 @@ from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand, producer, require_constant, require_inner
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
-from ..common.fusing import EPSILON, Array, narrowed, take_over
+from ..common.fusing import EPSILON, Array, narrowed
 from .affine import SCALINGS, SHIFTS, as_affine
 from .layers import Layer, as_layer
 
@@ -100,4 +100,4 @@ def _fold(
     )
     with rewriter.rewrite(node, sentence, formula=formula) as edit:
         layer.update(edit, weight, bias)
-        take_over(edit, rewriter, node.outputs[0], layer.node.outputs[0])
+        edit.take_over(node.outputs[0], layer.node.outputs[0])

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...rewrite.matching import producer
+from ...rewrite.matching import producer, require_inner
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ..common.fusing import (
     is_about,
     require_opset,
-    require_private,
     require_rank_kept,
     require_single_or_half,
     scalar,
@@ -57,7 +56,7 @@ def recognise_gelu(node: ir.Node, rewriter: Rewriter) -> None:
     if (gelu := match_gelu(node)) is None:
         return
     require_opset("Gelu", 20, node, rewriter)
-    require_private(gelu.inner, node)
+    require_inner(*gelu.inner, node)
     require_rank_kept([*gelu.inner, node], gelu.x, rewriter)
     require_single_or_half("Gelu", gelu.dtype)
     sentence = f"Replaced {len(gelu.inner) + 1} nodes up to {node.name}: together they are Gelu."

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...rewrite.log import Decline
-from ...rewrite.matching import attribute, operand, producer, require_inner
+from ...rewrite.matching import attribute, is_only_read_by, operand, producer, require_inner
 from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
-from ..common.fusing import either_order, sole_reader
+from ..common.fusing import either_order
 from ..common.sizes import SizeAwarePass
 
 # Gemm allows integers too, but onnxruntime does not.
@@ -42,7 +42,7 @@ def fuse_add(node: ir.Node, rewriter: Rewriter) -> None:
     ]
     if not matches:
         return
-    product, addend = max(matches, key=lambda match: sole_reader(match[0].outputs[0]) is node)
+    product, addend = max(matches, key=lambda match: is_only_read_by(match[0].outputs[0], node))
     require_inner(product, node)
     result, shapes = product.outputs[0], rewriter.shapes
     wanted, given = shapes[result].sizes, shapes[addend].sizes
@@ -66,7 +66,7 @@ def fuse_transposes(node: ir.Node, rewriter: Rewriter) -> None:
         for side in (0, 1)
         if (flip := producer(operand(node, side), "Transpose"))
         and tuple(attribute(flip, "perm", (1, 0))) == (1, 0)
-        and sole_reader(flip.outputs[0]) is node
+        and is_only_read_by(flip.outputs[0], node)
     }
     if not flips or not _multiplies_matrices(node, rewriter):
         return

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...rewrite.log import Decline
-from ...rewrite.matching import attribute, producer
+from ...rewrite.matching import attribute, producer, require_inner
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ..common.fusing import (
     is_about,
     require_opset,
-    require_private,
     require_rank_kept,
     require_single_or_half,
 )
@@ -76,7 +75,7 @@ def recognise_hard_swish(node: ir.Node, rewriter: Rewriter) -> None:
         if not is_about(attribute(ramp, "alpha", 0.2), 1 / 6, precision):
             continue
         require_opset("HardSwish", 14, node, rewriter)
-        require_private([ramp], node)
+        require_inner(ramp, node)
         sentence = f"Fused {ramp.name} and {node.name}: x times this ramp of x is HardSwish."
         with rewriter.rewrite(node, sentence, formula="y = x · clip(x/6 + ½, 0, 1)") as edit:
             edit.replace(node.outputs[0], edit.op("HardSwish", x))
@@ -115,7 +114,7 @@ def _replace(
     rewriter: Rewriter,
 ) -> None:
     before = [part for part in (*ramp.nodes, *inner) if part is not node]
-    require_private(before, node)
+    require_inner(*before, node)
     require_rank_kept([*before, node], ramp.x, rewriter)
     require_single_or_half("HardSigmoid", ramp.dtype)
     sentence = (

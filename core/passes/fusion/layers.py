@@ -11,7 +11,7 @@ from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand, require_constant
 from ...rewrite.rewriter import Rewriter
 from ...support.text import format_bytes, format_shape
-from ..common.fusing import EPSILON, TINY, Array, narrowed, set_constant
+from ..common.fusing import EPSILON, TINY, Array, narrowed
 
 # A shared weight is copied for each node that changes it. This caps the copies of one weight.
 MOST_COPIED_BYTES = 256 * 1024
@@ -62,9 +62,9 @@ class Layer:
 
     def update(self, edit: Edit, weight: Array | None, bias: Array | None) -> None:
         if weight is not None:
-            set_constant(edit, self.node, 1, weight, "weight")
+            edit.set_constant(self.node, 1, weight, "weight")
         if bias is not None:
-            set_constant(edit, self.node, 2, bias, "bias")
+            edit.set_constant(self.node, 2, bias, "bias")
             if "beta" in self.node.attributes:
                 edit.set_attribute(self.node, "beta", None)
 

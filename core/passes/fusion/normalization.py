@@ -10,17 +10,15 @@ import onnx_ir as ir
 from ...model import constant_array, make_tensor
 from ...rewrite.edit import Edit
 from ...rewrite.log import Decline
-from ...rewrite.matching import attribute, operand, producer
+from ...rewrite.matching import attribute, consumer, operand, producer, require_inner
 from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
 from ..common.fusing import (
     either_order,
     require_opset,
-    require_private,
     require_rank_kept,
     require_single_or_half,
     scalar,
-    sole_reader,
 )
 from ..common.sizes import SizeAwarePass, int64s
 
@@ -112,7 +110,7 @@ def _require_fusable(
 ) -> tuple[int, ...]:
     """Returns the shape of one row."""
     require_opset(norm.op_type, _FIRST_OPSET[norm.op_type], last, rewriter)
-    require_private(norm.inner, last)
+    require_inner(*norm.inner, last)
     if rewriter.shapes[norm.x].dtype is ir.DataType.FLOAT16:
         raise Decline(
             f"its float16 squares overflow from 256 and vanish near 0, and {norm.op_type} computes "
@@ -232,8 +230,7 @@ def _step_after(
     node: ir.Node, op_type: str, row: tuple[int, ...], rewriter: Rewriter
 ) -> tuple[ir.Node, ir.Value] | None:
     """The Mul or Add after a node, if its other operand has the shape of one row."""
-    step = sole_reader(node.outputs[0])
-    if step is None or step.op_type != op_type:
+    if (step := consumer(node.outputs[0], op_type)) is None:
         return None
     other = step.inputs[0] if step.inputs[1] is node.outputs[0] else step.inputs[1]
     if other is None or other is node.outputs[0] or rewriter.shapes[other].static_shape != row:

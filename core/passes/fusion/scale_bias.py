@@ -8,10 +8,10 @@ import onnx_ir as ir
 from ...model import constant_tensor
 from ...ops import Trait, is_kind
 from ...rewrite.log import Decline
-from ...rewrite.matching import attribute, operand, producer, require_inner
+from ...rewrite.matching import attribute, is_only_read_by, operand, producer, require_inner
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
-from ..common.fusing import EPSILON, Array, narrowed, set_constant, sole_reader, take_over
+from ..common.fusing import EPSILON, Array, narrowed
 from .affine import SCALINGS, SHIFTS, Affine, affine_before, as_affine
 from .gelu import match_gelu
 from .layers import as_layer, require_cheap_copy
@@ -94,7 +94,7 @@ def _pair(node: ir.Node, op_types: tuple[str, ...]) -> tuple[Affine, Affine] | N
     """Two steps of one kind in a row, where one constant is as large as the merged one."""
     second = as_affine(node, op_types)
     first = affine_before(second.source, op_types) if second else None
-    if first is None or second is None or sole_reader(second.source) is not node:
+    if first is None or second is None or not is_only_read_by(second.source, node):
         return None
     size = np.prod(np.broadcast_shapes(first.shape, second.shape))
     if not 0 < size <= max(np.prod(first.shape), np.prod(second.shape)):
@@ -124,7 +124,7 @@ def fold_scale_after_matmul(node: ir.Node, rewriter: Rewriter) -> None:
         return
     bias = affine_before(step.source, ("Add",))
     matmul = producer(bias.source if bias else step.source, "MatMul")
-    if matmul is None or not _has_matrix_weight(matmul) or sole_reader(step.source) is not node:
+    if matmul is None or not _has_matrix_weight(matmul) or not is_only_read_by(step.source, node):
         return
     if bias is not None:
         require_inner(matmul, bias.node)
@@ -140,13 +140,13 @@ def fold_scale_after_matmul(node: ir.Node, rewriter: Rewriter) -> None:
     with rewriter.rewrite(node, sentence, formula="(x·W + b)·k = x·(W·k) + b·k") as edit:
         layer.update(edit, weight, None)
         if bias is not None and new_bias is not None:
-            set_constant(edit, bias.node, bias.node.inputs.index(bias.constant), new_bias, "bias")
-        take_over(edit, rewriter, node.outputs[0], step.source)
+            edit.set_constant(bias.node, bias.node.inputs.index(bias.constant), new_bias, "bias")
+        edit.take_over(node.outputs[0], step.source)
 
 
 def fold_scale_before_layer(node: ir.Node, rewriter: Rewriter) -> None:
     step = affine_before(node.inputs[0], SCALINGS)
-    if step is None or sole_reader(step.node.outputs[0]) is not node:
+    if step is None or not is_only_read_by(step.node.outputs[0], node):
         return
     if constant_tensor(operand(node, 1)) is None or attribute(node, "transA", 0):
         return

@@ -2,6 +2,7 @@
 
 import onnx_ir as ir
 
+from ...rewrite.edit import Edit
 from ...rewrite.rewriter import Rewriter
 from ...shapes import Expr, Shapes, TensorInfo, correct_declarations
 from ...shapes.inference.info import dim_of
@@ -41,13 +42,13 @@ def _shape(info: TensorInfo, shapes: Shapes) -> ir.Shape:
     return ir.Shape(map(declared, info.sizes or ()))
 
 
-def update_declarations(rewriter: Rewriter) -> None:
+def update_declarations(rewriter: Rewriter, edit: Edit) -> None:
     """After the inputs have changed, infer again, and make the outputs say what is now fixed."""
     rewriter.infer_again()
     correct_declarations(rewriter.model, rewriter.shapes)
     for value in rewriter.model.graph.outputs:
-        value.type, shape = type_of(value, rewriter.shapes)
+        kind, shape = type_of(value, rewriter.shapes)
         if shape is not None and value.shape is not None and len(shape) == len(value.shape):
             pairs = zip(shape, value.shape, strict=True)
             shape = ir.Shape(new if isinstance(new, int) else old for new, old in pairs)
-        value.shape = shape
+        edit.set_type(value, kind, shape)

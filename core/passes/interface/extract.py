@@ -6,7 +6,6 @@ import onnx_ir as ir
 
 from ...model import all_graphs, captured_values
 from ...model.graphs import defined_values
-from ...rewrite.names import rename
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
@@ -57,14 +56,11 @@ class Extract(Pass):
             f"Kept only what computes {_names(outputs)} from {_names(cut + read) or 'weights'}."
         )
         with rewriter.rewrite(anchor, sentence) as edit:
-            everything = defined_values(graph)
-            graph.outputs[:] = outputs
-            for value, (kind, shape) in types.items():
+            for value, declaration in types.items():
                 if not value.is_graph_input():
-                    value.type, value.shape = kind, shape
-            graph.inputs[:] = [_as_input(value, rewriter) for value in cut] + read
-            edit.drop_if_unused(*everything)
-            update_declarations(rewriter)
+                    edit.set_type(value, *declaration)
+            edit.set_interface(cut + read, outputs)
+            update_declarations(rewriter, edit)
         remove_uncalled_functions(rewriter)
 
 
@@ -90,16 +86,6 @@ def _needed(outputs: list[ir.Value], cut: set[ir.Value]) -> set[ir.Value]:
         if value not in cut and (node := value.producer()) is not None:
             waiting += [*filter(None, node.inputs), *captured_values(node)]
     return needed
-
-
-def _as_input(value: ir.Value, rewriter: Rewriter) -> ir.Value:
-    """An input in the value's place. Its maker may live on, for the sake of other results."""
-    if value.is_graph_input():
-        return value
-    fresh = ir.Value(name=value.name, type=value.type, shape=value.shape)
-    rename(value, rewriter.names.tensor(f"{value.name}_old"))
-    value.replace_all_uses_with(fresh, replace_graph_outputs=True)
-    return fresh
 
 
 def _names(values: list[ir.Value]) -> str:

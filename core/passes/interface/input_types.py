@@ -70,12 +70,12 @@ class SetInputTypes(Pass):
         if self.unpin_zeros:
             sentence = f"Set {pinned}."
         with rewriter.rewrite(anchor, sentence) as edit:
-            for value, (kind, shape) in changed.items():
-                value.type, value.shape = kind, shape
+            for value, declaration in changed.items():
+                edit.set_type(value, *declaration)
             for node in rewriter.nodes():
                 if any(value in changed for value in node.inputs):
                     edit.alter(node)
-            update_declarations(rewriter)
+            update_declarations(rewriter, edit)
 
 
 def _from_examples(

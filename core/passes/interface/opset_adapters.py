@@ -60,9 +60,9 @@ class Upgrade(Respelling):
         self.edit.set_input(self.node, index, value)
 
     def become(self, op_type: str, *inputs: ir.Value | None) -> None:
-        self.edit.operator_delta.update({self.node.op_type: -1, op_type: 1})
-        super().become(op_type, *inputs)
-        self.edit.alter(self.node)
+        self.edit.set_operator(self.node, op_type)
+        for index, value in enumerate(inputs):
+            self.set_input(index, value)
 
     def op(self, op_type: str, *inputs: ir.Value | None, **attributes: Any) -> ir.Value:
         return self.edit.node(op_type, inputs, attributes, before=self.node).outputs[0]
@@ -111,8 +111,7 @@ def _split_to_attribute(up: Upgrade) -> None:
         if (sizes := constant_array(given)) is None:
             up.refuse("its lengths are not a constant, which opset 2 demands")
         up.set("split", sizes.astype(np.int64).tolist())
-        up.set_input(1, None)
-        up.node.resize_inputs(1)
+        up.edit.drop_inputs(up.node, 1)
 
 
 @adapter(9, "BatchNormalization")
@@ -153,7 +152,7 @@ def _check_mask(up: Upgrade) -> None:
     for mask in up.node.outputs[1:]:
         if is_used(mask):
             up.refuse("its mask is read, and becomes bool in opset 10")
-        mask.type = None
+        up.edit.set_type(mask, None, mask.shape)
 
 
 @adapter(11, "Clip")
@@ -249,7 +248,7 @@ def _one_axis(up: Upgrade) -> None:
 def _check_inference_mode(up: Upgrade) -> None:
     if any(value.name for value in up.node.outputs[1:]):
         up.refuse("it is in training mode, whose outputs changed in opset 14")
-    up.node.resize_outputs(1)
+    up.edit.drop_outputs(up.node, range(1, len(up.node.outputs)))
 
 
 @adapter(16, "RoiAlign")

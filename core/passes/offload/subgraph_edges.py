@@ -62,5 +62,4 @@ def mark_edges(node: ir.Node, rewriter: Rewriter) -> None:
         for name, border in edges.items()
     )
     with rewriter.rewrite(node, f"Marked the edges of {node.name}: {'; '.join(accounts)}.") as edit:
-        node.metadata_props[METADATA_KEY] = marks
-        edit.alter(node)
+        edit.set_note(node, METADATA_KEY, marks)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...rewrite.edit import Edit
-from ...rewrite.matching import attribute, producer
+from ...rewrite.matching import attribute, is_only_read_by, producer
 from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
 from ...support.text import listing
@@ -64,7 +64,7 @@ def flatten_concat(node: ir.Node, rewriter: Rewriter) -> None:
 def _can_absorb(node: ir.Node, inner: ir.Node, rewriter: Rewriter) -> bool:
     # Read twice, its inputs would be listed twice, and a chain of such Concats doubles each time.
     joined = inner.outputs[0]
-    if len(joined.uses()) > 1 or joined.is_graph_output() or inner.graph is not node.graph:
+    if len(joined.uses()) > 1 or not is_only_read_by(joined, *joined.consumers()):
         return False
     return _axis(inner, rewriter) == _axis(node, rewriter)
 
