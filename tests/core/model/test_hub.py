@@ -10,10 +10,10 @@ from urllib.parse import unquote, urlsplit
 import huggingface_hub
 import numpy as np
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_api
 
 from passlens.core import load_model, run_model
-from passlens.core.model import count_operators
+from passlens.core.model import count_operators, load_notices
 from passlens.core.model.hub import load_from_hub
 from passlens.core.support.errors import ModelError
 from support.external import two_layers
@@ -77,7 +77,7 @@ def hub(cache, monkeypatch):
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
-        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        monkeypatch.setattr(hf_api.api, "endpoint", address)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         huggingface_hub.close_session()
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
