@@ -7,7 +7,13 @@ from collections.abc import Iterable, Sequence
 import onnx_ir as ir
 
 from passlens.core.drawing.view import Side
-from passlens.core.model import count_operators, dtype_name, operator_name, required_inputs
+from passlens.core.model import (
+    captured_values,
+    count_operators,
+    dtype_name,
+    operator_name,
+    required_inputs,
+)
 from passlens.core.model.tensors import describe_tensor
 from passlens.core.ops.schemas import find_schema, input_name
 from passlens.core.runtime import how_it_runs
@@ -31,6 +37,7 @@ _RUNS = {
     "unsupported": "nowhere: it has no implementation",
 }
 _MOST_ROWS = 40
+_MOST_CAPTURES = 6
 
 
 def node_blocks(
@@ -60,6 +67,7 @@ def node_blocks(
         *(panel.text(p.message, tone="bad") for p in bound.problems if p.node == name),
         *([panel.buttons(*enter)] if enter else []),
         *panel.facts(inputs, "Inputs"),
+        *_captures(side, node),
         *panel.facts(outputs[:_MOST_ROWS], "Outputs"),
         *panel.facts(attributes, "Attributes"),
         *history,
@@ -68,6 +76,15 @@ def node_blocks(
         *_notes(node.doc_string, node.metadata_props),
         *_documentation(side, node, opset),
     ]
+
+
+def _captures(side: Side, node: ir.Node) -> list[Block]:
+    """What an If, Loop or Scan reads through its bodies. The weights, often dozens, come last."""
+    values = sorted(captured_values(node), key=lambda value: side.bound[value].is_weight)
+    lines = [panel.text(tensor_line(side, value)) for value in values]
+    if rest := lines[_MOST_CAPTURES:]:
+        lines[_MOST_CAPTURES:] = [panel.section(f"{len(rest):,} more", rest)]
+    return [panel.heading("Read from outside by its subgraphs"), *lines] if lines else []
 
 
 def _attribute_text(attribute: ir.Attr) -> str:

@@ -68,6 +68,7 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
 def run(model: str, output: str | None, source: Source) -> None:
     """Run a model on NumPy and on its groups' backends, with --inputs or with generated ones."""
     from passlens.core.inputs import describe_inputs, generate_inputs
+    from passlens.core.workspace.watched_run import origins_in
 
     prepare_output(output, source)
     opened = source.open(model)
@@ -90,6 +91,8 @@ def run(model: str, output: str | None, source: Source) -> None:
         with write_whole(output) as stream:
             save_npz(outputs, stream)
     print_table([(name, describe_value(value)) for name, value in outputs.items()])
+    for origin in origins_in(outputs, opened, inputs, bounds):
+        warn(str(origin))
 
 
 @click.command()
@@ -99,12 +102,12 @@ def run(model: str, output: str | None, source: Source) -> None:
 @takes_source
 def query(model: str, query: str, as_json: bool, source: Source) -> None:
     """Find a pattern, such as 'Relu(Conv(*))'. A QUERY of @FILE is read from that file."""
-    from passlens.core.query import parse_query, unknown_operators
+    from passlens.core.query import likely_slips, parse_query
 
     text = read_text(query[1:]) if query.startswith("@") else query
     opened = source.open(model)
     matches = core.query_model(opened, text)
-    for sentence in unknown_operators(opened, parse_query(text)):
+    for sentence in likely_slips(opened, parse_query(text)):
         warn(sentence)
     if as_json:
         print_json({"matches": [match.to_json() for match in matches]})

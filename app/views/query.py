@@ -8,7 +8,9 @@ from passlens.components.panel import Block, node_link, tensor_link
 from passlens.core.drawing.view import Side
 from passlens.core.model.scopes import MAIN
 from passlens.core.passes.fusion.user_rule import RewriteRule
-from passlens.core.query import Match, find_matches, parse_query, print_query, unknown_operators
+from passlens.core.query import Match, find_matches, likely_slips, parse_query, print_query
+from passlens.core.query.examples import example_queries
+from passlens.core.query.rules import is_blank, query_part
 from passlens.core.support.errors import PasslensError
 
 from ..panels.graph_area import GraphArea, show_graph, stage_switch
@@ -16,36 +18,36 @@ from ..state.page import Page
 from ..state.widgets import reporting_errors, showing
 
 _EDITOR_HEIGHT = 84
-_EXAMPLES = """Relu(BatchNormalization(Conv(*), *))
 
-%sum = Add(%a, %b)
-Relu|Clip(%sum, *)
 
-Conv<group=1>(%x, *)"""
-_HELP = [
-    panel.title("Query", "Type a pattern above, and press Ctrl+Enter"),
-    panel.text(
-        "Calls nest, %name is a tensor, * stands for any further inputs, and A|B is either "
-        "operator. The last line is the pattern's result."
-    ),
-    panel.code(_EXAMPLES),
-    panel.text("Or shift-click some nodes and make a query from them."),
-    panel.heading("Write your own rule"),
-    panel.text(
-        "Add => and a replacement, and the query becomes a pass that is checked like any other."
-    ),
-    panel.code("Relu(%x) => Max(%x, 0)"),
-]
+def _help(examples: list[str]) -> list[Block]:
+    return [
+        panel.text(
+            "Calls nest, %name is a tensor, * stands for any further inputs, and A|B is either "
+            "operator. The last line is the pattern's result."
+        ),
+        *([panel.heading("These match in this model")] if examples else []),
+        *map(panel.code, examples),
+        panel.text("Or shift-click some nodes and make a query from them."),
+        panel.heading("Write your own rule"),
+        panel.text(
+            "Add => and a replacement, and the query becomes a pass that is checked like any other."
+        ),
+        panel.code("Relu(%x) => Max(%x, 0)"),
+    ]
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:
     stage_switch(page, bar)
     side, visitor = page.side(), page.visitor
-    _editor(page, side)
-    pattern = page.choices.query.partition("=>")[0]
+    examples = page.workspace.remember(
+        "example queries", page.stage, lambda: example_queries(side.index.model)
+    )
+    _editor(page, side, examples[0] if examples else "")
+    pattern = query_part(page.choices.query)
     matches: list[Match] = []
-    summary, sentence = _HELP, ""
-    if pattern.strip():
+    summary, sentence = [panel.title("Query", "Type a pattern above, and press Ctrl+Enter")], ""
+    if not is_blank(pattern):
         try:
             matches, summary = page.workspace.remember(
                 ("query", pattern), page.stage, lambda: _search(side, pattern)
@@ -53,14 +55,14 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             sentence = "" if matches else "Nothing matches."
         except PasslensError as error:
             summary, sentence = (
-                [panel.title("Query"), panel.text(str(error), tone="bad"), *_HELP[1:]],
+                [panel.title("Query"), panel.text(str(error), tone="bad")],
                 str(error),
             )
     number = min(max(page.choices.match, 1), len(matches))
     current = matches[number - 1] if matches else None
     area = GraphArea(
         [side],
-        [*summary, *_match_blocks(current, number)] if current else summary,
+        [*summary, *_match_blocks(current, number)] if current else [*summary, *_help(examples)],
         spotlight=current.nodes if current else (),
         highlight=list({node: None for match in matches for node in match.nodes}),
         reserved=stepper.HEIGHT + _EDITOR_HEIGHT + 8,
@@ -71,7 +73,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         stepper.stepper("Match", number, len(matches), sentence, lambda to: visitor.go_to(match=to))
 
 
-def _editor(page: Page, side: Side) -> None:
+def _editor(page: Page, side: Side, example: str) -> None:
     visitor = page.visitor
 
     def search(text: str) -> None:
@@ -83,7 +85,7 @@ def _editor(page: Page, side: Side) -> None:
 
     def add_as_pass() -> None:
         with reporting_errors():
-            if "=>" not in visitor.choices.query:
+            if query_part(visitor.choices.query) == visitor.choices.query:
                 raise PasslensError("A rule is a query, then =>, then its replacement.")
             rule = RewriteRule(rule=visitor.choices.query)
             pipeline = page.run.pipeline.added(rule, first=page.choices.stage == "original")
@@ -95,7 +97,7 @@ def _editor(page: Page, side: Side) -> None:
     with st.container(horizontal=True, wrap=False, key="code_editor"):
         st.text_area(
             "Query",
-            placeholder="Relu(Conv(*))",
+            placeholder=example,
             height=_EDITOR_HEIGHT,
             label_visibility="collapsed",
             **showing("query", page.choices.query, search, typed=True),
@@ -109,8 +111,8 @@ def _search(side: Side, pattern: str) -> tuple[list[Match], list[Block]]:
     query, model = parse_query(pattern), side.index.model
     matches = find_matches(model, query)
     blocks = [panel.title("1 match" if len(matches) == 1 else f"{len(matches):,} matches")]
-    blocks += [panel.text(sentence, tone="warn") for sentence in unknown_operators(model, query)]
-    return matches, blocks if matches else [*blocks, *_HELP[1:]]
+    blocks += [panel.text(sentence, tone="warn") for sentence in likely_slips(model, query)]
+    return matches, blocks
 
 
 def _match_blocks(match: Match, number: int) -> list[Block]:

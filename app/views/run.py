@@ -13,7 +13,9 @@ from passlens.components.tensor_facts import value_blocks
 from passlens.core.drawing.paint import heat, warning
 from passlens.core.drawing.view import Side
 from passlens.core.inputs import bind_inputs, generate_inputs
+from passlens.core.shapes.bounds.memory import is_weight
 from passlens.core.support.text import format_seconds, listing
+from passlens.core.workspace.non_finite import Origin
 from passlens.core.workspace.outputs import describe_value, save_npz
 from passlens.core.workspace.watched_run import Trace
 
@@ -57,7 +59,9 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         )
     if trace is not None:
         details = partial(_details, page, trace)
-        area = replace(area, summary=_summary(trace), colouring=_colouring(trace), details=details)
+        area = replace(
+            area, summary=_summary(page, trace), colouring=_colouring(trace), details=details
+        )
     show_graph(page, bar, area)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         job_controls(page, "run", key, work, "Run")
@@ -79,12 +83,15 @@ def _input_choices(page: Page, side: Side) -> tuple[int, dict[str, int]]:
 
 
 def _colouring(trace: Trace) -> Colouring:
-    faults = {trace.first_nan: "first NaN", trace.failure and trace.failure.node_id: "failed"}
-    notes = {node: note for node, note in faults.items() if node}
+    notes = {}
+    if (nan := trace.first_nan) and nan.node:
+        notes[nan.node] = "reads a NaN" if nan.tensor else "first NaN"
+    if trace.failure and trace.failure.node_id:
+        notes[trace.failure.node_id] = "failed"
     return Colouring(trace.key, warning(notes, heat(trace.seconds, format_seconds)))
 
 
-def _summary(trace: Trace) -> list[Block]:
+def _summary(page: Page, trace: Trace) -> list[Block]:
     places = listing(sorted({"NumPy", *(group.ran_on for group in trace.groups.values())}))
     blocks = [panel.title("Run", f"{format_seconds(trace.total_seconds)} on {places}")]
     blocks += [panel.text(str(run), tone="warn") for run in trace.groups.values() if run.fallback]
@@ -92,19 +99,24 @@ def _summary(trace: Trace) -> list[Block]:
         blocks.append(
             panel.text(node_link(str(trace.failure.node_id)), f": {trace.failure}", tone="bad")
         )
-    if trace.first_nan is not None:
-        blocks.append(
-            panel.text("The first NaN is made by ", node_link(trace.first_nan), ".", tone="bad")
-        )
-    if trace.first_infinity is not None:
-        where = node_link(trace.first_infinity)
-        blocks.append(panel.text("The first infinity is made by ", where, ".", tone="warn"))
+    blocks += _origin(page, trace.first_nan, "bad") + _origin(page, trace.first_infinity, "warn")
     for title, values in (("Outputs", trace.outputs), ("Inputs", trace.inputs)):
         blocks.append(panel.heading(title))
         blocks += [panel.text(tensor_link(n), f"\n{describe_value(v)}") for n, v in values.items()]
     slowest = sorted(trace.seconds, key=lambda node: -trace.seconds[node])[:8]
     times = [(format_seconds(trace.seconds[node]), node_link(node)) for node in slowest]
     return blocks + panel.facts(times, "Slowest nodes")
+
+
+def _origin(page: Page, origin: Origin | None, tone: panel.Tone) -> list[Block]:
+    if origin is None:
+        return []
+    blocks = [panel.text(*origin.words(node_link, tensor_link), tone=tone)]
+    before = page.workspace.index(page.run.original).tensors.get(origin.tensor or "")
+    if origin.tensor and not origin.is_input and not (before and is_weight(before)):
+        advice = "A pass computed that constant. Choose Before and run again, to find the cause."
+        blocks.append(panel.text(advice, tone=tone))
+    return blocks
 
 
 def _details(page: Page, trace: Trace, kind: str, name: str) -> list[Block]:
@@ -117,11 +129,19 @@ def _details(page: Page, trace: Trace, kind: str, name: str) -> list[Block]:
         return []
     if (value := trace.value(name)) is None:
         return [panel.text("This run did not make it.", tone="muted")]
+    visits = trace.visits[_node_at(trace, name)]
+    which = f"From run {trace.visit_shown.get(name, 1):,} of {visits:,}."
     return [
         panel.text(describe_value(value)),
+        *([panel.text(which, tone="muted")] if visits > 1 else []),
         *value_blocks(value, page.choices.slice),
         panel.heading("At the bounds"),
     ]
+
+
+def _node_at(trace: Trace, key: str) -> str:
+    """A node of the tensor's own graph, which runs as often as the tensor is made."""
+    return next((str(node.name) for node in trace.index.tensors[key].graph or ()), "")
 
 
 def _downloads(page: Page, trace: Trace) -> None:

@@ -2,7 +2,8 @@
 
 from .pattern import Query, parse_query
 from .printing import print_query
-from .search import Match, find_matches, unknown_operators
+from .search import Match, find_matches
+from .slips import likely_slips
 from .syntax import QueryError
 
 __all__ = [
@@ -10,7 +11,7 @@ __all__ = [
     "Query",
     "QueryError",
     "find_matches",
+    "likely_slips",
     "parse_query",
     "print_query",
-    "unknown_operators",
 ]

@@ -14,6 +14,7 @@ from ..support.text import as_typed
 from .syntax import (
     PLAIN_NAME,
     PLAIN_VARIABLE,
+    STRING,
     Call,
     Definition,
     Expression,
@@ -32,7 +33,6 @@ MAX_DEPTH = 64
 _CHARACTERS_PER_NODE = 500
 _SIGNS_PER_CALL = 40
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _GRAMMAR = rf"""
 ?query: statement+ -> bare_query
       | "def" [word] [DISTINCT] "{{" statement* "}}" -> definition
@@ -57,9 +57,9 @@ star: STAR
 omitted: UNDERSCORE
 ?word: NAME | STRING
 
-VARIABLE: /%(?:{PLAIN_VARIABLE}|{_STRING})/
+VARIABLE: /%(?:{PLAIN_VARIABLE}|{STRING})/
 NAME: /{PLAIN_NAME}/
-STRING: /{_STRING}/
+STRING: /{STRING}/
 NUMBER: /[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]inf/
 DISTINCT: "distinct"
 TRUE: "true"
@@ -74,7 +74,7 @@ LSQB: "["
 """
 _IN_WORDS = {"VARIABLE": "a %variable", "NAME": "a name", "NUMBER": "a number", "$END": "the end"}
 _NOT_WORTH_LISTING = {"STRING", "TRUE", "FALSE", "INF", "NAN", "DOT"}
-_BRACKETS = re.compile(rf"{_STRING}?|#[^\n]*|(?P<opens>[(\[])|(?P<closes>[)\]])")
+_BRACKETS = re.compile(rf"{STRING}?|#[^\n]*|(?P<opens>[(\[])|(?P<closes>[)\]])")
 
 
 def read_query(text: str) -> Definition:

@@ -69,11 +69,14 @@ def _statement(node: ir.Node, names: VariableNames) -> str:
 
 def call_text(outputs: list[str], node: ir.Node, settings: list[str], inputs: list[str]) -> str:
     """`%y = domain.Op<name=value>(%x)`."""
-    domain = [word(part) for part in node.domain.split(".")] if node.domain else []
-    operator = ".".join([*domain, word(node.op_type)])
     attributes = f"<{', '.join(settings)}>" if settings else ""
     results = f"{', '.join(outputs)} = " if outputs else ""
-    return f"{results}{operator}{attributes}({', '.join(inputs)})"
+    return f"{results}{operator_text(node)}{attributes}({', '.join(inputs)})"
+
+
+def operator_text(node: ir.Node) -> str:
+    domain = [word(part) for part in node.domain.split(".")] if node.domain else []
+    return ".".join([*domain, word(node.op_type)])
 
 
 def _is_testable(value: Any) -> bool:

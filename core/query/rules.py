@@ -1,12 +1,13 @@
 """A rewrite rule's text: a query, then `=>`, then what replaces the root's output."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..support.text import without_invisibles
 from .pattern import NodePattern, Query, Wire, literal_array
-from .search import is_unknown, no_such_operator
-from .syntax import Call, Expression, Literal, Place, QueryError, Star, Variable
+from .slips import is_unknown, no_such_operator
+from .syntax import STRING, Call, Expression, Literal, Place, QueryError, Star, Variable
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,21 @@ class Rule:
     replacement: Expression
 
 
-def read_rule(text: str) -> Rule | None:
-    """None for text that holds only spaces and comments. Raises QueryError."""
+def query_part(text: str) -> str:
+    """A rule's text up to its `=>`, and all of any other. Quotes and comments hold no `=>`."""
+    signs = re.finditer(rf"{STRING}?|#[^\r\n]*|=>", text)
+    return next((text[: sign.start()] for sign in signs if sign[0] == "=>"), text)
+
+
+def is_blank(text: str) -> bool:
+    """Whether it holds only spaces and comments."""
     lines = without_invisibles(text).replace("\r", "\n").split("\n")
-    if all(line.strip()[:1] in ("", "#") for line in lines):
+    return all(line.strip()[:1] in ("", "#") for line in lines)
+
+
+def read_rule(text: str) -> Rule | None:
+    """None for blank text. Raises QueryError."""
+    if is_blank(text):
         return None
     from . import parser  # lark is slow to import
 

@@ -1,23 +1,17 @@
 """Finding every match of a query in a model."""
 
-import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import onnx
 import onnx_ir as ir
 
-from ..model import all_graphs, all_nodes, operator_name, tensor_keys
+from ..model import all_graphs, all_nodes, tensor_keys
 from ..model.graphs import nested_nodes, top_graphs
 from ..ops.attributes import Defaults
-from ..support.errors import suggestion
 from .matcher import Fit, Matcher, has_operator
 from .pattern import NodePattern, Query
-from .syntax import Operator, QueryError
-
-_MOST_HINTS = 5
 
 
 @dataclass(frozen=True)
@@ -78,29 +72,3 @@ def _node_depths(top: ir.Graph) -> dict[ir.Node | None, int]:
         sources = (depths[value.producer()] for value in node.inputs if value is not None)
         depths[node] = 1 + max(sources, default=0)
     return depths
-
-
-def unknown_operators(model: ir.Model, query: Query) -> list[str]:
-    """A warning for each likely slip: an operator that neither ONNX nor the model has."""
-    present = set(map(operator_name, all_nodes(model)))
-    written = {str(operator): operator for call in query.calls for operator in call.operators}
-    unknown = [op for name, op in written.items() if name not in present and is_unknown(op)]
-    return [str(no_such_operator(operator, present)) for operator in unknown[:_MOST_HINTS]]
-
-
-def is_unknown(operator: Operator) -> bool:
-    return not operator.domain and operator.op_type not in _standard_operators()
-
-
-def no_such_operator(operator: Operator, others: Iterable[str] = ()) -> QueryError:
-    known = sorted({*_standard_operators(), *others})
-    name = operator.op_type[:100]
-    # Another case or a missing domain is the likeliest slip, and not the nearest in spelling.
-    alike = [other for other in known if other.rpartition(".")[2].lower() == name.lower()]
-    hint = f" Did you mean '{alike[0]}'?" if alike else suggestion(name, known)
-    return QueryError(operator.place, f"ONNX has no operator '{name}'.{hint}")
-
-
-@functools.cache
-def _standard_operators() -> frozenset[str]:
-    return frozenset(schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain)

@@ -8,6 +8,7 @@ from ..support.errors import PasslensError
 # What may be written without quotes.
 PLAIN_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 PLAIN_VARIABLE = r"[\w.]+"
+STRING = r'"(?:[^"\\\n]|\\.)*+"'
 KEYWORDS = frozenset({"_", "def", "distinct", "true", "false", "inf", "nan"})
 
 

@@ -1,18 +1,21 @@
 """A run that is watched: the time of each node, the tensors it made, and where a NaN began."""
 
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
 from ..backends.execution import GroupRun, OffloadingPlan
+from ..inputs import bind_inputs
 from ..model import constant_array
 from ..model.scopes import ModelIndex
 from ..runtime import NodeError, NodeRun
 from ..shapes import Bounds
 from ..support.limits import current_limits
+from .non_finite import Origin, OriginSearch, holds
 
 
 class _FoundError(Exception):
@@ -33,8 +36,8 @@ class Trace:
         self.key = uuid.uuid4().hex  # stands for this run in caches
         self.seconds: dict[str, float] = defaultdict(float)  # by node, summed over a Loop's trips
         self.total_seconds = 0.0
-        self.first_nan: str | None = None
-        self.first_infinity: str | None = None
+        self.visits: Counter[str] = Counter()  # by node: a loop or a function repeats its nodes
+        self.visit_shown: dict[str, int] = {}  # by tensor, where it is not the first
         self.outputs: dict[str, Any] = {}
         self.failure: NodeError | None = None  # what ran before it can still be looked at
         self.groups: dict[str, GroupRun] = {}  # of a partitioned model, by the call's id
@@ -45,23 +48,31 @@ class Trace:
         self._room = current_limits().cache_bytes // 4
         self._progress = progress
         self._done = 0
+        nan, infinity = (
+            OriginSearch(index, "NaN", np.isnan),
+            OriginSearch(index, "infinity", np.isinf),
+        )
+        self._searches = infinity, nan
         try:
             self.outputs = self._plan.run(inputs, hook=self._record)
         except NodeError as error:
             self.failure = error
+        for search in self._searches:
+            search.finish(self.outputs)
+        self.first_nan, self.first_infinity = nan.origin, infinity.origin
 
     def _record(self, event: NodeRun) -> None:
         name = str(event.node.name)
-        if name not in self.seconds:  # a node in a Loop keeps its first trip's tensors
+        self.visits[name] += 1
+        # A node in a Loop keeps its first trip's tensors, or those of the trip that went wrong.
+        if self.visits[name] == 1:
             self._keep(event)
+        for search in self._searches:
+            if search.see(event, self.visits[name]) and self.visits[name] > 1:
+                self._keep_visit(event)
         # A group's own figure leaves out compiling it.
         seconds = self.groups[name].seconds if name in self.groups else event.seconds
         self.seconds[name] += seconds
-        if self.first_nan is None and _any(event.outputs, _is_not_finite):
-            if _any(event.outputs, np.isnan):
-                self.first_nan = name
-            elif self.first_infinity is None and event.node.op_type != "Constant":
-                self.first_infinity = name
         if event.depth == 0:
             self._done += 1
             self.total_seconds += seconds
@@ -73,6 +84,12 @@ class Trace:
             if value not in self._values and size <= self._room:
                 self._values[value] = result
                 self._room -= size
+
+    def _keep_visit(self, event: NodeRun) -> None:
+        for key, result in self._named_values(event):
+            self._values[key] = result
+            if self.index.tensors[key].graph is event.node.graph:
+                self.visit_shown[key] = self.visits[str(event.node.name)]
 
     def _named_values(self, event: NodeRun) -> list[tuple[str, Any]]:
         """Inputs too, since a subgraph's own inputs are no node's outputs."""
@@ -102,11 +119,11 @@ class Trace:
         return None
 
 
-def _is_not_finite(array: np.ndarray) -> Any:
-    return ~np.isfinite(array)
-
-
-def _any(results: list[Any], test: Callable[[np.ndarray], Any]) -> bool:
-    """Whether an element of a float tensor passes the test. Kind V is bfloat16 and its like."""
-    arrays = (result for result in results if isinstance(result, np.ndarray))
-    return any(test(array).any() for array in arrays if array.dtype.kind in "fV")
+def origins_in(
+    outputs: Mapping[str, Any], model: ir.Model, inputs: Mapping[str, Any], bounds: Bounds
+) -> list[Origin]:
+    """If a plain run's outputs hold a NaN or an infinity, a watched one finds where it began."""
+    if not holds(list(outputs.values()), lambda array: ~np.isfinite(array)):
+        return []
+    trace = Trace(ModelIndex(model), bind_inputs(model, inputs), lambda share: None, bounds)
+    return [origin for origin in (trace.first_nan, trace.first_infinity) if origin]

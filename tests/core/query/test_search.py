@@ -4,8 +4,11 @@ import random
 import numpy as np
 import pytest
 
-from passlens.core.query import find_matches, parse_query, unknown_operators
+from passlens.core.query import find_matches, likely_slips, parse_query
+from passlens.core.query.examples import example_queries
+from passlens.core.query.rules import query_part
 from passlens.core.support.errors import LimitError
+from passlens.core.workspace.examples import examples
 from support import parse, real_model, signed
 from support.scrambling import fan, random_model
 
@@ -175,11 +178,37 @@ def test_against_trying_every_assignment(seed):
 
 
 def test_an_unknown_operator_gets_a_suggestion():
-    assert unknown_operators(MODEL, parse_query("relu(BatchNormalisation(Gemm(*)))")) == [
+    assert likely_slips(MODEL, parse_query("relu(BatchNormalisation(Gemm(*)))")) == [
         "At line 1, column 6: ONNX has no operator 'BatchNormalisation'. "
         "Did you mean 'BatchNormalization'?",
         "At line 1, column 1: ONNX has no operator 'relu'. Did you mean 'Relu'?",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [
+        ("Conv<groups=1>(*)", "Conv has no attribute 'groups'. Did you mean 'group'?"),
+        ("Conv|MaxPool<Strides=[1,1]>(*)", "Did you mean 'strides'?"),
+        ("LeakyRelu<slope=1>(*)", "It has alpha and consumed_inputs."),
+        ("Conv|LeakyRelu<alpha=1>(*)", None),
+        ("own.Unknown<any=1>(*)", None),
+    ],
+)
+def test_a_misspelt_attribute_gets_a_suggestion(text, hint):
+    slips = likely_slips(MODEL, parse_query(text))
+    assert [slip.endswith(hint) for slip in slips] == ([True] if hint else [])
+
+
+@pytest.mark.parametrize("query", ["# a => b\nRelu(*) ", 'Pad<mode="=>">(%"#") ', "#=>\rNeg(*)"])
+def test_an_arrow_in_a_comment_or_in_quotes_starts_no_replacement(query):
+    assert query_part(query) == query_part(f"{query}=> %x") == query
+
+
+def test_each_example_query_matches_the_model_that_it_is_made_for():
+    for model in (MODEL, *(example.stage.model for example in examples().values())):
+        assert example_queries(model)
+        assert all(found(text, model) for text in example_queries(model))
 
 
 @pytest.mark.real_models

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from passlens.core.model import load_text
 from passlens.core.model.scopes import ModelIndex
 from passlens.core.workspace.outputs import describe_value, save_npz
 from passlens.core.workspace.tensor_summary import heat_map, summarise
@@ -54,7 +55,56 @@ def test_a_heat_map_names_its_slice():
 
 def test_the_first_infinity_and_the_first_nan_are_found():
     traced = trace(CHAIN, x=np.float32([1, 1000]))
-    assert (traced.first_infinity, traced.first_nan) == ("grow", "cancel")
+    assert str(traced.first_infinity) == "The first infinity is made by grow."
+    assert str(traced.first_nan) == "The first NaN is made by cancel."
+
+
+LOOP = """[again] y = Loop(trips, "", x) <body = b (int64 i, bool go, float[1] v)
+    => (bool on, float[1] w) { on = Or(go, go) [log] w = Log(v) }>"""
+BRANCH = """[pick] y = If(yes) <then_branch = a () => (float[1] p) { %s },
+    else_branch = b () => (float[1] q) { q = Neg(x) }>"""
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "words"),
+    [
+        ("[neg] y = Neg(x)", np.nan, "already in the input x, and spreads from neg"),
+        ("[add] y = Add(x, bad)", 1, "already in the constant bad, and spreads from add"),
+        ("y = Constant<value_floats=[nan]>()", 1, "already in the constant y"),
+        ("a = Where(yes, x, bad) b = Neg(a) [root] y = Sqrt(b)", 1, "made by root"),
+        (LOOP, 2, "made by log in again, on its run number 3"),
+        (LOOP, np.nan, "already in the input x, and spreads from log"),
+        (BRANCH % "[add] p = Add(x, bad)", 1, "already in the constant bad, and spreads from add"),
+        (
+            BRANCH % "p = Constant<value_floats=[nan]>()",
+            1,
+            "already in the constant pick/then_branch/p, and spreads from pick",
+        ),
+    ],
+)
+def test_a_node_that_passes_a_nan_on_is_not_blamed(body, x, words):
+    weights = {"bad": np.float32([np.nan]), "yes": np.array(True), "trips": np.array(5)}
+    model = parse(f"g (float[1] x) => (float[1] y) {{ {body} }}", **weights)
+    traced = Trace(ModelIndex(model), {"x": np.float32([x])}, lambda share: None)
+    assert str(traced.first_nan) == f"The first NaN is {words}."
+
+
+def test_a_loop_shows_the_trip_that_made_the_nan():
+    model = parse(f"g (float[1] x) => (float[1] y) {{ {LOOP} }}", trips=np.array(5))
+    traced = Trace(ModelIndex(model), {"x": np.float32([2])}, lambda share: None)
+    assert traced.value("again/body/v") < 0
+    assert np.isnan(traced.value("again/body/w"))
+    assert traced.visit_shown["again/body/w"] == 3
+
+
+def test_a_function_is_told_from_its_other_calls():
+    text = """g (float[1] x) => (float[1] y) { [first] a = own.F(x) [second] y = own.F(a) }
+        <domain: "own", opset_import: ["": 19]> F (v) => (w) { [log] w = Log(v) }"""
+    header = '<ir_version: 10, opset_import: ["": 19, "own": 1]>'
+    index = ModelIndex(load_text(header + text))
+    made, given = (Trace(index, {"x": np.float32([x])}, lambda _: None) for x in (0.5, np.inf))
+    assert (made.first_nan.node, made.first_nan.within) == ("log", ["second"])
+    assert (given.first_infinity.tensor, given.first_infinity.is_input) == ("x", True)
 
 
 def test_a_tensor_that_did_not_fit_is_made_again(monkeypatch):
