@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 import onnx_ir as ir
 
-from ..ops import OWN_DOMAIN, declare
+from ..ops import OWN_DOMAIN, Trait, declare
 from ..ops.costs import SizedNode
 from ..runtime.kernels.creation import one_hot
 from ..runtime.registry import kernel, widened
@@ -21,10 +21,17 @@ def _sum_flops(node: SizedNode) -> int:
     return prod(node.input(1)) * prod(node.input(0)[1:])
 
 
-declare("SparseLengthsSum SparseLengthsSumSparse", "other", domain=OWN_DOMAIN, flops=_sum_flops)
+declare(
+    "SparseLengthsSum SparseLengthsSumSparse",
+    "other",
+    Trait.HALF_KERNEL,
+    domain=OWN_DOMAIN,
+    flops=_sum_flops,
+)
 declare(
     "SparseLengthsWeightedSum SparseLengthsWeightedSumSparse",
     "other",
+    Trait.HALF_KERNEL,
     domain=OWN_DOMAIN,
     flops=lambda node: 2 * _sum_flops(node),
 )

@@ -7,12 +7,16 @@ from . import costs
 from .operators import declare
 from .traits import Trait as T
 
+_ARITHMETIC = (T.BROADCASTS, T.ROUNDS, T.KEEPS_WHOLE, T.HALF_KERNEL)
+_LAYER = (T.PRODUCT, T.INT8_KERNEL, T.HALF_KERNEL)
+_RAW_SUMS = (T.PRODUCT, T.NEEDS_RESCALING)
+
 # Arithmetic and logic
-declare("Add", "math", T.BROADCASTS, T.COMMUTATIVE, T.SUMS, T.KEEPS_WHOLE, neutral=0)
-declare("Sub", "math", T.BROADCASTS, T.SUMS, T.KEEPS_WHOLE, neutral=0)
-declare("Sum", "math", T.BROADCASTS, T.SUMS, T.KEEPS_WHOLE)
-declare("Mul", "math", T.BROADCASTS, T.COMMUTATIVE, T.ROUNDS, T.KEEPS_WHOLE, neutral=1)
-declare("Div", "math", T.BROADCASTS, T.ROUNDS, T.DIVIDES, neutral=1, pole=1)
+declare("Add", "math", *_ARITHMETIC, T.COMMUTATIVE, T.SUMS, T.INT8_KERNEL, T.FUSES_RELU, neutral=0)
+declare("Sub", "math", *_ARITHMETIC, T.SUMS, neutral=0)
+declare("Sum", "math", *_ARITHMETIC, T.SUMS)
+declare("Mul", "math", *_ARITHMETIC, T.COMMUTATIVE, T.INT8_KERNEL, neutral=1)
+declare("Div", "math", T.BROADCASTS, T.ROUNDS, T.DIVIDES, T.HALF_KERNEL, neutral=1, pole=1)
 declare("Mod", "math", T.BROADCASTS, T.JUMPS, T.DIVIDES)
 declare("Pow", "math", T.BROADCASTS, T.ROUNDS, neutral=1)
 declare("Max Min", "math", T.BROADCASTS, T.KEEPS_WHOLE)
@@ -27,33 +31,45 @@ declare("Neg", "math", T.ELEMENTWISE, T.SELF_INVERSE, T.KEEPS_WHOLE)
 declare("BitwiseNot Not", "math", T.ELEMENTWISE, T.SELF_INVERSE)
 declare("Ceil Floor Round Sign", "math", T.ELEMENTWISE, T.IDEMPOTENT, T.JUMPS)
 declare("Reciprocal", "math", T.ELEMENTWISE, T.DIVIDES, pole=0)
-declare("Log", "math", T.ELEMENTWISE, pole=0)
-declare("Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan", "math", T.ELEMENTWISE)
-declare("BitCast Exp Expm1 IsInf IsNaN Log1p RegexFullMatch Sqrt", "math", T.ELEMENTWISE)
+declare("Log", "math", T.ELEMENTWISE, T.COMPRESSES, pole=0)
+declare("Cos Sin Tan", "math", T.ELEMENTWISE, T.PERIODIC, T.COMPRESSES)
+declare("Acos Acosh Asin Asinh Atan Atanh Log1p", "math", T.ELEMENTWISE, T.COMPRESSES)
+declare("Cosh Exp Expm1 IsInf IsNaN RegexFullMatch Sinh Sqrt", "math", T.ELEMENTWISE)
+declare("BitCast", "math", T.ELEMENTWISE, T.NEEDS_FLOAT32)
 
 # Activations
-declare("Clip Relu", "activation", T.ELEMENTWISE, T.KEEPS_WHOLE)
-declare("Celu Elu Erf Gelu LeakyRelu Mish PRelu Selu Softplus", "activation", T.ELEMENTWISE)
-declare("HardSigmoid HardSwish Sigmoid Softsign Swish Tanh", "activation", T.ELEMENTWISE)
+declare("Clip", "activation", T.ELEMENTWISE, T.KEEPS_WHOLE)
+declare("Relu", "activation", T.ELEMENTWISE, T.KEEPS_WHOLE, T.HALF_KERNEL, T.INT8_KERNEL)
+declare("Celu Elu Gelu LeakyRelu Mish PRelu Selu Softplus", "activation", T.ELEMENTWISE)
+declare("HardSwish Swish", "activation", T.ELEMENTWISE)
+declare("Erf HardSigmoid Softsign", "activation", T.ELEMENTWISE, T.COMPRESSES)
+declare("Sigmoid Tanh", "activation", T.ELEMENTWISE, T.COMPRESSES, T.HALF_KERNEL)
 declare("Shrink ThresholdedRelu", "activation", T.ELEMENTWISE, T.JUMPS)
-declare("GeGLU LogSoftmax Softmax SwiGLU", "activation")
+declare("LogSoftmax Softmax", "activation", T.WEIGHS_SCORES)
+declare("GeGLU SwiGLU", "activation")
 
 # Along axes
-declare("ReduceSum", "math", T.REDUCES, T.SUMS, T.KEEPS_WHOLE)
+declare("ReduceSum", "math", T.REDUCES, T.SUMS, T.TOTALS, T.KEEPS_WHOLE)
 declare("ReduceMean", "math", T.REDUCES, T.SUMS)
 declare("ReduceProd", "math", T.REDUCES, T.KEEPS_WHOLE)
 declare("ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "math", T.REDUCES)
 declare("ReduceMax ReduceMin", "math", T.REDUCES)
 declare("ArgMax ArgMin Hardmax", "math", T.JUMPS)
-declare("CumProd CumSum Det LogCumSumExp", "math")
+declare("CumSum", "math", T.TOTALS)
+declare("CumProd Det LogCumSumExp", "math")
 
 # Layers
-declare("Gemm MatMul", "layer", T.PRODUCT, weight=1, flops=costs.matrix_product)
+declare("MatMul", "layer", *_LAYER, weight=1, flops=costs.matrix_product)
+declare("Gemm", "layer", *_LAYER, T.FUSES_RELU, weight=1, flops=costs.matrix_product)
 declare("GroupedMatMul", "layer", weight=1, flops=costs.matrix_product)
 declare("Einsum", "layer", T.SUMS, flops=costs.einsum)
-declare("Conv", "layer", T.PRODUCT, T.WINDOWED, weight=1, flops=costs.convolution)
+declare("Conv", "layer", *_LAYER, T.FUSES_RELU, T.WINDOWED, weight=1, flops=costs.convolution)
 declare(
-    "ConvTranspose", "layer", T.PRODUCT, T.WINDOWED, weight=1, flops=costs.transposed_convolution
+    "ConvTranspose",
+    "layer",
+    *(T.PRODUCT, T.WINDOWED, T.INT8_KERNEL),
+    weight=1,
+    flops=costs.transposed_convolution,
 )
 declare("DeformConv", "layer", weight=1, flops=costs.convolution)
 declare("GRU LSTM RNN", "layer", T.RECURRENT, T.SPARE_OUTPUTS, flops=costs.recurrent)
@@ -61,21 +77,24 @@ declare("Attention", "layer", flops=costs.attention)
 declare("CausalConvWithState DFT LinearAttention STFT", "layer")
 
 # Normalization and pooling
-declare("BatchNormalization", "normalization", T.ROUNDS)  # its outputs choose its mode
+declare("BatchNormalization", "normalization", T.ROUNDS, T.HALF_KERNEL)  # outputs choose its mode
 declare("GroupNormalization InstanceNormalization LRN", "normalization", T.PER_IMAGE)
-declare("LayerNormalization", "normalization", T.SPARE_OUTPUTS)
-declare("LpNormalization MeanVarianceNormalization RMSNormalization", "normalization")
+declare("LayerNormalization", "normalization", T.SPARE_OUTPUTS, T.HALF_KERNEL)
+declare("LpNormalization RMSNormalization", "normalization")
+declare("MeanVarianceNormalization", "normalization", T.NEEDS_FLOAT32)
 declare("AveragePool LpPool", "pooling", T.WINDOWED, flops=costs.pooling)
-declare("MaxPool", "pooling", T.WINDOWED, T.SPARE_OUTPUTS, flops=costs.pooling)
+declare("MaxPool", "pooling", T.WINDOWED, T.SPARE_OUTPUTS, T.KEEPS_INT8_SCALE, flops=costs.pooling)
 declare("GlobalAveragePool GlobalLpPool GlobalMaxPool", "pooling", T.PER_IMAGE)
 declare("MaxRoiPool MaxUnpool", "pooling")
 
 # Shapes and types
 declare("Shape Size", "shape", T.MEASURES)
-declare("Flatten Reshape Squeeze Unsqueeze", "shape", T.RESHAPES)
+declare("Flatten Reshape", "shape", T.RESHAPES, T.KEEPS_INT8_SCALE)
+declare("Squeeze Unsqueeze", "shape", T.RESHAPES)
 declare("Identity", "shape", T.MOVES, T.CONVERTS)
 declare("Cast CastLike", "shape", T.CONVERTS)
-declare("Expand Transpose", "shape", T.MOVES)
+declare("Transpose", "shape", T.MOVES, T.KEEPS_INT8_SCALE)
+declare("Expand", "shape", T.MOVES)
 declare("DepthToSpace SpaceToDepth", "shape", T.MOVES, T.PER_IMAGE)
 declare("Dropout", "shape", T.ELEMENTWISE, T.RANDOM, T.SPARE_OUTPUTS, flops=costs.free)
 
@@ -97,10 +116,11 @@ declare("RandomUniform RandomUniformLike", "math", T.RANDOM)
 
 # Quantization
 declare("QuantizeLinear", "quantization", T.JUMPS)
-declare("DequantizeLinear DynamicQuantizeLinear", "quantization")
-declare("MatMulInteger", "quantization", T.PRODUCT, weight=1, flops=costs.matrix_product)
+declare("DequantizeLinear", "quantization")
+declare("DynamicQuantizeLinear", "quantization", T.NEEDS_RESCALING)
+declare("MatMulInteger", "quantization", *_RAW_SUMS, weight=1, flops=costs.matrix_product)
 declare("QLinearMatMul", "quantization", T.PRODUCT, weight=3, flops=costs.matrix_product)
-declare("ConvInteger", "quantization", T.PRODUCT, T.WINDOWED, weight=1, flops=costs.convolution)
+declare("ConvInteger", "quantization", *_RAW_SUMS, T.WINDOWED, weight=1, flops=costs.convolution)
 declare("QLinearConv", "quantization", T.PRODUCT, T.WINDOWED, weight=3, flops=costs.convolution)
 
 # Control flow

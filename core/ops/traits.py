@@ -42,6 +42,18 @@ class Trait(StrEnum):
     ROUNDS = auto()  # basic arithmetic, whose last bit depends on the order of the work
     SUMS = auto()  # rounds a sum, whose terms may cancel
     PRODUCT = auto()  # sums products of the first input and the weight
+    TOTALS = auto()  # adds up along an axis, so that ones become a count
+    PERIODIC = auto()  # needs the low digits of an operand, however large that is
+    COMPRESSES = auto()  # gives numbers of moderate size, however large or small its operands are
+    WEIGHS_SCORES = auto()  # gives no weight to a score that is far below the others
+
+    # What it is in lower precision.
+    HALF_KERNEL = auto()  # a float16 backend is taken to have it, so fake-fp16 rounds around it
+    NEEDS_FLOAT32 = auto()  # its schema allows float16, in which it is invalid or does not run
+    INT8_KERNEL = auto()  # a runtime fuses it with the DequantizeLinear and QuantizeLinear around
+    FUSES_RELU = auto()  # its int8 kernel also does a Relu that follows
+    KEEPS_INT8_SCALE = auto()  # its result is quantized as its input is
+    NEEDS_RESCALING = auto()  # gives integer sums or their scale, which a Cast and a Mul combine
 
     # What else a run does.
     RANDOM = auto()  # two runs may differ. Every other declared operator is pure

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from ..model.extras import PARAMETERS
 from ..model.graphs import defined_values, top_graphs
 from .draft import Draft
 from .names import Names, rename
+
+_FIRST_IR_WITH_OVERLOADS = 10
 
 
 class Edit:
@@ -111,6 +113,38 @@ class Edit:
             rename(old, self._names.tensor(f"{name}_old"))
             rename(new, name)
 
+    def route_through(
+        self, value: ir.Value, build: Callable[[ir.Value], ir.Value], suffix: str = "raw"
+    ) -> ir.Value:
+        """Put the nodes that `build` makes between a node's output and all of its readers.
+
+        Their result takes the output's name, which gets the suffix.
+        """
+        name, uses = value.name, set(value.uses())
+        result = self.behind(value, build)
+        own_uses = [use for use in value.uses() if use not in uses]
+        self.replace(value, result)
+        self.reroute(own_uses, value)
+        self.name_after(value, name, suffix)
+        return result
+
+    def behind(self, value: ir.Value, build: Callable[[ir.Value], ir.Value]) -> ir.Value:
+        """`build(value)`, with its nodes placed right after the value's producer."""
+        maker, earlier = value.producer(), len(self.added)
+        assert maker is not None
+        result = build(value)
+        maker.append(list(self.added)[earlier:])
+        return result
+
+    def reroute(self, uses: Iterable[tuple[ir.Node, int]], new: ir.Value) -> None:
+        """As `replace`, for some of the readers. They do not count as altered."""
+        for reader, index in uses:
+            reader.replace_input_with(index, new)
+
+    def name_after(self, value: ir.Value, source: str | None, suffix: str) -> ir.Value:
+        rename(value, self._names.tensor(f"{source}_{suffix}"))
+        return value
+
     def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
         """Give a node another operand. Its outputs must keep their shapes."""
         node.resize_inputs(max(index + 1, len(node.inputs)))
@@ -132,9 +166,12 @@ class Edit:
             node.attributes[name] = ir.convenience.convert_attribute(name, value)
         self.alter(node)
 
-    def set_operator(self, node: ir.Node, op_type: str) -> None:
+    def set_operator(self, node: ir.Node, op_type: str, overload: str = "") -> None:
+        if overload:
+            model = self._draft.model
+            model.ir_version = max(model.ir_version, _FIRST_IR_WITH_OVERLOADS)
         self.operator_delta[operator_name(node)] -= 1
-        node.op_type = op_type
+        node.op_type, node.overload = op_type, overload
         self.operator_delta[operator_name(node)] += 1
         self.alter(node)
 
@@ -216,6 +253,15 @@ class Edit:
         self.alter(node)
         if moves:
             self.infer_again(node)
+
+    def drop_graph_input(self, value: ir.Value) -> None:
+        """One that nothing reads. Its default goes with it."""
+        self._draft.model.graph.inputs.remove(value)
+        self._maybe_dead.append(value)
+
+    def drop_opset(self, domain: str) -> None:
+        """One of which the model has no node left."""
+        self._draft.model.opset_imports.pop(domain, None)
 
     def drop_results(self, body: ir.Graph, positions: Collection[int]) -> None:
         """Take outputs off a subgraph."""
