@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import onnx_ir as ir
 
+from .model.origin import protect_files
 from .rewrite import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
 from .rewrite.notices import assumptions
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
 from .shapes.bounds.chosen import check_names
 from .support.cache import Cache
-from .support.files import PathLike, data_files, write_whole
+from .support.files import PathLike, data_files, refuse_to_overwrite, write_whole
 from .workspace.exporting import for_export
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ def optimize(
     from .check import Check, Checker
     from .inputs import bind_inputs
 
+    calibration = tuple(calibration)
+    if report is not None:
+        protect_files(model, report)
+        refuse_to_overwrite(report, calibration, "a calibration file")
     pipeline, original = Pipeline.parse(passes), Stage(model)
     bounds = _bounds_for(model, bounds)
     examples = None if inputs is None else bind_inputs(model, inputs)
@@ -157,6 +162,8 @@ def render(
     from .drawing.view import ViewOptions, build_view
     from .workspace.workspace import Workspace
 
+    for drawn in (model, before or model):
+        protect_files(drawn, path)
     stage, bounds = Stage(model), _bounds_for(model, bounds)
     workspace = Workspace(stage, Cache())
     if before is None:

@@ -5,6 +5,7 @@ the model that names them takes its place: at each instant, every model on disk 
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -15,6 +16,7 @@ import onnx_ir as ir
 
 from ..support.errors import PasslensError
 from ..support.files import link_over, unwinding_when_killed, write_whole
+from .load import load_file
 from .origin import Origin, origin_of
 from .wire import Weights, model_chunks, raw_bytes
 
@@ -23,13 +25,12 @@ _ALIGNMENT = 4096
 
 
 def save_external(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights, path: Path) -> None:
-    """The weights end in `NAME.data`, or in `NAME.1.data` if the original still needs that."""
+    """The weights end in `NAME.data`, or in `NAME.1.data` if that may be another model's."""
     real, origin = Path(os.path.realpath(path)), origin_of(model)
     # A reader looks beside the name that it was given, which for a link may be in either folder.
     folders = list(dict.fromkeys([real.parent, Path(os.path.realpath(path.parent))]))
-    usual = real.with_name(f"{path.name}.data")
     data, *links = _unused_names(path.name, folders, origin)
-    takes_over = not links and _is_spare(usual, real, origin)
+    old = None if links else _weights_to_replace(real, path.name, origin)
 
     def write_model(location: Path) -> None:
         with write_whole(path) as stream:
@@ -37,7 +38,7 @@ def save_external(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights, 
 
     with _watching(real) as is_replaced:
         try:
-            with write_whole(data, like=usual if usual.is_file() else real) as stream:
+            with write_whole(data, like=old or real) as stream:
                 for raw in weights.values():
                     stream.write(bytes(-stream.tell() % _ALIGNMENT))
                     stream.write(raw_bytes(raw))
@@ -49,12 +50,12 @@ def save_external(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights, 
                 with suppress(OSError):
                     file.unlink()
             raise
-    if takes_over:
+    if old:
         # The model is saved. If this fails, as it does without hard links, it keeps the other name.
         with _watching(real) as is_replaced, suppress(OSError, PasslensError):
             try:
-                link_over(data, usual)
-                write_model(usual)
+                link_over(data, old)
+                write_model(old)
             finally:
                 if is_replaced():
                     data.unlink()
@@ -71,14 +72,20 @@ def _unused_names(stem: str, folders: list[Path], origin: Origin) -> list[Path]:
         number += 1
 
 
-def _is_spare(data: Path, replaced: Path, origin: Origin) -> bool:
-    """Whether this is a file that nothing we know of reads, once a model has been replaced."""
-    if data.is_symlink() or not data.is_file():
-        return False
-    # Under a second name, the original would outlive that.
-    return not origin.has_weights_in(data) or (
-        origin.is_at(replaced) and replaced.is_file() and replaced.stat().st_nlink == 1
-    )
+def _weights_to_replace(replaced: Path, stem: str, origin: Origin) -> Path | None:
+    """What an earlier save wrote for the model in this place, unless the input needs it."""
+    try:
+        files = origin_of(load_file(replaced, mapped=True)).weights
+    except PasslensError:
+        return None
+    # Under a second name, the original would outlive its replacement.
+    is_in_place = origin.is_at(replaced) and replaced.stat().st_nlink == 1
+    for file in files:
+        is_ours = re.fullmatch(rf"{re.escape(stem)}(\.\d+)?\.data", file.name)
+        is_beside = file.parent == replaced.parent and file.is_file() and not file.is_symlink()
+        if is_ours and is_beside and (is_in_place or not origin.has_weights_in(file)):
+            return file
+    return None
 
 
 @contextmanager

@@ -130,6 +130,18 @@ def test_out_data_is_left_to_the_input_that_reads_it(small_limit, way):
     assert_is_net("model.onnx")
 
 
+@pytest.mark.parametrize("source", ["other.onnx", "model.onnx"])
+def test_saving_again_replaces_only_the_weights_of_the_replaced_model(small_limit, source):
+    write_net("orig.onnx", "model.onnx.data")
+    write_net("other.onnx")
+    before = contents()
+    for each in ("other.onnx", source):
+        assert passlens("optimize", each, "-o", "model.onnx")[0] == 0
+        assert before.items() <= contents().items()
+        assert contents().keys() - before.keys() == {"model.onnx", "model.onnx.1.data"}
+        assert_is_net("model.onnx")
+
+
 def test_in_place_the_weights_keep_their_name_and_mode(small_limit):
     write_net("net.onnx", "net.onnx.data")
     Path("net.onnx.data").chmod(0o640)
