@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
+from passlens.core.support.advice import for_the_page
 from passlens.core.support.text import short_name
 
 from .web_component import Event, Handler, WebComponent
@@ -54,7 +55,8 @@ def heading(text: str) -> Block:
 
 
 def text(*parts: Inline, tone: Tone = "") -> Block:
-    return {"type": "text", "parts": parts, "tone": tone}
+    worded = [for_the_page(part) if isinstance(part, str) else part for part in parts]
+    return {"type": "text", "parts": worded, "tone": tone}
 
 
 def code(text: str, diff: bool = False) -> Block:

@@ -11,6 +11,7 @@ from passlens.components.panel import Block, link
 from passlens.components.pass_facts import check_blocks
 from passlens.core.check import Check, compare_models
 from passlens.core.diff.model_diff import ModelDiff
+from passlens.core.diff.primes import PRIME
 from passlens.core.diff.text_diff import text_diff
 from passlens.core.model import load_notices
 from passlens.core.rewrite import Stage
@@ -22,6 +23,7 @@ from ..state.jobs import Job
 from ..state.page import Page
 
 _MOST_TEXT = 200_000  # characters
+_PRIMES = f"A {PRIME} marks a name of the other model that the open one has for something else."
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:
@@ -29,6 +31,11 @@ def show(page: Page, bar: DeltaGenerator) -> None:
 
     def open_other(name: str, model: ir.Model) -> None:
         visitor.other = name, Stage(model)
+        visitor.go_to(change=1)
+
+    def close_other() -> None:
+        visitor.other, visitor.has_garbage = None, True
+        visitor.jobs.drop("compare")
         visitor.go_to(change=1)
 
     fields = partial(file_fields, "other model", "Upload another model", "…or its path", open_other)
@@ -42,16 +49,17 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         return
     with bar.popover("Other model"):
         fields()
+    bar.button("Close it", on_click=close_other, help="Forget the other model")
     name, other = visitor.other
     # In the visitor's own cache, even when the open model is a shared example.
     workspace = Workspace(page.run.original, visitor.cache)
-    diff = workspace.model_diff(workspace.original, other)
+    _, diff, has_primes = workspace.primed(workspace.original, other)
     sides = workspace.comparison_sides(
         workspace.original, other, (page.model_name, name), page.bounds
     )
     regions = [(group, region) for group in diff.groups for region in group.regions]
     number = min(max(page.choices.change, 1), len(regions))
-    spotlight, sentence = [], "The graphs are the same."
+    spotlight, sentence = [], "No node differs." if not diff.is_empty else f"{diff.headline}."
     if regions:
         group, region = regions[number - 1]
         spotlight = [*region.before, *region.after]
@@ -60,10 +68,14 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     text = workspace.remember(
         ("text diff", other.key),
         workspace.original,
-        lambda: text_diff(workspace.original.model, other.model, diff),
+        lambda: text_diff(
+            workspace.original.model, other.model, workspace.model_diff(workspace.original, other)
+        ),
     )
     summary = [*_summary(diff), *check_blocks(_check(page, other))]
     summary += [panel.text(f"{name}: {each}", tone="warn") for each in load_notices(other.model)]
+    if has_primes:
+        summary.append(panel.text(_PRIMES, tone="muted"))
     if text:
         summary += [panel.heading("As text"), panel.code(text[:_MOST_TEXT], diff=True)]
     area = GraphArea(
@@ -101,7 +113,7 @@ def _check(page: Page, other: Stage) -> Check | None:
 
 def _summary(diff: ModelDiff) -> list[Block]:
     counts = f"{len(diff.removed)} removed, {len(diff.added)} added, {len(diff.changed)} changed"
-    blocks = [panel.title("No difference" if diff.is_empty else "Differences", counts)]
+    blocks = [panel.title(diff.headline, counts)]
     blocks += [panel.text(sentence) for sentence in (*diff.opsets, *diff.interface)]
     blocks += [panel.text(sentence, tone="warn") for sentence in diff.unchecked]
     rows, number = [], 1

@@ -15,6 +15,7 @@ from ..runtime.state import reserve
 from ..runtime.values import Array
 from ..shapes import BoundShapes, Expr, TensorInfo, const, symbol
 from ..shapes.inference.standalone import infer_alone
+from ..support.advice import RAISE_BOUND
 from ..support.errors import InputError
 from .groups import boundary_inputs, group_model
 from .rows import obstacle
@@ -151,7 +152,7 @@ def check_bound(what: str, size: int, limit: int | None) -> None:
     if limit is not None and size > limit:
         raise InputError(
             f"{what} is {size}, which is past the bound of {limit} that the groups are made for. "
-            "Raise it with --max-batch, --max-seq or --bound."
+            + RAISE_BOUND
         )
 
 

@@ -10,15 +10,16 @@ from ..model.graphs import nested_nodes
 from ..ops import is_random
 from ..rewrite.blocklist import Blocklist, has_type, operator_types
 from ..shapes import BoundShapes, Kind
+from ..support import advice
 from ..support.errors import PipelineError, suggestion
 from .base import Backend
 from .cutting import is_constant
 
 NO_BOUND = "has no bound"  # marks the refusals that an option would lift
-_FLAGS = {
-    Kind.BATCH: "--max-batch N",
-    Kind.FEATURE_MAX_DEFAULT: "--max-seq N",
-    Kind.BATCH_OF_FEATURE_MAX_DEFAULT: "--max-batch N and --max-seq N",
+_REMEDIES = {
+    Kind.BATCH: advice.GIVE_BATCH,
+    Kind.FEATURE_MAX_DEFAULT: advice.GIVE_SEQUENCE,
+    Kind.BATCH_OF_FEATURE_MAX_DEFAULT: advice.GIVE_BOTH,
 }
 
 
@@ -98,8 +99,8 @@ class Support:
             return f"the shape of {value.name} is unknown{where}"
         wanted = set().union(*(size.symbols for size in sizes if bound.maximum(size) is None))
         name = self._source(wanted)
-        flag = _FLAGS.get(bound.symbols[name].kind, f"--bound {name}=N")
-        return f"{value.name} is unbounded, since {name} {NO_BOUND}: give {flag}"
+        remedy = _REMEDIES.get(bound.symbols[name].kind, advice.GIVE_BOUND.format(name))
+        return f"{value.name} is unbounded, since {name} {NO_BOUND}: {remedy}"
 
     def _source(self, symbols: set[str]) -> str:
         """An unbounded symbol that takes its limit from no other."""

@@ -64,6 +64,12 @@ class ModelDiff:
     def is_empty(self) -> bool:
         return not (self.added or self.removed or self.changed or self.interface or self.opsets)
 
+    @property
+    def headline(self) -> str:
+        if not self.is_empty:
+            return "Differences"
+        return "Same structure, weights not compared" if self.unchecked else "No difference"
+
     def to_json(self) -> dict[str, Any]:
         def unmatched(outline: Outline) -> list[dict[str, str]]:
             items = _nodes(outline)

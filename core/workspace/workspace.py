@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..diff.changes import find_changes, operators_by_id
 from ..diff.model_diff import ModelDiff, diff_models
+from ..diff.primes import Primed, with_primes
 from ..drawing.scene import Kind, spot_of
 from ..drawing.view import Side
 from ..model import all_nodes, count_operators, subgraphs_of, to_bytes, weight_bytes
@@ -121,11 +122,23 @@ class Workspace:
         key = "model diff", first.key
         return self.remember(key, second, lambda: diff_models(first.model, second.model))
 
+    def primed(self, first: Stage, second: Stage) -> Primed:
+        def make() -> Primed:
+            return with_primes(
+                self.index(first), self.index(second), self.model_diff(first, second)
+            )
+
+        return self.remember(("primed", first.key), second, make)
+
     def comparison_sides(
         self, first: Stage, second: Stage, titles: tuple[str, str], bounds: Bounds
     ) -> list[Side]:
         """For two unrelated models, whose ids and names mean nothing to each other."""
-        diff = self.model_diff(first, second)
+        model, diff, has_primes = self.primed(first, second)
+        if has_primes:
+            second = Stage(model, f"{second.key} beside {first.key}")
+        if titles[0] == titles[1]:
+            titles = f"{titles[0]} (open)", f"{titles[1]} (other)"
         left, right = self.side(first, bounds, titles[0]), self.side(second, bounds, titles[1])
         before = {change.before: "altered" for change in diff.changed}
         after = {change.after: "altered" for change in diff.changed}

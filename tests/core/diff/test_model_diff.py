@@ -186,7 +186,9 @@ def test_missing_weights_are_not_called_equal_in_silence(tmp_path):
         proto, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0, location="w"
     )
     (tmp_path / "w").unlink()
-    (sentence,) = diff_models(whole, load_model(tmp_path / "m.onnx")).unchecked
+    diff = diff_models(whole, load_model(tmp_path / "m.onnx"))
+    assert diff.headline == "Same structure, weights not compared"
+    (sentence,) = diff.unchecked
     assert "1 weight" in sentence
 
 
