@@ -9,12 +9,12 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import dtype_name, required_inputs
-from ...model.axes import axes_by_name, is_declared_empty
+from ...model.axes import axes_by_name, is_declared_empty, shared_names
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ...runtime.feeds import checked_inputs
-from ...shapes import Shapes
+from ...shapes import Shapes, infer_shapes
 from ...support.errors import InputError, PipelineError, suggestion
 from ...support.text import format_shape, listing
 from ..common.fusing import Array
@@ -59,7 +59,7 @@ class SetInputTypes(Pass):
             wanted[value] = kind, ir.Shape(None if dim == 0 else dim for dim in shape or ())
         for key, size in self.sizes:
             _pin(key, size, wanted, rewriter)
-        _check_constraints(wanted, rewriter.shapes)
+        _check_constraints(wanted, rewriter)
         changed = {v: new for v, new in wanted.items() if _differs(v, new)}
         if not changed:
             hint = "Give it sizes such as batch=1, or `complete` and example inputs."
@@ -155,14 +155,28 @@ def _axes_of(
     )
 
 
-def _check_constraints(wanted: dict[ir.Value, _Declaration], shapes: Shapes) -> None:
+def _check_constraints(wanted: dict[ir.Value, _Declaration], rewriter: Rewriter) -> None:
     declared = {value.name: shape for value, (_, shape) in wanted.items()}
-    sizes = {
-        symbol: dim
-        for symbol in shapes.input_symbols
-        for name, axis in shapes.symbols[symbol].axes
-        if (shape := declared.get(name)) and isinstance(dim := shape[axis], int) and dim >= 0
-    }
+
+    def pinned(shapes: Shapes) -> set[tuple[str, int]]:
+        return {
+            (symbol, dim)
+            for symbol in shapes.input_symbols
+            for name, axis in shapes.symbols[symbol].axes
+            if (shape := declared.get(name)) and isinstance(dim := shape[axis], int) and dim >= 0
+        }
+
+    shapes = rewriter.shapes
+    if len(dict(pinned(shapes))) < len(pinned(shapes)):  # examples gave one name two lengths
+        shapes = infer_shapes(rewriter.model, may_differ=shared_names(rewriter.model.graph))
+    sizes: dict[str, int] = {}
+    for symbol, size in sorted(pinned(shapes)):
+        if sizes.setdefault(symbol, size) != size:
+            axes = listing([f"{name}[{axis}]" for name, axis in shapes.symbols[symbol].axes])
+            raise PipelineError(
+                f"set-input-types: the model's nodes need {axes} to be equally long, "
+                f"not {sizes[symbol]} and {size}."
+            )
     for demand in shapes.constraints:
         is_decided = demand.symbols <= sizes.keys() and not (demand.branch or demand.advised)
         if is_decided and not demand.holds(sizes):

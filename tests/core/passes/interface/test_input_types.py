@@ -33,6 +33,12 @@ def test_complete_examples_leave_weights_alone():
     assert pinned("complete", EXAMPLES | {"w": signed(5)}) == wanted
 
 
+def test_examples_may_give_one_name_two_lengths():
+    text = "g (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }"
+    found = pinned("complete", {"a": signed(3), "b": signed(1)}, text)
+    assert found == {"a": "[3]", "b": "[1]", "y": "[3]"}
+
+
 def test_otherwise_an_example_gives_only_the_rank():
     text = "g (float[] x, float[n] z) => (float[] y) { y = Relu(x) }"
     found = pinned("", {"x": signed(2, 3), "z": signed(4)}, text)
@@ -57,7 +63,7 @@ def test_sequences_and_optionals():
         ("", {"x": signed(2, 3)}, "input 'z'"),
         ("", EXAMPLES | {"z": signed(2)}, "'z'.*rank 2"),
         ("", EXAMPLES | {"z": np.ones((2, 4), np.int64)}, "'z' must be float32"),
-        ("", EXAMPLES | {"z": signed(3, 4)}, "'batch' is 3 there"),
+        ("complete", EXAMPLES | {"z": signed(3, 4)}, r"x\[0\] and z\[0\] .* not 2 and 3"),
     ],
 )
 def test_errors(options, examples, message):
