@@ -42,7 +42,8 @@ def open_app(
 
     # Whatever is wrong with the arguments is reported here, before a server starts.
     name = model or EXAMPLE + DEFAULT_EXAMPLE
-    opened = source.load(name)
+    shared = shared or not launch.is_loopback(host)
+    opened = source.load(name, shared=shared)
     pipeline = Pipeline.parse("default" if source.passes is None else source.passes)
     choices = Choices(passes=str(pipeline)).with_bounds(source.bounds_for(opened))
     if model is not None:
@@ -53,7 +54,7 @@ def open_app(
     files = source.examples_for(opened), data_files(source.calibration)
     data = PassData(*files) if any(files) else NO_DATA
     launch.settings = launch.Launch(
-        choices, workspace, data, source.weights_dir, shared, load_library(library)
+        choices, workspace, data, source.weights_dir, shared, load_library(library, shared)
     )
 
     def prepare() -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 
-from passlens.core.model import load_model, load_text
+from passlens.core.model import load_text
+from passlens.core.model.load import load_file
 from passlens.core.rewrite import Pipeline, Stage
 from passlens.core.rewrite.registry import NO_DATA
 from passlens.core.support.cache import Cache
@@ -47,7 +48,7 @@ def _in_order(lessons: Mapping[str, Lesson]) -> dict[str, Lesson]:
     return dict(sorted(lessons.items(), key=lambda item: (item[1].order, item[0])))
 
 
-def load_library(folder: str | None = None) -> Library:
+def load_library(folder: str | None = None, shared: bool = False) -> Library:
     """The bundled examples and lessons, with those in a teacher's folder, at any depth."""
     library = Library()
     paths = {} if folder is None else _visible_files(Path(folder).expanduser())
@@ -56,7 +57,7 @@ def load_library(folder: str | None = None) -> Library:
             raise PasslensError(f"Rename {path}: that name stands for the model typed in the page.")
         if path.suffix.lower() in _MODEL_SUFFIXES:
             try:
-                library.add_model(name, name, Stage(load_model(path)))
+                library.add_model(name, name, Stage(load_file(path, shared=shared)))
             except PasslensError as error:
                 raise PasslensError(f"In {path.parent}: {error}") from error
     for name, example in examples().items():

@@ -13,7 +13,7 @@ from ..model import required_inputs
 from ..ops import Trait, is_kind
 from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
 from ..shapes.bounds.chosen import dimensions_named
-from ..support.errors import InputError, suggestion
+from ..support.errors import InputError, RunError, suggestion
 from ..support.text import listing
 from .bind import as_input, find_input
 from .formats import Budget
@@ -133,6 +133,10 @@ class Maker:
         if isinstance(kind, ir.SequenceType):
             length = _SEQUENCE_LENGTH + recipe.variant % 2
             return [self._value(declared, kind.elem_type, draw, recipe) for _ in range(length)]
+        if isinstance(kind, ir.OpaqueType):
+            raise RunError(
+                f"The input '{name}' has an opaque type, so no value can be made for it."
+            )
         if name in recipe.fills and draw.dtype is not ir.DataType.STRING:
             return as_type(np.full(draw.shape, recipe.fills[name]), draw.dtype)
         return draw_tensor(draw, self._uses[declared], recipe.plain.get(name, recipe.style))

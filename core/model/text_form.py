@@ -11,17 +11,21 @@ from google.protobuf.message import DecodeError
 from onnx.onnx_cpp2py_export import parser
 
 from ..support.errors import LimitError, ModelError, suggestion
+from ..support.text import as_typed
 from .wire import parse_deep
 
 DEFAULT_OPSET = 17
 _HEADER = f'<ir_version: 10, opset_import: ["": {DEFAULT_OPSET}]>'
 _STARTS_WITH_HEADER = re.compile(r"(?:\s|#[^\n]*+)*+<")
+_STRING_COMMENT_OR_CODE = re.compile(r'(?P<kept>"(?:[^"\\]|\\.)*+"?|#[^\n]*)|[^"#]+', re.DOTALL)
 _PARSE_ERROR = re.compile(r"line: (\d+) column: (\d+)\)\].*\n([^\n]+)", re.DOTALL)
 _TOO_DEEP = "The text nests graphs or types too deeply."
 
 
 def parse_text_form(text: str) -> onnx.ModelProto:
     """Without a header, the model imports DEFAULT_OPSET, and version 1 of any other domain."""
+    if not text.isascii():  # copied from a page, perhaps
+        text = _STRING_COMMENT_OR_CODE.sub(lambda part: part["kept"] or as_typed(part[0]), text)
     has_header = _STARTS_WITH_HEADER.match(text) is not None
     model = onnx.ModelProto()
     try:

@@ -45,6 +45,10 @@ def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None) -> Any:
         if not isinstance(value, list | tuple):
             raise InputError(f"The input '{name}' must be a list, not {describe(value)}.")
         return [_checked(f"{name}[{i}]", v, kind.elem_type, shape) for i, v in enumerate(value)]
+    if isinstance(kind, ir.OpaqueType):
+        raise InputError(
+            f"The input '{name}' has an opaque type, which only its own runtime can make."
+        )
     if not isinstance(value, np.ndarray | np.generic):
         raise InputError(f"The input '{name}' must be a NumPy array, not {describe(value)}.")
     array = as_value(value)

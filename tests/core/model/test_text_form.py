@@ -47,6 +47,12 @@ def test_a_comment_in_a_file_ends_with_any_line_end(line_end):
     assert len(load_bytes(text.encode("utf-8-sig"), "G.ONNXTXT").graph) == 1
 
 
+@pytest.mark.parametrize("dirt", ["\xa0", "\u200b ", "\u3000"], ids=ascii)
+def test_pasted_spaces_count_as_spaces_except_in_strings(dirt):
+    text = graph('# 5" wide', 'y = acme.Say<words = "a\nb c">(x)').replace(" ", dirt)
+    assert load_text(text).graph[0].attributes["words"].value == f"a\nb{dirt}c"
+
+
 def test_a_header_after_a_comment_is_kept():
     assert load_text(HEADER.replace("17", "20") + graph("y = Gelu(x)")).opset_imports == {"": 20}
 
