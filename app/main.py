@@ -14,6 +14,7 @@ from passlens.app.state.visitor import current_visitor
 from passlens.app.state.widgets import choosing
 from passlens.app.views import VIEWS
 from passlens.components import messages
+from passlens.components.mailbox import current_mailbox, deliver_events
 from passlens.core.support.errors import PasslensError
 
 POLL_SECONDS = 0.4
@@ -26,6 +27,7 @@ def main() -> None:
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
+    deliver_events()
     cleanup.before_run(visitor)
     if visitor.choices.view not in VIEWS:
         unknown = visitor.choices.view
@@ -51,6 +53,7 @@ def main() -> None:
         model_editor.show(visitor)
     remember_in_url(page)
     page.keep_checking()
+    current_mailbox().forget_undrawn()
     cleanup.after_run(visitor)
     if page.watched:
         with st.container(key="watcher"):

@@ -74,15 +74,16 @@ def visit(address: str, number: int, clicks: int, pause: float) -> Visit:
     started = time.perf_counter()
     with Tab(address, model=result.model, max_batch=100 + number) as tab:
         result.arrival = time.perf_counter() - started
-        rows = tab.component("pass_list")["groups"][0]["rows"]
-        useful = [row["name"] for row in rows if not row["idle"]]
+        rows = [row for row in tab.component("pass_list")["rows"] if "delta" in row]
+        useful = [row["name"] for row in rows if "idle" not in row]
         names = useful if useful and number % 2 == 0 else [row["name"] for row in rows]
         for _ in range(clicks):
             time.sleep(chance.uniform(0, 2 * pause))
             name = chance.choice(names)
+            on = name in result.pipeline  # it is named there only while it is left out
             result.pipeline = str(Pipeline.parse(result.pipeline).toggled(Slot(0, name)))
             started = time.perf_counter()
-            tab.send("pass_list", type="toggle", entry=0, name=name)
+            tab.send("pass_list", type="switch", id=name, on=on)
             result.clicks.append(time.perf_counter() - started)
             _expect_own_state(tab, result, number)
             if pause:

@@ -62,9 +62,8 @@ class Tab:
 
     def send(self, key: str, **event: Any) -> None:
         """An event of a component, such as a click in the pass list."""
-        payload = [{"event": "event", "value": {**event, "at": time.monotonic()}}]
-        trigger = f"$$STREAMLIT_INTERNAL_KEY_{self._component(key).id}__events"
-        self._rerun(WidgetState(id=trigger, json_trigger_value=json.dumps(payload)))
+        letters = {"letters": [{"number": time.time_ns() // 1000, "to": key, "event": event}]}
+        self._rerun(WidgetState(id=self._component("mailbox").id, json_value=json.dumps(letters)))
 
     def press(self, label: str) -> None:
         self._rerun(WidgetState(id=self.find("button", label)[0].id, trigger_value=True))

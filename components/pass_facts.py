@@ -7,7 +7,7 @@ from passlens.core.check import Check
 from passlens.core.diff.changes import group_rewrites
 from passlens.core.rewrite import Pass, PassRow, Pipeline, PipelineRun, Remark, Rewrite, Step
 from passlens.core.rewrite.options import write_options
-from passlens.core.rewrite.pipeline import Default, Slot
+from passlens.core.rewrite.pipeline import Slot
 from passlens.core.shapes import BoundShapes
 from passlens.core.support.text import (
     format_bytes,
@@ -46,7 +46,9 @@ def rewrite_blocks(rewrite: Rewrite, step: Step, operators: Operators) -> list[B
         panel.text(with_short_names(rewrite.sentence)),
         *([panel.code(rewrite.formula.replace(";  ", "\n"))] if rewrite.formula else []),
         *panel.facts((name, nodes(ids)) for name, ids in changes),
-        panel.buttons(_pass_link("Switch this rewrite off", "skip", step.slot, node=rewrite.node)),
+        panel.buttons(
+            _pass_link("Switch this rewrite off", "skip", step.slot, item=rewrite.node, on=True)
+        ),
     ]
 
 
@@ -57,7 +59,7 @@ def pass_blocks(slot: Slot, configured: Pass, pipeline: Pipeline) -> list[Block]
     written = write_options(configured)
     actions = [_pass_link("Options", "options", slot), *_moves(slot, pipeline)]
     restore = [
-        (node_link(node), _pass_link("switch on", "skip", slot, node=node))
+        (node_link(node), _pass_link("switch on", "skip", slot, item=node, on=False))
         for node in configured.skip
     ]
     return [
@@ -70,16 +72,12 @@ def pass_blocks(slot: Slot, configured: Pass, pipeline: Pipeline) -> list[Block]
 
 
 def _moves(slot: Slot, pipeline: Pipeline) -> list[Link]:
-    """The keyboard's way to what dragging a row does."""
-    slots = [other for other, _, _ in pipeline.slots()]
-    if slot not in slots:
+    if pipeline.find(slot) is None:
         return []
-    if isinstance(pipeline.entries[slot.entry], Default):
-        slots = [other for other in slots if other.entry == slot.entry]
-    at = slots.index(slot)
-    targets = {"Earlier": slots[:at][-1:], "Later": slots[at + 1 :][:1]}
     return [
-        _pass_link(text, "move", slot, to=to) for text, found in targets.items() for to in found
+        _pass_link(text, "shift", slot, by=by)
+        for text, by in (("Earlier", -1), ("Later", 1))
+        if pipeline.shifted(slot, by) != pipeline
     ]
 
 

@@ -1,83 +1,130 @@
-"""The list of passes: a toggle, the operator delta and the verdict for each."""
+"""The goals, the passes by their effect or in their order, and what one step would unlock."""
 
-from collections.abc import Mapping
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from passlens.core.check import Check
-from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes
-from passlens.core.rewrite.pipeline import Default, Slot
+from passlens.core.rewrite import PassRow, PipelineRun
+from passlens.core.rewrite.default import DEFAULT_PASSES
+from passlens.core.rewrite.goals import GOALS
+from passlens.core.rewrite.options import write_options
+from passlens.core.rewrite.pipeline import UNUSED, Default, Slot
+from passlens.core.rewrite.registry import purpose_of
+from passlens.core.rewrite.switchboard import Switch, Switchboard
+from passlens.core.rewrite.unlocks import unlocks
 from passlens.core.support.text import format_delta, plural
 
+from .mailbox import current_mailbox
 from .verdicts import describe
 from .web_component import Handler, WebComponent
 
-# In place of an entry's number, for a pass that the pipeline does not hold.
-UNUSED = -1
+Row = dict[str, Any]
 
+# The groups in their order. Any other folder or package follows them, under its own name.
+_PURPOSES = {
+    "cleanup": "Remove needless work",
+    "shapes": "Simplify shapes and layout",
+    "fusion": "Fuse operators",
+    "precision": "Lower the precision",
+    "interface": "Change inputs, outputs or opset",
+    "offload": "Offload to a backend",
+    "recommender": "Recommender models",
+}
 _component = WebComponent("pass_list")
 
 
 def pass_list(
+    board: Switchboard,
     run: PipelineRun,
     checks: Mapping[Slot | None, Check],
     shown: Slot | None,
-    hide_idle: bool,
     on_event: Handler,
 ) -> None:
-    results = {row.slot: row for row in run.rows}
-    listed = []
-    for slot, configured, enabled in run.pipeline.slots():
-        row = _row(slot, configured, results.get(slot), checks.get(slot), slot == shown)
-        is_default = isinstance(run.pipeline.entries[slot.entry], Default)
-        if not (hide_idle and enabled and row["idle"]):
-            listed.append(
-                ("default, repeated until nothing changes" if is_default else "Once", row)
-            )
-    used = {slot.name for slot, _, _ in run.pipeline.slots()}
-    if not any(isinstance(entry, Default) for entry in run.pipeline.entries):
-        whole = {
-            "entry": UNUSED,
-            "name": "default",
-            "summary": "All the exact clean-ups, in rounds.",
-        }
-        listed.append(("More passes", whole))
-    for name in sorted(all_passes().keys() - used):
-        slot = Slot(UNUSED, name)
-        listed.append(("More passes", _row(slot, all_passes()[name](), None, None, slot == shown)))
-    groups = [
-        {"title": title, "rows": [row for _, row in rows]}
-        for title, rows in groupby(listed, key=lambda item: item[0])
-    ]
-    _component("pass_list", {"groups": groups}, on_event)
-
-
-def _row(
-    slot: Slot, configured: Pass, result: PassRow | None, check: Check | None, shown: bool
-) -> dict[str, Any]:
-    row = {
-        "entry": slot.entry,
-        "name": slot.name,
-        "summary": configured.summary(),
-        "configured": configured != type(configured)(),
-        "enabled": result is not None,
-        "idle": result is not None and not (result.rewrites or result.error),
-        "shown": shown,
+    switches, results = board.switches(), {row.slot: row for row in run.rows}
+    kept = [each.entries[0] for each in board.kept]
+    rows = []
+    for switch in switches:
+        row = _row(switch) | {"shown": switch.slot == shown}
+        row["kept"] = any(switch.held is entry for entry in kept)
+        if (result := results.get(switch.slot)) is not None:
+            row |= _effect(result, checks.get(switch.slot))
+        rows.append(row)
+    ids = {switch.slot: switch.id for switch in switches}
+    ranked = [ids[row.slot] for row in sorted(run.rows, key=_smallness)]
+    acted = {ids[row.slot] for row in run.rows if row.rewrites or row.error}
+    off = [row["id"] for row in rows if not row["on"] and (row["kept"] or row["entry"] != UNUSED)]
+    layout = {
+        "changed": [each for each in ranked if each in acted],
+        "idle": [each for each in ranked if each not in acted],
+        "off": off,
+        "order": _order(board, ids),
+        "groups": _groups([s for s in switches if not s.on and s.id not in off]),
+        "unlocks": [unlock._asdict() for unlock in unlocks(run)],
     }
-    if result is None:
-        return row
+    goals = [
+        goal._asdict() | {"on": board.for_goal(goal).pipeline == board.pipeline}
+        for goal in GOALS.values()
+    ]
+    data = {"goals": goals, "rows": rows, "layout": layout, "handled": current_mailbox().handled}
+    _component("pass_list", data, on_event)
+
+
+def _row(switch: Switch) -> Row:
+    held, row = switch.held, {"id": switch.id, "on": switch.on, **switch.slot._asdict()}
+    if isinstance(held, Default):
+        return row | {"summary": "The exact clean-ups and fusions, until none changes anything."}
+    return row | {
+        "summary": held.summary().replace("`", ""),
+        "options": " ".join(write_options(held)),
+        "purpose": _title(purpose_of(type(held))),
+        "own": switch.id.endswith("}"),  # an entry with options
+        "lossy": not held.exact,
+    }
+
+
+def _effect(result: PassRow, check: Check | None) -> Row:
     if result.error:
-        return {**row, "delta": "failed", "sign": "!", "tone": "bad", "verdict": result.error}
+        return {"delta": "failed", "sign": "!", "tone": "bad", "verdict": result.error}
     if not result.rewrites:
-        declined = f"; declined {len(result.remarks)}" if result.remarks else ""
-        return {**row, "delta": "–", "delta_detail": f"Changed nothing{declined}"}
-    verdict = describe(check)
-    changes = ", ".join(f"{format_delta(n)} {op}" for op, n in result.operator_delta.items())
+        declined = f"; declined {len(result.remarks):,}" if result.remarks else ""
+        return {"idle": True, "delta": "–", "detail": f"Changed nothing{declined}"}
+    verdict, delta = describe(check), result.shown_delta
+    detail = [plural(len(result.rewrites), "rewrite")]
+    detail += [", ".join(f"{format_delta(n)} {op}" for op, n in delta.items())] if delta else []
+    if inside := result.operator_delta.total() - delta.total():
+        detail.append(f"{format_delta(inside)} in the bodies of fused nodes and groups")
     return {
-        **row,
-        "delta": format_delta(result.operator_delta.total()),
-        "delta_detail": f"{plural(len(result.rewrites), 'rewrite')}. {changes}",
+        "delta": format_delta(delta.total()),
+        "detail": ". ".join(detail),
         "sign": verdict.sign,
         "tone": verdict.tone,
         "verdict": f"{verdict.words}. {verdict.reason}",
     }
+
+
+def _smallness(row: PassRow) -> tuple[bool, int, int]:
+    return row.error is None, -abs(row.shown_delta.total()), -len(row.rewrites)
+
+
+def _order(board: Switchboard, ids: Mapping[Slot, str]) -> list[Row]:
+    return [
+        {
+            "id": ids[Slot(index, entry.name)],
+            "members": [ids[Slot(index, member.name)] for member in getattr(entry, "members", ())],
+        }
+        for index, entry in enumerate(board.pipeline.entries)
+    ]
+
+
+def _title(purpose: str) -> str:
+    return _PURPOSES.get(purpose) or purpose.replace("_", " ").strip().capitalize()
+
+
+def _groups(unused: Sequence[Switch]) -> list[Row]:
+    """`default` stands alone at the top, under no title."""
+    groups: dict[str, list[str]] = defaultdict(list, {key: [] for key in ("", *_PURPOSES)})
+    for switch in sorted(unused, key=lambda s: (s.id not in DEFAULT_PASSES, s.id)):
+        held = switch.held
+        groups["" if isinstance(held, Default) else purpose_of(type(held))].append(switch.id)
+    return [{"title": _title(purpose), "ids": ids} for purpose, ids in groups.items() if ids]

@@ -6,20 +6,20 @@ from typing import Any
 import streamlit as st
 
 from passlens.components import messages
-from passlens.core.rewrite import Pass, Pipeline, all_passes
+from passlens.core.rewrite import Pass, Pipeline
 from passlens.core.rewrite.options import Option, options_of, quote
 from passlens.core.rewrite.pipeline import Slot
 from passlens.core.support.errors import PasslensError
 
+from ..state.events import use_passes
 from ..state.page import Page
 
 
 def options_dialog(page: Page) -> None:
-    visitor, pipeline = page.visitor, page.run.pipeline
+    visitor, board = page.visitor, page.choices.switchboard()
     assert visitor.editing is not None
     slot = Slot(*visitor.editing)
-    held = pipeline.find(slot)
-    configured = held or all_passes()[slot.name]()
+    configured = board.options_at(slot)
 
     def close() -> None:
         visitor.editing = None
@@ -34,13 +34,13 @@ def options_dialog(page: Page) -> None:
                 return
         try:
             new = replace(configured, **{o.field: _read(o, slot, v) for o, v in entered.items()})
-            changed = pipeline.configured(slot, new) if held else pipeline.added(new)
+            changed = board.with_options(slot, new)
             # So that a mistake is shown beside its field.
-            page.workspace.run(changed, replace(visitor.data, bounds=page.bounds))
+            page.workspace.run(changed.pipeline, replace(visitor.data, bounds=page.bounds))
         except PasslensError as error:
             messages.error(error)
             return
-        visitor.choose(passes=str(changed), rewrite=1)
+        use_passes(page, changed, rewrite=1)
         close()
         st.rerun()
 

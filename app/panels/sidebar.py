@@ -5,11 +5,12 @@ from functools import partial
 
 import streamlit as st
 
+from passlens.components.messages import plain
 from passlens.components.pass_list import pass_list
 
 from ..state.events import on_pass_event
 from ..state.page import Page
-from ..state.widgets import choosing
+from ..state.widgets import showing
 from . import model_picker
 from .bound_controls import batch_and_sequence_fields
 
@@ -18,18 +19,28 @@ def show(page: Page) -> None:
     st.html('<div class="brand">Passlens</div>')
     model_picker.show(page)
     batch_and_sequence_fields(page)
-    with st.container(horizontal=True, vertical_alignment="center", gap="small"):
-        st.html('<div class="sidebar-heading">Passes</div>')
+    with st.container(horizontal=True, vertical_alignment="center", gap="small", key="goal_bar"):
+        st.html('<div class="sidebar-heading">Goal</div>')
         with st.popover("Pipeline", type="tertiary"):
             _pipeline_menu(page)
     shown = page.shown_slot() if page.choices.view == "diff" else None
-    pass_list(page.run, page.checks, shown, page.choices.hide_idle, partial(on_pass_event, page))
+    board = page.choices.switchboard()
+    pass_list(board, page.run, page.checks, shown, partial(on_pass_event, page))
 
 
 def _pipeline_menu(page: Page) -> None:
-    st.text_input("Pipeline string", **choosing("passes", typed=True, rewrite=1), width=460)
-    st.toggle("Hide the passes that changed nothing", **choosing("hide_idle"))
-    st.caption("Drag a pass to reorder it. Click its name for its diff, reasons and options.")
+    choices = page.choices
+
+    def typed(text: str) -> None:
+        # It counts as mistyped until it has run.
+        page.visitor.choose(passes=text, mistyped=text, rewrite=1)
+
+    field = showing("passes", choices.mistyped or choices.passes, typed, typed=True)
+    st.text_input("Pipeline string", width=460, **field)
+    if choices.mistyped:
+        st.caption(
+            plain(f"This could not be run, so the page shows {page.run.pipeline}."), width=460
+        )
     st.code(equivalent_command(page), "bash", wrap_lines=True, width=460)
 
 

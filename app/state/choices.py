@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from passlens.core.drawing.view import ViewOptions
+from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.shapes import Bounds
 
 OWN = "file:"
@@ -23,7 +24,9 @@ class Choices:
     model: str = ""  # an example's name, `file:NAME` for the visitor's own, "" for the first
     text: str = ""  # of the typed model
     passes: str = "default"
-    hide_idle: bool = False  # passes that changed nothing
+    off: tuple[str, ...] = ()  # what is kept of the passes that were switched off
+    mistyped: str = ""  # a pipeline string that could not be run, for the visitor to mend
+    hide_idle: bool = False  # in old links only: passes that changed nothing are always folded
     max_batch: int | None = None  # None leaves it to the default for the model
     max_seq: int | None = None
     bound: tuple[str, ...] = ()  # as for --bound
@@ -68,12 +71,19 @@ class Choices:
             "max_batch",
             "max_seq",
             "view",
-            "hide_idle",
+            "off",
             "hide_shape_arithmetic",
             "quant_badges",
         )
         values = {name: getattr(self, name) for name in (*kept, "lesson", "step")}
         return Choices(model=model, **values)
+
+    def switchboard(self) -> Switchboard:
+        return Switchboard.parse(self.passes, self.off)
+
+    def with_switchboard(self, board: Switchboard) -> "Choices":
+        off = tuple(map(str, board.kept))
+        return dataclasses.replace(self, passes=str(board.pipeline), off=off, mistyped="")
 
     def bounds(self) -> Bounds:
         """As chosen, and not yet held against a model."""

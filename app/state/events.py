@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from passlens.components.pass_list import UNUSED
 from passlens.components.web_component import Event
 from passlens.core.drawing.view import Side
 from passlens.core.model.scopes import ModelIndex
 from passlens.core.query import print_query
-from passlens.core.rewrite import Pipeline, all_passes
-from passlens.core.rewrite.pipeline import Slot
+from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.goals import GOALS
+from passlens.core.rewrite.pipeline import UNUSED, Default, Slot
+from passlens.core.rewrite.switchboard import Switchboard
+from passlens.core.rewrite.unlocks import with_step
 
 from .choices import MAIN_GRAPH
 from .page import Page
@@ -18,35 +20,54 @@ from .widgets import reporting_errors
 
 
 def on_pass_event(page: Page, event: Event) -> None:
-    visitor, slot = page.visitor, Slot(event["entry"], event["name"])
+    """An event names its pass by a switch's `id`, or by the `entry` and `name` of a slot."""
     # Not the page's own pipeline: a second click can arrive before the page is drawn again.
-    pipeline = Pipeline.parse(visitor.choices.passes)
-    configured = pipeline.find(slot)
-    match event["type"]:
-        case "show":
-            visitor.go_to(view="diff", show=page.name_of(slot), rewrite=1)
-        case "options":
-            visitor.editing = slot
-        case "toggle" if slot.name == "default":
-            _use(page, pipeline.added(Pipeline.parse("default").entries[0]))
-        case "toggle" if slot.entry == UNUSED:
-            _use(page, pipeline.added(all_passes()[slot.name]()))
-        case "toggle" if configured:
-            _use(page, pipeline.toggled(slot))
-        case "move" if configured and pipeline.find(Slot(*event["to"])):
-            _use(page, pipeline.moved(slot, Slot(*event["to"])))
-        case "block" if configured and hasattr(configured, "blocklist"):
-            item, items = event["item"], configured.blocklist
-            items = tuple(i for i in items if i != item) if item in items else (*items, item)
-            changes: dict[str, Any] = {"blocklist": items}
-            _use(page, pipeline.configured(slot, replace(configured, **changes)))
-        case "skip" if configured:
-            skip = tuple(sorted(set(configured.skip) ^ {event["node"]}))
-            _use(page, pipeline.configured(slot, replace(configured, skip=skip)))
+    visitor, board = page.visitor, page.visitor.choices.switchboard()
+    match event:
+        case {"type": "switch", "id": switch_id, "on": on}:
+            use_passes(page, board.switched(switch_id, on))
+        case {"type": "goal", "id": name}:
+            use_passes(page, board.for_goal(GOALS[name]), show="", rewrite=1)
+        case {"type": "forget", "id": switch_id}:
+            use_passes(page, board.forgotten(switch_id))
+        case {"type": "show", "entry": entry, "name": name}:
+            show = "" if name == Default.name else page.name_of(Slot(entry, name))
+            visitor.go_to(view="diff", show=show, rewrite=1)
+        case {"type": "options", "entry": entry, "name": name}:
+            visitor.editing = Slot(entry, name)
+        case _ if (slot := _slot_of(board, event)) is not None:
+            use_passes(page, replace(board, pipeline=_edited(board, slot, event)))
 
 
-def _use(page: Page, pipeline: Pipeline) -> None:
-    page.visitor.choose(passes=str(pipeline))
+def _slot_of(board: Switchboard, event: Event) -> Slot | None:
+    if "entry" in event:
+        return board.pipeline.nearest(Slot(event["entry"], event["name"]))
+    switch = board.find(event["id"])
+    return switch.slot if switch and switch.slot.entry != UNUSED else None
+
+
+def _edited(board: Switchboard, slot: Slot, event: Event) -> Pipeline:
+    pipeline = board.pipeline
+    match event:
+        case {"type": "unlock", "id": step}:
+            return with_step(pipeline, step, slot)
+        case {"type": "shift", "by": by}:
+            return pipeline.shifted(slot, by)
+        case {"type": "move", "to": to} if target := _slot_of(board, {"id": to}):
+            return pipeline.moved(slot, target)
+        case {"type": "skip" | "block" as kind, "item": item}:
+            field, held = "skip" if kind == "skip" else "blocklist", board.options_at(slot)
+            items = getattr(held, field)
+            others = tuple(other for other in items if other != item)
+            is_wanted = event.get("on", item not in items)
+            changes: dict[str, Any] = {field: (*others, item) if is_wanted else others}
+            return pipeline.configured(slot, replace(held, **changes))
+    return pipeline
+
+
+def use_passes(page: Page, board: Switchboard, **also: Any) -> None:
+    page.visitor.choices = page.visitor.choices.with_switchboard(board)
+    page.visitor.choose(**also)
 
 
 def on_graph_event(page: Page, sides: Sequence[Side], event: Event) -> None:

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from passlens.components.pass_list import UNUSED
 from passlens.core.check import Check, Checker
 from passlens.core.drawing.view import Side
 from passlens.core.rewrite import Pipeline, PipelineRun, Stage, all_passes
-from passlens.core.rewrite.pipeline import Slot
+from passlens.core.rewrite.pipeline import UNUSED, Slot
 from passlens.core.shapes import Bounds
 from passlens.core.support.errors import PasslensError
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
@@ -126,17 +126,46 @@ def work_out(visitor: Visitor, progress: Progress) -> Page:
     """The page for the visitor's choices; if they fail, the last that worked, with the error."""
     chosen = visitor.choices
     plain = replace(chosen, passes="default", bound=(), hint="", max_batch=None, max_seq=None)
+    page: Page | None
+    page_for = partial(_page_for, visitor, progress=progress)
     try:
-        return _page_for(visitor, chosen, progress)
+        page = page_for(
+            replace(chosen, mistyped="") if chosen.mistyped == chosen.passes else chosen
+        )
     except PasslensError as error:
         visitor.error = visitor.error or str(error)
-    try:
-        page = _page_for(visitor, visitor.working or plain, progress)
-    except PasslensError:
-        page = _page_for(visitor, replace(plain, passes="none"), progress)
+        page = _without_refused_passes(chosen, visitor.working, page_for)
+    if page is None:
+        # A link's pipeline is kept for mending, as a typed one is.
+        is_replaced = visitor.working is None and chosen.passes != plain.passes
+        mistyped = chosen.passes if is_replaced else chosen.mistyped
+        try:
+            page = page_for(replace(visitor.working or plain, mistyped=mistyped))
+        except PasslensError:
+            page = page_for(replace(plain, passes="none", mistyped=mistyped))
     # A later click starts a run beside this one, and its choices must not be overwritten.
     if visitor.choices is chosen:
         visitor.choices = page.choices
+    return page
+
+
+def _without_refused_passes(
+    chosen: Choices, working: Choices | None, page_for: Callable[[Choices], Page]
+) -> Page | None:
+    """Several clicks can come at once, and one that is refused must not undo the others."""
+    if working is None or chosen.mistyped:
+        return None
+    page = None
+    with suppress(PasslensError):
+        board = chosen.switchboard()
+        ticked = board.ticked_since(working.switchboard())
+        for switch_id in ticked:
+            board = board.switched(switch_id, False)
+        page = page_for(chosen.with_switchboard(board)) if ticked else None
+        for switch_id in ticked if len(ticked) > 1 else ():
+            with suppress(PasslensError):
+                page = page_for(chosen.with_switchboard(board.switched(switch_id, True)))
+                board = page.choices.switchboard()
     return page
 
 

@@ -5,7 +5,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import pass_facts, stepper
 from passlens.components.panel import Block
-from passlens.core.rewrite import PassRow, Rewrite, Stage, Step, all_passes
+from passlens.core.rewrite import PassRow, Rewrite, Stage, Step
 from passlens.core.rewrite.log import descendants
 from passlens.core.rewrite.pipeline import Slot
 
@@ -84,7 +84,7 @@ def _about(page: Page, slot: Slot | None, row: PassRow | None) -> list[Block]:
     if slot is None:
         effect = _effect(page, [(page.run.original, page.run.final)])
         return pass_facts.pipeline_blocks(page.run, check, fault, effect, operators)
-    configured = page.run.pipeline.find(slot) or all_passes()[slot.name]()
+    configured = page.choices.switchboard().options_at(slot)
     blocks = pass_facts.pass_blocks(slot, configured, page.run.pipeline)
     if row is not None:
         effect = _effect(page, [(step.before, step.after) for step in row.changed_steps])

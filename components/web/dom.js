@@ -11,15 +11,21 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+const postponed = new WeakMap();
+
 /** Replaces a component's content, and keeps its scroll position while `subject` is the same. */
 export function show(parent, subject, content) {
   const old = parent.querySelector(".content");
-  const focused = parent.activeElement?.dataset.focus;
+  clearTimeout(postponed.get(parent));
+  // A button that is replaced between the press and the release gets no click.
+  if (old?.matches(":active")) return postponed.set(parent, setTimeout(show, 30, parent, subject, content));
+  const active = parent.getRootNode().activeElement;
+  const focused = old?.contains(active) && active.dataset.focus;
   const scrolled = old?.dataset.subject === subject ? old.scrollTop : 0;
   content.classList.add("content");
   content.dataset.subject = subject;
   if (old) old.replaceWith(content);
   else parent.append(content);
   content.scrollTop = scrolled;
-  if (focused) content.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus();
+  if (focused) content.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }

@@ -1,6 +1,17 @@
-// The way from a component's `mount.js` back to Streamlit.
+// The way from a component's `mount.js` back to Python. components/mailbox.py says how it works.
 
-/** Sends an event to Python. The time makes two equal events differ. */
+// Each component has its own copy of this module, and all share one outbox.
+globalThis.passlensOutbox ??= { letters: [], last: 0, post: () => {} };
+export const outbox = globalThis.passlensOutbox;
+
+/** A function that sends an event to the component's handler, and returns the event's number. */
 export function sender(component) {
-  return (event) => component.setTriggerValue("event", { ...event, at: performance.now() });
+  const to = component.data[1];
+  return (event) => {
+    // By the clock, so that the numbers still rise if a reloaded page meets its old session.
+    outbox.last = Math.max(outbox.last + 1, Date.now());
+    outbox.letters.push({ number: outbox.last, to, event });
+    outbox.post();
+    return outbox.last;
+  };
 }

@@ -26,6 +26,15 @@ class Rewrite:
 
 
 @dataclass(frozen=True)
+class Remedy:
+    """The one step that a declined rewrite still lacks."""
+
+    step: str  # as written in a pipeline: `upgrade-opset{to=17}`
+    subject: str  # a noun that can be counted: "LayerNormalization"
+    outcome: str  # what follows the count and the noun: "would fuse at opset 17"
+
+
+@dataclass(frozen=True)
 class Remark:
     """A rule matched at a node, and then declined."""
 
@@ -34,6 +43,7 @@ class Remark:
     node: str
     sentence: str
     is_warning: bool = False  # nobody should use the result without having read it
+    remedy: Remedy | None = None
 
 
 @dataclass(frozen=True)
@@ -44,10 +54,22 @@ class Report:
     remarks: tuple[Remark, ...] = ()
     operator_delta: Counter[str] = field(default_factory=Counter)
     error: str | None = None  # the pass threw or made an invalid graph, and was undone
+    # The part of `operator_delta` that lies in the bodies of fused nodes and groups.
+    body_delta: Counter[str] = field(default_factory=Counter)
 
 
 class Decline(Exception):
     """Raised by a rule that has matched and must not fire. The reason becomes a remark."""
+
+    remedy: Remedy | None = None
+
+
+class Postpone(Decline):
+    """A decline by a rule whose every other condition holds, so that the remedy is a promise."""
+
+    def __init__(self, reason: str, remedy: Remedy) -> None:
+        super().__init__(reason)
+        self.remedy = remedy
 
 
 def ancestry(node: str, log: Sequence[Rewrite]) -> tuple[list[Rewrite], list[str]]:

@@ -7,20 +7,28 @@ from typing import ClassVar, NamedTuple, Self
 
 from ..support.errors import PipelineError, suggestion
 from .default import DEFAULT_PASSES
+from .goals import GOALS
 from .options import Option, Written, options_of, parse_options, write_options
 from .registry import Pass, Phase, all_passes
 from .syntax import split_pipeline
+
+# In place of an entry's number, for a pass that the pipeline does not hold.
+UNUSED = -1
 
 
 @dataclass(frozen=True)
 class Default:
     """The `default` entry, whose passes repeat in rounds until a round changes nothing."""
 
-    before_default: ClassVar[bool] = False
+    name: ClassVar[str] = "default"
     phase: ClassVar[Phase] = Phase.SIMPLIFY
 
     members: tuple[Pass, ...]
     without: frozenset[str] = frozenset()
+
+    @classmethod
+    def plain(cls) -> "Default":
+        return cls(tuple(all_passes()[name]() for name in DEFAULT_PASSES))
 
     def __str__(self) -> str:
         names = tuple(member.name for member in self.members)
@@ -39,6 +47,9 @@ class Default:
         return _entry_text("default", options)
 
 
+Entry = Pass | Default
+
+
 class Slot(NamedTuple):
     """One pass at its place in a pipeline. A pass may stand in several entries."""
 
@@ -48,17 +59,12 @@ class Slot(NamedTuple):
 
 @dataclass(frozen=True)
 class Pipeline:
-    entries: tuple[Pass | Default, ...] = ()
+    entries: tuple[Entry, ...] = ()
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        return cls(
-            tuple(
-                _parse_default(options) if name == "default" else make_pass(name, options)
-                for name, options in split_pipeline(text)
-                if name != "none"
-            )
-        )
+        written = split_pipeline(text)
+        return cls(tuple(entry for name, options in written for entry in _entries(name, options)))
 
     def __str__(self) -> str:
         written = (
@@ -83,6 +89,16 @@ class Pipeline:
         """What one pass is told of the inputs holds for all, or another would undo its care."""
         return tuple(sorted({name for _, held, _ in self.slots() for name in held.may_differ}))
 
+    @property
+    def may_be_empty(self) -> tuple[str, ...]:
+        told = (getattr(held, "may_be_empty", ()) for _, held, _ in self.slots())
+        return tuple(sorted({name for names in told for name in names}))
+
+    def nearest(self, slot: Slot) -> Slot | None:
+        """Where a pass stands now, after entries before it may have come or gone."""
+        twins = (other for other, _, _ in self.slots() if other.name == slot.name)
+        return min(twins, key=lambda other: abs(other.entry - slot.entry), default=None)
+
     def find(self, slot: Slot) -> Pass | None:
         return next((held for place, held, _ in self.slots() if place == slot), None)
 
@@ -91,22 +107,21 @@ class Pipeline:
         twins = [other for other, _, _ in self.slots() if other.name == slot.name]
         return f"{slot.name}#{twins.index(slot) + 1}" if slot in twins[1:] else slot.name
 
-    def added(self, new: Pass | Default, first: bool = False) -> "Pipeline":
-        """With one more entry, as late as it can stand without undoing another."""
-        at = 0 if first else len(self.entries)
-        if new.before_default:
-            defaults = (i for i, entry in enumerate(self.entries) if isinstance(entry, Default))
-            at = next(defaults, 0)
-        for index, entry in enumerate(self.entries):
-            if new.phase and entry.phase and entry.phase > new.phase:
-                at = min(at, index)
+    def added(self, new: Entry, first: bool = False) -> "Pipeline":
+        """With one more entry, where it belongs."""
+        ranks, own = [_rank(entry) for entry in self.entries], _rank(new)
+        later = (index for index, rank in enumerate(ranks) if own and rank and rank > own)
+        at = 0 if first else next(later, len(ranks))
         return Pipeline((*self.entries[:at], new, *self.entries[at:]))
 
     def toggled(self, slot: Slot) -> "Pipeline":
         entry = self.entries[slot.entry]
         if isinstance(entry, Default):
             return self._with(slot.entry, replace(entry, without=entry.without ^ {slot.name}))
-        return self._with(slot.entry)
+        return self.without(slot.entry)
+
+    def without(self, index: int) -> "Pipeline":
+        return self._with(index)
 
     def configured(self, slot: Slot, new: Pass) -> "Pipeline":
         entry = self.entries[slot.entry]
@@ -118,19 +133,50 @@ class Pipeline:
     def moved(self, slot: Slot, to: Slot) -> "Pipeline":
         """Put a pass in another's place. The passes of `default` move only among themselves."""
         entry = self.entries[slot.entry]
-        if not isinstance(entry, Default):
+        if not isinstance(entry, Default) or slot.name == entry.name:
             entries = list(self.entries)
             entries.insert(to.entry, entries.pop(slot.entry))
             return Pipeline(tuple(entries))
-        if to.entry != slot.entry:
+        if to.entry != slot.entry or to.name == entry.name:
             return self
         members = list(entry.members)
         names = [member.name for member in members]
         members.insert(names.index(to.name), members.pop(names.index(slot.name)))
         return self._with(slot.entry, replace(entry, members=tuple(members)))
 
-    def _with(self, index: int, *new: Pass | Default) -> "Pipeline":
+    def shifted(self, slot: Slot, by: int) -> "Pipeline":
+        """Move a pass one place earlier (-1) or later (1), if there is one."""
+        entry = self.entries[slot.entry]
+        places = [Slot(index, other.name) for index, other in enumerate(self.entries)]
+        if isinstance(entry, Default) and slot.name != entry.name:
+            places = [Slot(slot.entry, member.name) for member in entry.members]
+        to = places.index(slot) + by
+        return self.moved(slot, places[to]) if 0 <= to < len(places) else self
+
+    def _with(self, index: int, *new: Entry) -> "Pipeline":
         return Pipeline((*self.entries[:index], *new, *self.entries[index + 1 :]))
+
+
+def _rank(entry: Entry) -> tuple[int, int] | None:
+    """Its place in the order in which passes help, and do not undo, each other."""
+    if entry.phase is None:
+        return None
+    order = (*DEFAULT_PASSES, Default.name)
+    if entry.name in order:
+        return entry.phase, order.index(entry.name)
+    return (0, 0) if getattr(entry, "before_default", False) else (entry.phase, len(order))
+
+
+def _entries(name: str, options: dict[str, Written]) -> list[Entry]:
+    if name == Default.name:
+        return [_parse_default(options)]
+    if name not in GOALS:
+        return [] if name == "none" else [make_pass(name, options)]
+    return [
+        entry
+        for part, own in split_pipeline(GOALS[name].passes)
+        for entry in _entries(part, own | options if part in GOALS else own)
+    ]
 
 
 def _entry_text(name: str, options: list[str]) -> str:
@@ -141,7 +187,7 @@ def make_pass(name: str, options: Mapping[str, Written]) -> Pass:
     passes = all_passes()
     if name not in passes:
         raise PipelineError(
-            f"There is no pass '{name}'.{suggestion(name, [*passes, 'default'])} "
+            f"There is no pass '{name}'.{suggestion(name, [*passes, *GOALS])} "
             "`passlens passes` lists them."
         )
     try:

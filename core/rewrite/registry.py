@@ -13,12 +13,14 @@ import onnx_ir as ir
 from ..shapes import Bounds
 from ..support.discovery import import_plugins, import_submodules
 from ..support.files import DataFile
+from .goals import GOALS
 from .options import option
 
 if TYPE_CHECKING:
     from .rewriter import Rewriter
 
 ENTRY_POINT_GROUP = "passlens.passes"
+_BUILT_IN = "passlens.core.passes"
 
 
 class Phase(enum.IntEnum):
@@ -97,7 +99,7 @@ P = TypeVar("P", bound=type[Pass])
 
 def register(pass_type: P) -> P:
     """Class decorator, above `@dataclass(frozen=True)`."""
-    if pass_type.name in _PASSES or pass_type.name in ("default", "none"):
+    if pass_type.name in _PASSES or pass_type.name in (*GOALS, "none"):
         raise ValueError(f"The pass name '{pass_type.name}' is taken.")
     _PASSES[pass_type.name] = pass_type
     return pass_type
@@ -108,7 +110,12 @@ def all_passes() -> Mapping[str, type[Pass]]:
     return _PASSES
 
 
+def purpose_of(pass_type: type[Pass]) -> str:
+    """The name of its folder under `core/passes`, or of the package that plugs it in."""
+    return pass_type.__module__.removeprefix(f"{_BUILT_IN}.").partition(".")[0]
+
+
 @functools.cache
 def _import_passes() -> None:
-    import_submodules("passlens.core.passes")
+    import_submodules(_BUILT_IN)
     import_plugins(ENTRY_POINT_GROUP)

@@ -13,9 +13,10 @@ from ..ops import OWN_DOMAIN, Trait, is_kind
 from ..shapes import RULES, Shapes
 from ..support.errors import PipelineError, suggestion
 from ..support.text import listing
+from .counting import count_body_operators
 from .draft import Draft
 from .edit import Edit
-from .log import Decline, Remark, Report, Rewrite
+from .log import Decline, Remark, Remedy, Report, Rewrite
 from .names import Names
 from .registry import Pass, PassData
 from .reliance import Seen, names_relied_on, watched
@@ -95,12 +96,16 @@ class Rewriter:
             try:
                 rule(node, self)
             except Decline as reason:
-                self.remark(node, f"Kept {node.name}: {reason}.")
+                self.remark(node, f"Kept {node.name}: {reason}.", remedy=reason.remedy)
             if earlier is not None:
                 self._seen.intersection_update(earlier)
 
-    def remark(self, node: ir.Node, sentence: str, *, warn: bool = False) -> None:
-        self._remarks.append(Remark(self._pass.name, self._rule, str(node.name), sentence, warn))
+    def remark(
+        self, node: ir.Node, sentence: str, *, warn: bool = False, remedy: Remedy | None = None
+    ) -> None:
+        remedy = None if node.name in self._pass.skip else remedy
+        where = (self._pass.name, self._rule, str(node.name))
+        self._remarks.append(Remark(*where, sentence, warn, remedy))
 
     @contextmanager
     def rewrite(
@@ -148,7 +153,7 @@ class Rewriter:
 
     def run(self) -> Report:
         """Run the pass. Raises ModelError if it leaves an invalid graph."""
-        facts = self._draft.facts
+        facts, bodies = self._draft.facts, count_body_operators(self.model)
         self._allow_empty(getattr(self._pass, "may_be_empty", ()))
         try:
             self._pass.run(self)
@@ -160,7 +165,9 @@ class Rewriter:
             # A cached step that changed nothing is not run again, so it must leave no trace.
             self._draft.facts = facts
         delta = Counter({op: n for op, n in self._delta.items() if n and op != "Constant"})
-        return Report(tuple(self._rewrites), tuple(self._remarks), delta)
+        body_delta = count_body_operators(self.model)
+        body_delta.subtract(bodies)
+        return Report(tuple(self._rewrites), tuple(self._remarks), delta, body_delta=body_delta)
 
     def _allow_empty(self, symbols: tuple[str, ...]) -> None:
         """Make sure that no fact takes one of these input sizes to be at least 1."""

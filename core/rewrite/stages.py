@@ -99,6 +99,14 @@ class PassRow:
         return Counter({op: change for op, change in total.items() if change})
 
     @property
+    def shown_delta(self) -> Counter[str]:
+        """`operator_delta` with each fused node and group as one operator."""
+        total = self.operator_delta
+        for step in self.steps:
+            total.subtract(step.report.body_delta)
+        return Counter({op: change for op, change in total.items() if change})
+
+    @property
     def error(self) -> str | None:
         return next((step.report.error for step in self.steps if step.report.error), None)
 

@@ -58,7 +58,7 @@ def test_odd_links_draw_a_page_or_a_notice(server, view):
             literals = [each for each in typing.get_args(FIELDS[name]) if isinstance(each, str)]
             link[name] = chance.choice(ODD if chance.random() < 0.3 else literals or likely)
         with Tab(server, **link) as tab:  # raises if the page shows an exception
-            assert tab.component("pass_list")["groups"]
+            assert tab.component("pass_list")["rows"]
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ def test_the_first_click_after_opening_a_model_counts(server, how):
             tab.upload("Upload a model", path.name, path.read_bytes())
         else:
             tab.type("Path of the model", path)
-        tab.send("pass_list", type="toggle", entry=0, name="fold-constants")
+        tab.send("pass_list", type="switch", id="fold-constants", on=False)
         assert "fold-constants" in tab.link.get("passes", "")
 
 

@@ -1,3 +1,4 @@
+import random
 import re
 import shlex
 from urllib.parse import parse_qs, urlsplit
@@ -7,6 +8,8 @@ from playwright.sync_api import expect
 
 from passlens.app.cli.commands import commands
 from passlens.core.model import count_operators, load_model
+from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.default import DEFAULT_PASSES
 
 
 def pipeline_of(screen):
@@ -17,6 +20,7 @@ def test_passes_are_reordered_and_configured_and_the_command_does_the_same(
     visit, tmp_path, monkeypatch
 ):
     screen = visit(passes="fuse-activation,fuse-conv-bn")
+    screen.press("Run order")
     rows = screen.page.locator("[data-pass]")
     rows.nth(0).drag_to(rows.nth(1), source_position={"x": 200, "y": 10})
     screen.settle()
@@ -46,11 +50,39 @@ def test_a_bad_pipeline_leaves_the_last_good_one(visit):
     screen.type("Pipeline string", "fuse-conv-nb")
     expect(screen.alerts).to_contain_text("Did you mean 'fuse-conv-bn'")
     expect(screen.header).to_contain_text("21 → 19 operators")
+    screen.page.reload()
+    screen.press("Pipeline")
+    expect(screen.page.get_by_label("Pipeline string")).to_have_value("fuse-conv-nb")
+    screen.type("Pipeline string", "default")
+    assert urlsplit(screen.page.url).query.count("mistyped") == 0
 
 
-def test_idle_passes_can_be_hidden(visit):
-    screen = visit(hide_idle=1)
-    expect(screen.page.locator("[data-pass] input:checked")).to_have_count(5)
+def test_twenty_fast_toggles_end_in_the_state_clicked(visit):
+    screen = visit(model="transformer", off="extract{outputs=nowhere}", hide_idle=1)
+    page, chance = screen.page, random.Random(0)
+    page.set_viewport_size({"width": 1440, "height": 2400})
+    for title in ("changed nothing", "Fuse operators", "Change inputs"):
+        page.locator("summary", has_text=title).click()
+    # Some shift the other entries, and one is refused.
+    names = ["fold-constants", "fuse-gelu", "merge-clips", "upgrade-opset", "fuse-activation"]
+    wanted = {name: name in DEFAULT_PASSES for name in names}
+    boxes = {name: page.get_by_role("checkbox", name=name, exact=True) for name in names}
+    spots = {name: box.bounding_box() for name, box in boxes.items()}
+    refused = page.get_by_role("checkbox", name="extract").bounding_box()
+    for number in range(20):
+        name = chance.choice(names)
+        page.mouse.click(spots[name]["x"] + 5, spots[name]["y"] + 5)
+        wanted[name] = not wanted[name]
+        if number == 10:
+            page.mouse.click(refused["x"] + 5, refused["y"] + 5)
+        page.wait_for_timeout(chance.choice([0, 30, 100]))
+    page.mouse.move(700, 5)
+    screen.settle()
+    ran = [slot.name for slot, _, on in Pipeline.parse(pipeline_of(screen)).slots() if on]
+    wanted["extract"] = False
+    assert {name: ran.count(name) for name in wanted} == wanted
+    for name, on in wanted.items():
+        expect(page.locator(f'[data-pass="{name}"] input')).to_be_checked(checked=on)
 
 
 def test_a_wrong_rule_is_caught_and_its_first_rewrite_shown(visit):

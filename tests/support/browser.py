@@ -93,7 +93,7 @@ class Screen:
         for _ in range(2):
             self.page.wait_for_timeout(150)
             self.page.wait_for_function(idle)
-        expect(self.page.locator(".node-list[aria-busy=true]")).to_have_count(0)
+        expect(self.page.locator(":is(.node-list, .pass-list)[aria-busy=true]")).to_have_count(0)
         faults = self.page.get_by_test_id("stException").all_inner_texts()
         assert not faults, faults
 
@@ -123,7 +123,10 @@ class Screen:
         self.settle()
 
     def toggle(self, pass_name):
-        self.page.get_by_role("checkbox", name=pass_name, exact=True).click()
+        search = self.page.get_by_label("Find a pass")
+        search.fill(pass_name)
+        self.page.locator(".found").get_by_role("checkbox", name=pass_name, exact=True).click()
+        search.fill("")
         self.settle()
 
     def type(self, label, text, key="Enter"):

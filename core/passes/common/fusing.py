@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ...model import constant_array, constant_tensor, dtype_name
 from ...rewrite.edit import Edit
-from ...rewrite.log import Decline
+from ...rewrite.log import Decline, Postpone, Remedy
 from ...rewrite.matching import require_inner
 from ...rewrite.names import rename
 from ...rewrite.rewriter import Rewriter
@@ -91,10 +91,13 @@ def require_rank_kept(nodes: Sequence[ir.Node], x: ir.Value, rewriter: Rewriter)
 
 
 def require_opset(op_type: str, needed: int, node: ir.Node, rewriter: Rewriter) -> None:
+    """Check this last: it tells the user that the newer opset is all that the fusion lacks."""
     if (opset := rewriter.opset(node)) < needed:
-        raise Decline(
+        step = f"upgrade-opset{{to={needed}}}"
+        raise Postpone(
             f"it would fuse into {op_type}, which needs opset {needed}, and the model has {opset}. "
-            f"Run upgrade-opset{{to={needed}}} first"
+            f"Run {step} first",
+            Remedy(step, op_type, f"would fuse at opset {needed}"),
         )
 
 

@@ -1,0 +1,35 @@
+"""Goals: pipelines with a name. One entry here adds a goal to the page, the commands and Python."""
+
+from typing import NamedTuple
+
+
+class Goal(NamedTuple):
+    name: str  # stands for `passes` in a pipeline string, and hands its options to `default`
+    label: str
+    summary: str
+    passes: str
+
+
+GOALS = {
+    goal.name: goal
+    for goal in (
+        Goal(
+            "default",
+            "Clean up",
+            "Same outputs and opset, with fewer operators.",
+            "default",
+        ),
+        Goal(
+            "fuse-more",
+            "Fuse more",
+            "Same outputs, at a newer opset with larger operators.",
+            "upgrade-opset,default",
+        ),
+        Goal(
+            "half-precision",
+            "Half precision",
+            "Half the size in float16. Outputs change a little.",
+            "default,convert-fp16",
+        ),
+    )
+}
