@@ -7,9 +7,11 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from streamlit import config, runtime
+from streamlit import config, context, runtime
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.web import cli
+from streamlit.web.server.starlette.starlette_app_utils import decode_xsrf_token_string
+from streamlit.web.server.starlette.starlette_server_config import XSRF_COOKIE_NAME
 
 
 def run_server(script: Path, flags: Sequence[str], defaults: Mapping[str, object]) -> None:
@@ -34,6 +36,24 @@ def _options_in(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple
             yield from _options_in(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
+
+
+def browser_secret() -> str | None:
+    """What all tabs of one browser share, and no link holds: the token of Streamlit's own cookie.
+
+    There is none if the browser refuses cookies, or `server.enableXsrfProtection` is off.
+    """
+    token, _ = decode_xsrf_token_string(context.cookies.get(XSRF_COOKIE_NAME, ""))
+    return token.hex() if token else None
+
+
+def follows_history() -> bool:
+    """Whether Back or Forward started this run.
+
+    The address alone does not tell: a fast click also brings one that is not the last written.
+    """
+    run = get_script_run_ctx()
+    return run is not None and run.is_history_navigation
 
 
 class Session:

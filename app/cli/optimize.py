@@ -132,6 +132,8 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
     say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")
     for assumption in notices.assumptions(run):
         say(assumption.sentence)
+    for notice in notices.generated_ranges(run):
+        say(f"WARNING: {notice.sentence} Give real ones with --calibration.")
     say(f"{notices.check_title(run, 'Check')}: {check['verdict']}. {check['reason']}")
     written = [path for path in (summary["output"], summary["report"]) if path]
     say(f"Wrote {listing(written)}" if written else "Nothing was written.")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import streamlit as st
 
 from passlens.components.messages import plain
-from passlens.core.quantization.calibration import named_batches, read_batch
-from passlens.core.support.files import DataFile
+from passlens.core.quantization.calibration import batch_paths, read_batch
+from passlens.core.support.files import DataFile, data_files
 from passlens.core.support.text import listing, plural
 
 from ..state.page import Page
@@ -33,7 +33,7 @@ def calibration_field(page: Page) -> None:
     def named() -> None:
         if (pattern := st.session_state[path_key].strip()) and not is_shared():
             with reporting_errors():
-                use(named_batches(pattern))
+                use(data_files(batch_paths(pattern)))
 
     st.file_uploader(
         "Calibration batches",

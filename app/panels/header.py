@@ -30,6 +30,9 @@ def show(page: Page) -> None:
         if failures:
             label = failures[0].label if len(failures) == 1 else f"{len(failures)} passes failed"
             st.badge(messages.plain(f"✕ {label}"), color="red")
+        for label, sentence in notices.generated_ranges(page.run):
+            advice = "Give real ones under Calibration, in the Precision view."
+            st.badge(f"⚠ {label}", color="orange", help=f"{sentence} {advice}")
         _verdict(page, "the other passes: " if failures else "")
         st.space("stretch")
         _download_report(page)

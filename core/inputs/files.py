@@ -76,6 +76,32 @@ def read_inputs(
             raise
 
 
+def read_in_turn(model: ir.Model, files: Sequence[tuple[str, bytes]]) -> dict[str, tuple[int, Any]]:
+    """Files that came one after another: by input, the position of its file, and its value.
+
+    A later file replaces what an earlier one gave. As with `partial`, nothing is checked yet.
+    """
+    budget = Budget()
+    given: dict[str, tuple[int, Any]] = {}
+    for position, (file, contents) in enumerate(files):
+        with _naming([file]):
+            own: dict[str, str] = {}
+            for entry in _entries(model, file, contents, budget):
+                has_room = any(value.name not in given for value in required_inputs(model))
+                taken = dict.fromkeys(given, "") if has_room and entry.name is None else own
+                declared = _input_for(model, entry, taken)
+                own[str(declared.name)] = file
+                given[str(declared.name)] = position, _value(model, declared, entry, budget)
+    return given
+
+
+def reading_rank(model: ir.Model, file: str) -> tuple[bool, bool]:
+    """Sorts files that came together, so that in turn they go where `read_inputs` puts them."""
+    path = PurePath(file.lower())
+    is_named = any(value.name == PurePath(file).stem for value in model.graph.inputs)
+    return not (is_named or path.suffix in (".npz", ".json")), path.suffix not in IMAGE_SUFFIXES
+
+
 def input_files(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]

@@ -11,11 +11,13 @@ from typing import Any, Literal
 import numpy as np
 import onnx_ir as ir
 
+from ..model import required_inputs
 from ..runtime import Hook, NodeError, Plan
 from ..shapes import Bounds
 from ..support.errors import LimitError, RunError
 from ..support.limits import current_limits
 from ..support.text import format_shape, listing, plural
+from .bind import bind_inputs
 from .recipes import Fills, Maker, Recipe
 from .sizes import Ladder, Sizes, evaluate
 from .trace import Trace, held_bytes, run_traced
@@ -72,6 +74,19 @@ def generate_inputs(
     """
     search, first = start_search(model, seed, sizes or {}, bounds, given or {}, on_node)
     return search.with_finite_outputs(first).inputs
+
+
+def complete_inputs(model: ir.Model, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given inputs with generated ones for the rest, even if the model fails on them."""
+    if any(value.name not in given for value in required_inputs(model)):
+        try:
+            return generate_inputs(model, given=given)
+        except RunError:
+            maker = next(_makers(model, 0, given, Bounds()))
+            axes = [maker.axes(value) or () for value in maker.inputs]
+            sizes = next(Ladder(model, maker.shapes, axes, {}).climb(maker.pinned_sizes({})))
+            given = maker.make(Recipe(sizes))
+    return bind_inputs(model, given)
 
 
 def start_search(

@@ -87,24 +87,29 @@ def load_bytes(data: bytes, filename: str = "model.onnx") -> ir.Model:
     return load_stream(io.BytesIO(data), filename, no_files)
 
 
-def load_uploads(uploads: Iterable[tuple[str, bytes]]) -> tuple[str, ir.Model]:
-    """Open the model among some named files. The others are its external weights."""
+def load_uploads(uploads: Iterable[tuple[str, bytes]], name: str = "") -> tuple[str, ir.Model]:
+    """Open the model among some named files, or the one called `name`. The others are weights."""
     files: dict[str, bytes] = {}
-    for name, data in uploads:
-        if files.setdefault(name, data) != data:
+    for each, data in uploads:
+        if files.setdefault(each, data) != data:
             raise ModelError(
-                f"Two different files are named '{name}', and an upload does not say which folder "
+                f"Two different files are named '{each}', and an upload does not say which folder "
                 "each came from. Upload only one of them, or open the model by its path."
             )
+    name = name or model_among(list(files))
+    return name, load_stream(io.BytesIO(files[name]), name, among_uploads(files))
+
+
+def model_among(files: Sequence[str]) -> str:
+    """The name of the one file that is a model."""
     suffixes = (".onnx", *TEXT_SUFFIXES, *JSON_SUFFIXES, *TEXTPROTO_SUFFIXES)
     names = [name for name in files if len(files) == 1 or name.lower().endswith(suffixes)]
     if len(names) != 1:
         raise ModelError(
-            f"Of {listing(list(files))}, {len(names) or 'none'} are models. "
+            f"Of {listing(files)}, {len(names) or 'none'} are models. "
             "Choose one model, together with its weights files if it has any."
         )
-    (name,) = names
-    return name, load_stream(io.BytesIO(files[name]), name, among_uploads(files))
+    return names[0]
 
 
 def load_text(text: str) -> ir.Model:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from ..inputs import INPUT_SUFFIXES, generate_inputs, read_inputs
 from ..runtime import NodeRun, Plan
 from ..support.errors import InputError, RunError
-from ..support.files import DataFile, data_files
+from ..support.files import DataFile
 from ..support.text import format_shape
 from .distribution import Distribution
 from .parameters import Array
@@ -25,19 +25,19 @@ MEASURED_BATCHES = 4
 _PROGRESS_STEPS = 20  # for each batch
 
 
-def named_batches(pattern: str) -> tuple[DataFile, ...]:
+def batch_paths(pattern: str) -> list[Path]:
     """A file, the input files in a folder, or those that a pattern such as `data/*.npz` matches."""
     try:
         path = Path(pattern).expanduser()
         if path.is_file():
-            return data_files([path])
+            return [path]
         found = path.iterdir() if path.is_dir() else map(Path, glob.iglob(str(path)))  # noqa: PTH207
         files = sorted(f for f in found if f.suffix.lower() in INPUT_SUFFIXES and f.is_file())
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"Cannot read {pattern}: {error}") from error
     if not files:
         raise InputError(f"There are no calibration files at {pattern}.")
-    return data_files(files)
+    return files
 
 
 def read_batch(model: ir.Model, file: DataFile) -> Batch:

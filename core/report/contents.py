@@ -59,6 +59,7 @@ class _Report:
         yield tag("pre", f"Pipeline: {run.pipeline}")
         yield from _check_parts(self._check, notices.check_title(run, "Output check"))
         yield from (tag("p", notice.sentence) for notice in notices.assumptions(run))
+        yield from (tag("p", notice.sentence) for notice in notices.generated_ranges(run))
         yield from (tag("p", sentence) for sentence in notices.unsettled(run))
         if fault := self._check.fault:
             yield from self._close_up("The first wrong rewrite", fault.step, fault.index)

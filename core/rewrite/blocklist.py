@@ -17,7 +17,7 @@ import onnx_ir as ir
 from ..model import all_nodes, operator_name, subgraphs_of
 from ..model.graphs import nested_nodes
 from ..shapes import RULES
-from ..support.errors import PipelineError, suggestion
+from ..support.errors import PipelineError, UnknownNameError, suggestion
 from ..support.text import plural
 
 HELP = "Operator types, positions such as 0-3,5, and ids of nodes."
@@ -64,18 +64,20 @@ class Blocklist:
             raise PipelineError(
                 f"The blocklist entry '{entry}' is malformed: positions read like 0-3,5."
             )
-        raise PipelineError(
+        raise UnknownNameError(
             f"The blocklist entry '{entry}' is no operator type, and no node has that id."
-            + suggestion(entry, sorted([*self._types, *self._by_id]))
+            + suggestion(entry, sorted([*self._types, *self._by_id])),
+            written,
         )
 
     def _positions(self, entry: str, first: int, last: int) -> range:
         if first > last:
             raise PipelineError(f"The blocklist range '{entry}' is reversed: write {last}-{first}.")
         if first >= len(self._top):
-            raise PipelineError(
+            raise UnknownNameError(
                 f"The blocklist entry '{entry}' matches no node: the graph has "
-                f"{plural(len(self._top), 'node')}, and positions count from 0."
+                f"{plural(len(self._top), 'node')}, and positions count from 0.",
+                entry,
             )
         return range(first, min(last + 1, len(self._top)))
 

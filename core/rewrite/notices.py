@@ -6,6 +6,9 @@ from ..support.text import listing
 from .options import Option
 from .stages import MAX_ROUNDS, PipelineRun
 
+# A rewrite that rests on such ranges says so in its sentence.
+NO_CALIBRATION = "With no calibration data, the ranges come from generated inputs and mean little."
+
 
 class Notice(NamedTuple):
     label: str  # a few words, for a badge
@@ -38,6 +41,12 @@ def assumptions(run: PipelineRun) -> list[Notice]:
         advice = f"if one can be 0, use {_declining('may-be-empty', names)}"
         notices.append(Notice(f"for {listing(names, most=2)} ≥ 1", f"{needs}; {advice}."))
     return notices
+
+
+def generated_ranges(run: PipelineRun) -> list[Notice]:
+    """One if the result rounds any tensor over a range that no real data gave."""
+    is_so = any(NO_CALIBRATION in rewrite.sentence for rewrite in run.log)
+    return [Notice("ranges from generated inputs", NO_CALIBRATION)] if is_so else []
 
 
 def unsettled(run: PipelineRun) -> list[str]:

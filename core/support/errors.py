@@ -23,6 +23,14 @@ class PipelineError(PasslensError):
     """A pipeline string is malformed, or names a pass, option or node that does not exist."""
 
 
+class UnknownNameError(PipelineError):
+    """An entry of a pass's option names a node or an axis that this model does not have."""
+
+    def __init__(self, message: str, entry: str = "") -> None:
+        super().__init__(message)
+        self.entry = entry
+
+
 class InputError(PasslensError):
     """Input data, a bound or a hint does not fit the model."""
 

@@ -30,6 +30,7 @@ from ...quantization.placement import (
 )
 from ...rewrite.edit import Edit
 from ...rewrite.log import Decline
+from ...rewrite.notices import NO_CALIBRATION
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
@@ -40,7 +41,6 @@ from .observers import insert_observers, is_observer, observers_in, placement_fo
 from .preparation import BLOCKLIST_HELP, inline_unless_blocked, main_nodes, name_after
 
 _PER_CHANNEL_OPSET = 13
-_NO_DATA = "With no calibration data, the ranges come from generated inputs and mean little."
 
 
 @register
@@ -108,7 +108,7 @@ def _warn_and_raise_opset(rewriter: Rewriter) -> None:
                 node, f"quantize raised the model from opset {opset}: {why}.", warn=True
             )
         if not rewriter.data.calibration:
-            rewriter.remark(node, _NO_DATA, warn=True)
+            rewriter.remark(node, NO_CALIBRATION, warn=True)
 
     rewriter.apply_at(calibrate, [n for n in main_nodes(rewriter) if not is_observer(n)][:1])
 
@@ -198,7 +198,9 @@ class _Conversion:
             f"Rounded '{result.name}' to 256 steps from {format_number(grid.span()[0])} to "
             f"{format_number(grid.span()[1])}"
         )
-        sentence += f", from {plural(files, 'calibration file')}." if files else f". {_NO_DATA}"
+        sentence += (
+            f", from {plural(files, 'calibration file')}." if files else f". {NO_CALIBRATION}"
+        )
         with rewriter.rewrite(node, sentence, formula=_formula(grid)) as edit:
             rounded = _pair(edit, rewriter, source, grid)
             edit.replace(result, rounded)

@@ -8,7 +8,13 @@ import onnx
 import pytest
 from PIL import Image
 
-from passlens.core.inputs import generate_inputs, load_inputs, read_inputs
+from passlens.core.inputs import (
+    complete_inputs,
+    generate_inputs,
+    load_inputs,
+    read_in_turn,
+    read_inputs,
+)
 from passlens.core.support.errors import InputError, LimitError
 from support import parse, signed
 
@@ -201,3 +207,25 @@ def test_a_dynamic_image_size_is_one_that_the_model_accepts():
 def test_a_broken_image_is_an_error(contents):
     with pytest.raises(InputError, match=r"photo\.PNG: .*image"):
         read_image("float[1, 3, 4, 4]", contents)
+
+
+@pytest.mark.parametrize(
+    ("names", "origins"),
+    [
+        (["a.npy", "b.npy"], {"x": 0, "ids": 1}),
+        (["ids.npy", "a.npy"], {"ids": 0, "x": 1}),
+        (["both.npz", "ids.npy"], {"x": 0, "ids": 1}),
+        (["x.npy", "both.npz"], {"x": 1, "ids": 1}),
+        (["both.npz", "a.npy"], {"x": 1, "ids": 0}),
+    ],
+)
+def test_files_read_in_turn_add_up_and_the_later_wins(names, origins):
+    both, one = written(np.savez, x=X, ids=IDS), written(np.save, X)
+    given = read_in_turn(PAIR, [(name, both if ".npz" in name else one) for name in names])
+    assert {name: position for name, (position, _) in given.items()} == origins
+
+
+def test_inputs_on_which_the_model_fails_are_completed_all_the_same():
+    text = "g (int64[N] i, float[N] x) => (float[N] y) { r = Gather(t, i) y = Add(r, x) }"
+    inputs = complete_inputs(parse(text, t=signed(4)), {"i": np.array([1, 99, 2])})
+    assert (inputs["i"].tolist(), inputs["x"].shape) == ([1, 99, 2], (3,))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from passlens.core.model import from_proto
-from passlens.core.quantization.calibration import named_batches, read_batch
+from passlens.core.quantization.calibration import batch_paths, read_batch
 from passlens.core.quantization.distribution import Distribution
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.support.errors import InputError
@@ -68,9 +68,9 @@ def test_batches_are_named_by_file_folder_or_pattern(tmp_path):
     files = calibration_files(tmp_path, images())
     (tmp_path / "notes.txt").write_text("not a batch")
     for pattern, count in ((tmp_path, 3), (files[0], 1), (tmp_path / "batch[01].*", 2)):
-        assert [f.name for f in named_batches(str(pattern))] == [f.name for f in files[:count]]
+        assert [f.name for f in batch_paths(str(pattern))] == [f.name for f in files[:count]]
     with pytest.raises(InputError, match="no calibration files"):
-        named_batches(str(tmp_path / "none"))
+        batch_paths(str(tmp_path / "none"))
 
 
 @pytest.mark.parametrize("percent", [50, 99, 99.9, 100])
