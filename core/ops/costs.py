@@ -27,7 +27,11 @@ class SizedNode(Protocol):
         """Whether its first input and first output both hold integers."""
 
 
-Cost = Callable[[SizedNode], int]
+Cost = Callable[[SizedNode], int | None]
+
+
+def unknown(node: SizedNode) -> None:
+    return None
 
 
 def free(node: SizedNode) -> int:

@@ -1,7 +1,7 @@
 """Declaring an operator, and asking what a node's operator is."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeGuard
+from typing import Literal, TypeGuard, get_args
 
 import onnx
 import onnx_ir as ir
@@ -56,6 +56,10 @@ def declare(
 
     Without `flops`, moving data is free and anything else costs one FLOP for each element.
     """
+    if family not in get_args(Family):
+        raise ValueError(f"The family '{family}' is none of {', '.join(get_args(Family))}.")
+    if strays := [trait for trait in traits if not isinstance(trait, Trait)]:
+        raise TypeError(f"{strays[0]!r} is no Trait.")
     held = with_implied(*traits, *([] if neutral is None else [Trait.HAS_NEUTRAL]))
     flops = flops or (costs.free if held & _FREE else costs.per_element)
     for op_type in op_types.split():

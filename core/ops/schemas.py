@@ -93,3 +93,12 @@ def quantization_inputs(node: ir.Node) -> dict[str, tuple[int, ...]]:
         if parameter in ("scale", "zero_point"):
             found[tensor] = (*found.get(tensor, ()), position)
     return found
+
+
+@functools.lru_cache(maxsize=2048)
+def gives_tensors(domain: str, op_type: str) -> bool:
+    """False if the first output is always a sequence, a map or an optional."""
+    formals = (
+        onnx.defs.get_schema(op_type, domain).outputs if onnx.defs.has(op_type, domain) else ()
+    )
+    return not formals or any(name.startswith("tensor") for name in formals[0].types)

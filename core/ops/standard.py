@@ -14,13 +14,14 @@ _RAW_SUMS = (T.PRODUCT, T.NEEDS_RESCALING)
 # Arithmetic and logic
 declare("Add", "math", *_ARITHMETIC, T.COMMUTATIVE, T.SUMS, T.INT8_KERNEL, T.FUSES_RELU, neutral=0)
 declare("Sub", "math", *_ARITHMETIC, T.SUMS, neutral=0)
-declare("Sum", "math", *_ARITHMETIC, T.SUMS)
+declare("Sum", "math", *_ARITHMETIC, T.SUMS, T.KEEPS_SOLE)
 declare("Mul", "math", *_ARITHMETIC, T.COMMUTATIVE, T.INT8_KERNEL, neutral=1)
 declare("Div", "math", T.BROADCASTS, T.ROUNDS, T.DIVIDES, T.HALF_KERNEL, neutral=1, pole=1)
 declare("Mod", "math", T.BROADCASTS, T.JUMPS, T.DIVIDES)
 declare("Pow", "math", T.BROADCASTS, T.ROUNDS, neutral=1)
-declare("Max Min", "math", T.BROADCASTS, T.KEEPS_WHOLE)
-declare("BitShift Mean StringConcat", "math", T.BROADCASTS)
+declare("Max Min", "math", T.BROADCASTS, T.KEEPS_SOLE, T.KEEPS_WHOLE)
+declare("Mean", "math", T.BROADCASTS, T.KEEPS_SOLE)
+declare("BitShift StringConcat", "math", T.BROADCASTS)
 declare("And", "math", T.BROADCASTS, T.COMMUTATIVE, neutral=True)
 declare("Or Xor", "math", T.BROADCASTS, T.COMMUTATIVE, neutral=False)
 declare("BitwiseAnd BitwiseOr BitwiseXor", "math", T.BROADCASTS, T.COMMUTATIVE)
@@ -49,11 +50,11 @@ declare("LogSoftmax Softmax", "activation", T.WEIGHS_SCORES)
 declare("GeGLU SwiGLU", "activation")
 
 # Along axes
-declare("ReduceSum", "math", T.REDUCES, T.SUMS, T.TOTALS, T.KEEPS_WHOLE)
-declare("ReduceMean", "math", T.REDUCES, T.SUMS)
-declare("ReduceProd", "math", T.REDUCES, T.KEEPS_WHOLE)
+declare("ReduceSum", "math", T.REDUCES, T.KEEPS_SOLE, T.SUMS, T.TOTALS, T.KEEPS_WHOLE)
+declare("ReduceMean", "math", T.REDUCES, T.KEEPS_SOLE, T.SUMS)
+declare("ReduceProd", "math", T.REDUCES, T.KEEPS_SOLE, T.KEEPS_WHOLE)
 declare("ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "math", T.REDUCES)
-declare("ReduceMax ReduceMin", "math", T.REDUCES)
+declare("ReduceMax ReduceMin", "math", T.REDUCES, T.KEEPS_SOLE)
 declare("ArgMax ArgMin Hardmax", "math", T.JUMPS)
 declare("CumSum", "math", T.TOTALS)
 declare("CumProd Det LogCumSumExp", "math")
@@ -102,7 +103,8 @@ declare("Dropout", "shape", T.ELEMENTWISE, T.RANDOM, T.SPARE_OUTPUTS, flops=cost
 declare("Compress Gather GatherElements GatherND SequenceAt Slice Split", "data", T.PICKS)
 declare("OptionalGetElement ReverseSequence Tile", "data", T.MOVES)
 declare("Where", "data", T.ASSEMBLES, T.BROADCASTS)
-declare("CenterCropPad Concat ConcatFromSequence Pad Trilu", "data", T.ASSEMBLES)
+declare("Concat", "data", T.ASSEMBLES, T.KEEPS_SOLE)
+declare("CenterCropPad ConcatFromSequence Pad Trilu", "data", T.ASSEMBLES)
 declare("Scatter ScatterElements ScatterND TensorScatter", "data", T.ASSEMBLES)
 declare("Range", "data", T.SIZED_BY_FLOATS, T.KEEPS_WHOLE, flops=costs.free)
 declare("Resize Upsample", "data", T.SIZED_BY_FLOATS)
@@ -114,7 +116,14 @@ declare("SequenceErase SequenceInsert SequenceLength SplitToSequence", "data", f
 declare("Bernoulli Multinomial RandomNormal RandomNormalLike", "math", T.RANDOM)
 declare("RandomUniform RandomUniformLike", "math", T.RANDOM)
 
+# Signals, images, text and losses
+declare("BlackmanWindow HammingWindow HannWindow MelWeightMatrix RotaryEmbedding", "math")
+declare("AffineGrid Col2Im GridSample ImageDecoder NonMaxSuppression RoiAlign", "math")
+declare("StringNormalizer StringSplit TfIdfVectorizer Pack Unpack", "math")
+declare("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "math")
+
 # Quantization
+declare("DequantizePacked", "quantization")
 declare("QuantizeLinear", "quantization", T.JUMPS)
 declare("DequantizeLinear", "quantization")
 declare("DynamicQuantizeLinear", "quantization", T.NEEDS_RESCALING)
@@ -133,5 +142,14 @@ declare("ImageScaler", "normalization", T.PER_IMAGE, T.ROUNDS)
 declare("Crop DynamicSlice", "data", T.PICKS)
 declare("ConstantFill GivenTensorFill", "data", flops=costs.free)
 
-# Classical machine learning
+# Classical machine learning, training and previews
 declare("Binarizer CategoryMapper LabelEncoder", "other", T.ELEMENTWISE, domain="ai.onnx.ml")
+for domain, op_types in (
+    ("ai.onnx.ml", "ArrayFeatureExtractor CastMap DictVectorizer FeatureVectorizer ZipMap"),
+    ("ai.onnx.ml", "Imputer Normalizer OneHotEncoder Scaler"),
+    ("ai.onnx.ml", "LinearClassifier LinearRegressor SVMClassifier SVMRegressor"),
+    ("ai.onnx.ml", "TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"),
+    ("ai.onnx.preview", "FlexAttention"),
+    ("ai.onnx.preview.training", "Adagrad Adam Gradient Momentum"),
+):
+    declare(op_types, "other", domain=domain, flops=costs.unknown)

@@ -19,17 +19,17 @@ class OperatorTable(Generic[T]):
 
     def __init__(self, what: str) -> None:
         self._what = what
-        self._entries: dict[tuple[str, str], T] = {}
+        self.entries: dict[tuple[str, str], T] = {}  # so far: other domains may yet add theirs
 
     def add(self, domain: str, op_type: str, entry: T) -> None:
-        if (domain, op_type) in self._entries:
+        if (domain, op_type) in self.entries:
             raise ValueError(f"{op_type} already has a {self._what}.")
-        self._entries[domain, op_type] = entry
+        self.entries[domain, op_type] = entry
 
     def setdefault(self, domain: str, op_type: str, entry: T) -> T:
-        return self._entries.setdefault((domain, op_type), entry)
+        return self.entries.setdefault((domain, op_type), entry)
 
-    def register(self, op_types: str, domain: str = "") -> Callable[[Function], Function]:
+    def register(self, op_types: str, *, domain: str = "") -> Callable[[Function], Function]:
         """A decorator that adds a function for some operators, named with spaces between."""
 
         def add_function(function: Function) -> Function:
@@ -40,9 +40,9 @@ class OperatorTable(Generic[T]):
         return add_function
 
     def get(self, domain: str, op_type: str) -> T | None:
-        if (domain, op_type) not in self._entries:
+        if domain or (domain, op_type) not in self.entries:
             _import_other_domains()
-        return self._entries.get((domain, op_type))
+        return self.entries.get((domain, op_type))
 
     def of(self, node: ir.Node) -> T | None:
         return self.get(node.domain, node.op_type)
@@ -50,7 +50,7 @@ class OperatorTable(Generic[T]):
     def operators(self) -> Set[tuple[str, str]]:
         """The domain and type of each operator that has an entry."""
         _import_other_domains()
-        return self._entries.keys()
+        return self.entries.keys()
 
 
 @functools.cache

@@ -19,7 +19,7 @@ class Trait(StrEnum):
     MOVES = auto()  # each is an element of the first input
     RESHAPES = auto()  # moves them all, and keeps their order
     PICKS = auto()  # moves some, and leaves others out
-    ASSEMBLES = auto()  # each is an element of one of the inputs, or a fill value
+    ASSEMBLES = auto()  # each is an element of an input or a fill value, a `reduction` apart
     CONVERTS = auto()  # elementwise: the same number in another type
     MEASURES = auto()  # reads the input's shape, and none of its values
     REDUCES = auto()  # folds the `axes`, and keeps or drops them as `keepdims` says
@@ -31,6 +31,7 @@ class Trait(StrEnum):
     COMMUTATIVE = auto()  # f(a, b) = f(b, a)
     IDEMPOTENT = auto()  # f(f(x)) = f(x)
     SELF_INVERSE = auto()  # f(f(x)) = x
+    KEEPS_SOLE = auto()  # given one input, or for a reduction one element, it gives that back
     HAS_NEUTRAL = auto()  # f(x, neutral) = x. It follows from declaring a `neutral`
 
     # What becomes of numbers.

@@ -30,9 +30,9 @@ KERNELS = OperatorTable[list[Kernel]]("kernel")  # newest version first
 
 
 def kernel(
-    op_type: str, *, domain: str = "", since: int = 1, copies: int = 1, widen: bool = False
+    op_types: str, *, domain: str = "", since: int = 1, copies: int = 1, widen: bool = False
 ) -> Callable[[Function], Function]:
-    """Register a function as an operator's kernel, from the opset `since` on.
+    """Register a function as the kernel of some operators, from the opset `since` on.
 
     The node's inputs arrive by position (None where omitted) and its attributes by name, so one
     parameter can serve an attribute that later became an input. A kernel that has a parameter
@@ -50,11 +50,12 @@ def kernel(
         parameters = frozenset([*spec.args, *spec.kwonlyargs])
         run = _widened(function) if widen else function
         entry = Kernel(run, since, copies, parameters, spec.varkw is not None)
-        versions = KERNELS.setdefault(domain, op_type, [])
-        if any(other.since == since for other in versions):
-            raise ValueError(f"{op_type} already has a kernel for opset {since}")
-        versions.append(entry)
-        versions.sort(key=lambda version: -version.since)
+        for op_type in op_types.split():
+            versions = KERNELS.setdefault(domain, op_type, [])
+            if any(other.since == since for other in versions):
+                raise ValueError(f"{op_type} already has a kernel for opset {since}")
+            versions.append(entry)
+            versions.sort(key=lambda version: -version.since)
         return function
 
     return register

@@ -1,5 +1,6 @@
 """Finding the modules that register passes, operators, kernels and rules."""
 
+import functools
 import importlib
 import importlib.metadata
 import pkgutil
@@ -14,8 +15,20 @@ def import_submodules(package: str) -> None:
 
 def import_plugins(group: str) -> None:
     """Import what installed packages name under an entry-point group."""
+    if failure := _first_failure(group):
+        entry, error = failure
+        raise PipelineError(
+            f"The plug-in '{entry.name}' failed to load: {str(error).rstrip('.')} "
+            f"({type(error).__name__} in {entry.value}). Mend or uninstall its package."
+        ) from error
+
+
+@functools.cache
+def _first_failure(group: str) -> tuple[importlib.metadata.EntryPoint, Exception] | None:
+    """Kept, since a second import would stumble over what the first had registered."""
     for entry in importlib.metadata.entry_points(group=group):
         try:
             entry.load()
         except Exception as error:
-            raise PipelineError(f"The plug-in '{entry.name}' failed to load: {error}") from error
+            return entry, error
+    return None

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from ...model import constant_tensor, make_tensor, subgraphs_of
 from ...model.tensors import tensor_bytes
-from ...ops import Trait, is_kind, why_unrepeatable
+from ...ops import Trait, is_kind, operator_of, why_unrepeatable
+from ...ops.schemas import gives_tensors
 from ...rewrite.edit import is_used, needs_identity
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, is_only_read_by, require_constant
@@ -127,8 +128,8 @@ def _reads_only_stored(node: ir.Node) -> bool:
 
 
 def _computes_tensors(node: ir.Node) -> bool:
-    makes_no_tensor = node.op_type.startswith(("Sequence", "Optional", "SplitToSequence"))
-    return not (node.op_type == "Constant" or node.domain or makes_no_tensor or subgraphs_of(node))
+    is_plain = not (node.op_type == "Constant" or node.domain or subgraphs_of(node))
+    return is_plain and gives_tensors(node.domain, node.op_type)
 
 
 def _share_constant(identity: ir.Node, rewriter: Rewriter) -> None:
@@ -185,9 +186,10 @@ def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> N
     """Where runtimes disagree, the one that runs the model must decide."""
     if is_kind(node, Trait.DIVIDES) and inputs[-1].dtype.kind in "iu" and not inputs[-1].all():
         raise Decline("it divides an integer by 0")
-    if node.op_type.startswith("Cast") and rewriter.shapes[node.outputs[0]].dtype == _STRING:
+    if is_kind(node, Trait.CONVERTS) and rewriter.shapes[node.outputs[0]].dtype == _STRING:
         raise Decline("runtimes spell numbers differently")
-    is_dilated = node.op_type.endswith("Pool") and max(attribute(node, "dilations", [1])) > 1
+    is_pool = operator_of(node).family == "pooling"
+    is_dilated = is_pool and max(attribute(node, "dilations", [1])) > 1
     if is_dilated and attribute(node, "auto_pad", "").startswith("SAME"):
         raise Decline("runtimes differ on how SAME pads a dilated pool")
     steps = inputs[4] if node.op_type == "Slice" and len(inputs) > 4 else None

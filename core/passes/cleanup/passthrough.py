@@ -105,8 +105,10 @@ def _same_shape(node: ir.Node, rewriter: Rewriter) -> Same | None:
     return Same(node.inputs[0], "its input already has that shape", by_shape=True)
 
 
-@_test_for("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
-def _reduce(node: ir.Node, rewriter: Rewriter) -> Same | None:
+@_test_for(Trait.KEEPS_SOLE)
+def _nothing_to_combine(node: ir.Node, rewriter: Rewriter) -> Same | None:
+    if not is_kind(node, Trait.REDUCES):
+        return Same(node.inputs[0], "it has only one input") if len(node.inputs) == 1 else None
     if not same_shape(node.inputs[0], node.outputs[0], rewriter):
         return None
     return Same(node.inputs[0], "each axis that it reduces has one element", by_shape=True)
@@ -145,11 +147,6 @@ def _gather(node: ir.Node, rewriter: Rewriter) -> Same | None:
     if indices is None or not np.array_equal(indices, np.arange(indices.size)):
         return None
     return Same(node.inputs[0], "it takes every element in order", by_shape=True)
-
-
-@_test_for("Concat", "Sum", "Mean", "Min", "Max")
-def _one_input(node: ir.Node, rewriter: Rewriter) -> Same | None:
-    return Same(node.inputs[0], "it has only one input") if len(node.inputs) == 1 else None
 
 
 @_test_for("Split")

@@ -1,4 +1,4 @@
-"""What the fusions share: constants that must match or fit, and the edits that end a fusion."""
+"""What the fusions share: constants that must match or fit, and opsets and types that must suit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +8,7 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, NDArray
 
 from ...model import constant_array, constant_tensor, dtype_name
-from ...rewrite.edit import Edit
 from ...rewrite.log import Decline, Postpone, Remedy
-from ...rewrite.matching import require_inner
-from ...rewrite.names import rename
 from ...rewrite.rewriter import Rewriter
 
 Array = NDArray[Any]
@@ -54,31 +51,11 @@ def narrowed(values: ArrayLike, dtype: ir.DataType, role: str) -> Array:
     return result
 
 
-def sole_reader(value: ir.Value) -> ir.Node | None:
-    """The one standard node that needs the value, if it is in the same graph."""
-    readers = value.consumers()
-    if len(readers) != 1 or value.is_graph_output():
-        return None
-    return readers[0] if readers[0].graph is value.graph and not readers[0].domain else None
-
-
 def either_order(node: ir.Node) -> list[tuple[ir.Value, ir.Value]]:
     """The two operands of an Add or a Mul, both ways round."""
     first, second = node.inputs
     assert first is not None and second is not None
     return [(first, second), (second, first)]
-
-
-def require_private(inner: Sequence[ir.Node], last: ir.Node) -> None:
-    """Nothing outside the pattern that ends in `last` may need the results of its inner nodes."""
-    pattern = {*inner, last}
-    for node in inner:
-        for value in node.outputs:
-            if value.is_graph_output() or node.graph is not last.graph:
-                require_inner(node, last)
-            for reader in value.consumers():
-                if reader not in pattern:
-                    raise Decline(f"the output of {node.name} also feeds {reader.name}")
 
 
 def require_rank_kept(nodes: Sequence[ir.Node], x: ir.Value, rewriter: Rewriter) -> None:
@@ -106,20 +83,3 @@ def require_single_or_half(op_type: str, dtype: ir.DataType | None) -> None:
     if dtype not in (ir.DataType.FLOAT, ir.DataType.FLOAT16):
         kind = dtype_name(dtype) if dtype else "of an unknown type"
         raise Decline(f"{op_type} is safe only in float32 and float16, and this is {kind}")
-
-
-def set_constant(edit: Edit, node: ir.Node, index: int, values: Array, name: str) -> None:
-    """Give a node a fresh constant operand."""
-    value = edit.constant(values, name)
-    if (constant := value.producer()) is not None:
-        node.prepend(constant)
-    edit.set_input(node, index, value)
-
-
-def take_over(edit: Edit, rewriter: Rewriter, old: ir.Value, new: ir.Value) -> None:
-    """Replace `old` by the output of a node altered to compute it, which takes its name too."""
-    name = old.name
-    edit.replace(old, new)
-    if new.name != name:
-        rename(old, rewriter.names.tensor(f"{name}_old"))
-        rename(new, name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import onnx
 import onnx_ir as ir
 
-from ...model.graphs import nested_nodes, top_graphs
+from ...model.graphs import nested_nodes
 from ...model.legacy import FIRST_MODERN, FIRST_WITHOUT_EXPERIMENTS, WITHDRAWN
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, register
@@ -92,10 +92,7 @@ def raise_opset(rewriter: Rewriter, to: int) -> None:
             "since, its nodes are respelled to mean the same."
         )
         with rewriter.rewrite(anchor, sentence) as edit:
-            for graph in top_graphs(model):
-                graph.opset_imports[""] = max(to, graph.opset_imports.get("", 0))
-            needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", to)])
-            model.ir_version = max(model.ir_version, needed)
+            edit.raise_opset(to)
             for node in changing:
                 upgrade(node, versions[node], to, edit, rewriter.shapes)
         rewriter.infer_again()

@@ -11,7 +11,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array
-from ...ops import Trait
+from ...ops import Trait, is_kind
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer
 from ...runtime.values import Array
@@ -47,7 +47,7 @@ class BagMatcher:
 
     def _counted_loop(self) -> Bag | None:
         loop, (trip, go), (go_on, result) = self._loop, self._body.inputs, self._body.outputs
-        reduce = producer(result, "ReduceSum", "ReduceMean", "ReduceMax")
+        reduce = producer(result, Trait.REDUCES)
         if reduce is None or (rows := self._rows(reduce.inputs[0])) is None:
             return None
         table, some_indices, some_weights = rows
@@ -82,7 +82,7 @@ class BagMatcher:
         if (choice := producer(insert.inputs[1], "If")) is None:
             return None
         zeros, summed = (attribute(choice, f"{b}_branch").outputs[0] for b in ("then", "else"))
-        reduce = producer(summed, "ReduceSum", "ReduceMean", "ReduceMax")
+        reduce = producer(summed, Trait.REDUCES)
         cut = self._cut(reduce.inputs[0]) if reduce else None
         if reduce is None or cut is None or (rows := self._rows(cut[0])) is None:
             return None
@@ -123,7 +123,7 @@ class BagMatcher:
             producer(self._loop.inputs[3], "SequenceEmpty") is not None
             and is_only_read_by(counter)
             and is_only_read_by(sums, join)
-            and (join.domain, join.op_type) == ("", "ConcatFromSequence")
+            and is_kind(join, "ConcatFromSequence")
             and (attribute(join, "axis"), attribute(join, "new_axis", 0)) == (0, 0)
         )
 

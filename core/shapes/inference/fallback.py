@@ -52,7 +52,8 @@ def blame_node(op: Op, error: Exception) -> str:
     # the wrong kind explains these two errors, and it would have shown that.
     if isinstance(error, AttributeError | TypeError) and (schema or not attributes):
         raise error
-    return "its inputs or attributes do not fit the operator"
+    detail = "" if schema else f" ({type(error).__name__}: {error})"  # it may be a plug-in's bug
+    return f"its inputs or attributes do not fit the operator{detail}"
 
 
 def types_only(op: Op) -> list[TensorInfo]:
