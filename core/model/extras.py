@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, MutableSequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 
 from .graphs import all_graphs
+from .notices import add_notice
 from .weight_files import WeightFiles
 from .weights import densify, inline_external
 from .wire import Weights, raw_bytes
@@ -46,6 +47,16 @@ def attach_extras(model: ir.Model, extras: Extras) -> None:
     model.graph.meta[_KEY] = extras
     for graph in all_graphs(model) if extras.parameters else ():
         graph.meta[PARAMETERS] = extras.parameters
+    if extras.annotated or extras.training:
+        add_notice(
+            model,
+            "A quantization_annotation or training_info names some tensors. So that they last, "
+            "passes take such a weight for an input and any other such tensor for an output.",
+        )
+
+
+def forget_training(model: ir.Model) -> None:
+    model.graph.meta[_KEY] = replace(extras_of(model), training=(), training_tensors=frozenset())
 
 
 def read_extras(proto: onnx.ModelProto, files: WeightFiles) -> Extras:

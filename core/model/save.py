@@ -14,11 +14,12 @@ from ..support.files import PathLike, is_stream, write_whole
 from ..support.text import format_bytes
 from .external import save_external
 from .extras import write_extras
+from .formats import TEXT_SUFFIXES
 from .graphs import MADE_UP_NAMES
 from .load import load_bytes
 from .origin import protect_weights
 from .tensors import MissingTensor
-from .text_output import TEXT_FORMS, first_difference, to_text
+from .text_output import TEXT_FORMS, drop_labels, first_difference, to_text
 from .undecodable import ESCAPED_TEXT, restore_text
 from .wire import LARGE_BYTES, Weights, model_chunks, parse_deep
 
@@ -26,16 +27,17 @@ from .wire import LARGE_BYTES, Weights, model_chunks, parse_deep
 INLINE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF
 
 
-def save_model(model: ir.Model, path: PathLike) -> None:
+def save_model(model: ir.Model, path: PathLike) -> list[str]:
     """Write a model in the form that the suffix names, which is binary for any unknown one.
 
     Past 2 GB its weights go into `NAME.data` beside it. The model's own file may be replaced, and
-    the files of its external weights may not.
+    the files of its external weights may not. Returns a warning if the form leaves anything out.
     """
     target = Path(path)
     protect_weights(model, target)
     skeleton, weights = split_model(model)
     size, suffix = _inline_size(skeleton, weights), target.suffix.lower()
+    lacks_labels = suffix in TEXT_SUFFIXES and drop_labels(skeleton)
     if size <= INLINE_LIMIT:
         chunks = model_chunks(skeleton, weights)
         with write_whole(target) as stream:
@@ -56,6 +58,11 @@ def save_model(model: ir.Model, path: PathLike) -> None:
         )
     else:
         save_external(model, skeleton, weights, target)
+    warning = (
+        f"ONNX text has no place for some doc strings, metadata or labels, so {target} lacks them. "
+        "A .onnx, .json or .textproto file keeps them."
+    )
+    return [warning] if lacks_labels else []
 
 
 def _as_text(binary: bytes, target: Path) -> bytes:

@@ -1,5 +1,7 @@
 """Writing a model in the text forms that loading reads."""
 
+import re
+
 import onnx
 from google.protobuf import json_format, text_format
 from google.protobuf.message import Message
@@ -7,6 +9,26 @@ from google.protobuf.message import Message
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES
 
 TEXT_FORMS = TEXT_SUFFIXES + JSON_SUFFIXES + TEXTPROTO_SUFFIXES
+
+
+_LABELS = ("doc_string", "metadata_props", "denotation")
+
+
+def drop_labels(message: Message) -> bool:
+    """Remove what only describes a part, since ONNX text has no syntax for it. True if any went."""
+    dropped = False
+    if isinstance(message, onnx.AttributeProto):
+        for part in (message.t, message.g):  # ONNX's parser misreads a quoted name in these
+            if (plain := re.sub(r"^(?=\d)|\W", "_", part.name, flags=re.ASCII)) != part.name:
+                part.name, dropped = plain, True
+    for field, value in message.ListFields():
+        if field.name in _LABELS and not isinstance(message, onnx.ModelProto):
+            message.ClearField(field.name)
+            dropped |= bool(value)
+        elif field.message_type is not None:
+            for part in value if field.is_repeated else [value]:
+                dropped |= drop_labels(part)
+    return dropped
 
 
 def to_text(proto: onnx.ModelProto, suffix: str) -> bytes:

@@ -51,6 +51,7 @@ class Outliner:
         outer = ir.Value(name=value.name, type=value.type, shape=value.shape)
         outer.doc_string = value.doc_string
         outer.metadata_props.update(value.metadata_props)
+        outer.meta.update(value.meta)  # where onnx-ir keeps its quantization annotation
         self._rewriter.shapes.alias(outer, value)
         for reader, index in value.uses():
             if reader not in inside:

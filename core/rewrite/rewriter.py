@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import FunctionType
 
 import onnx_ir as ir
@@ -18,8 +18,10 @@ from .draft import Draft
 from .edit import Edit
 from .log import Decline, Remark, Remedy, Report, Rewrite
 from .names import Names
+from .pinning import pinned, training_needs
 from .registry import Pass, PassData
 from .reliance import Seen, names_relied_on, watched
+from .upkeep import drop_training
 
 Rule = Callable[[ir.Node, "Rewriter"], None]
 Place = tuple[str, str]  # a rule, and the id of the node at which it matched
@@ -155,11 +157,15 @@ class Rewriter:
         """Run the pass. Raises ModelError if it leaves an invalid graph."""
         facts, bodies = self._draft.facts, count_body_operators(self.model)
         self._allow_empty(getattr(self._pass, "may_be_empty", ()))
+        needs, running = training_needs(self.model), self._pass
         try:
-            self._pass.run(self)
+            with nullcontext() if running.changes_interface else pinned(self.model, running.exact):
+                running.run(self)
         except _Stopped:
             self._remarks.clear()
         if self._rewrites:
+            if needs - training_needs(self.model):
+                self._remarks.append(drop_training(self.model, self._rewrites[0]))
             self._verify()
         else:
             # A cached step that changed nothing is not run again, so it must leave no trace.

@@ -5,13 +5,12 @@ All of it is read from the model, so it holds for a file that was exported and o
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 import onnx_ir as ir
 
 from ..domains.groups import group_calls
 from ..model import operator_name
-from ..model.extras import attach_extras, extras_of
+from ..model.extras import forget_training
 from ..model.graphs import nested_nodes
 from ..ops import OWN_DOMAIN
 from ..support.text import listing
@@ -30,7 +29,7 @@ def refresh_notes(draft: Draft) -> None:
 
 def drop_training(model: ir.Model, cause: Rewrite) -> Remark:
     """Returns the warning that says so."""
-    attach_extras(model, replace(extras_of(model), training=(), training_tensors=frozenset()))
+    forget_training(model)
     sentence = (
         f"{cause.pass_name} changed the opset, a function or a tensor that the model's "
         "training_info relies on, so the result has no training_info."

@@ -231,11 +231,23 @@ def test_the_suffix_chooses_the_form(suffix):
     assert to_proto(core.load_model(f"out{suffix}")) == to_proto(from_proto(NET))
 
 
+def test_onnx_text_leaves_out_labels_with_a_warning():
+    text = "g (float[2] x) => (float[2] y) { k = Constant<value = float {2}>() y = Mul(x, k) }"
+    proto = parse_proto(text)
+    assert core.save_model(from_proto(proto), "out.onnxtxt") == []
+    proto.graph.node[0].attribute[0].t.name = "fc/0.w"
+    proto.graph.node[1].doc_string = "about"
+    (warning,) = core.save_model(from_proto(proto), "out.onnxtxt")
+    assert "doc strings" in warning
+    assert core.run_model(core.load_model("out.onnxtxt"), [np.float32([1, 2])])["y"][1] == 4
+
+
 def test_a_form_that_cannot_hold_the_model_is_refused(monkeypatch):
-    documented = parse_proto("g (float[2] x) => (float[2] y) { y = Neg(x) }")
-    documented.graph.node[0].doc_string = "about"
+    annotated = parse_proto("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    note = annotated.graph.quantization_annotation.add(tensor_name="y")
+    note.quant_parameter_tensor_names.add(key="SCALE_TENSOR", value="x")
     packed = parse_proto("g () => (int64 y) { y = Size(w) }", 21, w=np.ones(3, ml_dtypes.int4))
-    for proto, cause in [(documented, r"graph.node\[0\].doc_string"), (packed, "cannot hold")]:
+    for proto, cause in [(annotated, "quantization_annotation"), (packed, "cannot hold")]:
         with pytest.raises(core.PasslensError, match=cause):
             core.save_model(from_proto(proto), "out.onnxtxt")
     monkeypatch.setattr(save, "INLINE_LIMIT", 8000)

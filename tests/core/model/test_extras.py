@@ -215,9 +215,10 @@ def test_a_counter_that_training_sets_is_not_folded():
 
 
 @pytest.mark.parametrize("tensor", ["x", "w", "twin", "m", "a", "y"])
-def test_an_annotated_tensor_keeps_its_scale(tensor):
+@pytest.mark.parametrize("passes", ["default", "set-input-types{N=2},partition"])
+def test_an_annotated_tensor_keeps_its_scale(tensor, passes):
     annotate((proto := layers()).graph, tensor, "rate")
-    saved = optimised(proto)
+    saved = optimised(proto, passes)
     assert list(saved.graph.quantization_annotation) == list(proto.graph.quantization_annotation)
     assert proto.graph.initializer[-1] in saved.graph.initializer
     inputs = {"x": signed(2, 8)}
