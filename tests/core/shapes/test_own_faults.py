@@ -51,10 +51,10 @@ def test_modest_int32_arithmetic_keeps_its_formula():
     ("bug", "error"), [(lambda op: op.nothing, AttributeError), (lambda op: len(op), TypeError)]
 )
 def test_a_bug_in_a_rule_is_not_blamed_on_the_model(monkeypatch, bug, error):
-    monkeypatch.setitem(DECLARED._entries, RELU_KEY, replace(find_operator(*RELU_KEY), flops=bug))
+    monkeypatch.setitem(DECLARED.entries, RELU_KEY, replace(find_operator(*RELU_KEY), flops=bug))
     with pytest.raises(error):
         core.infer_bounds(parse(RELU), core.Bounds(2)).to_json()
-    monkeypatch.setitem(RULES._entries, RELU_KEY, bug)
+    monkeypatch.setitem(RULES.entries, RELU_KEY, bug)
     with pytest.raises(error):
         core.infer_bounds(parse(RELU))
 
