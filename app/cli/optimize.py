@@ -60,7 +60,8 @@ def optimize(
     )
     differs = result.check.verdict == "differs"
     if not differs:
-        core.save_model(result.model, output)
+        for sentence in core.save_model(result.model, output):
+            warn(sentence)
     summary = _summary(result, result._run, None if differs else output)
     summary["report"] = report
     if as_json:
@@ -89,6 +90,7 @@ def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> di
     models = {"before": run.original.model, "after": result.model}
     return {
         "errors": result.errors,
+        "warnings": notices.warnings(run),
         "pipeline": str(run.pipeline),
         "output": output,
         "operators": {when: count_operators(model).total() for when, model in models.items()},

@@ -60,7 +60,7 @@ class _Report:
         yield from _check_parts(self._check, notices.check_title(run, "Output check"))
         yield from (tag("p", notice.sentence) for notice in notices.assumptions(run))
         yield from (tag("p", notice.sentence) for notice in notices.generated_ranges(run))
-        yield from (tag("p", sentence) for sentence in notices.unsettled(run))
+        yield from (tag("p", sentence) for sentence in notices.warnings(run))
         if fault := self._check.fault:
             yield from self._close_up("The first wrong rewrite", fault.step, fault.index)
         yield tag("h2", "Summary")

@@ -49,6 +49,11 @@ def generated_ranges(run: PipelineRun) -> list[Notice]:
     return [Notice("ranges from generated inputs", NO_CALIBRATION)] if is_so else []
 
 
+def warnings(run: PipelineRun) -> list[str]:
+    """Where the result lacks something that the file held or that the pipeline asked for."""
+    return [*run.order_warnings, *unsettled(run)]
+
+
 def unsettled(run: PipelineRun) -> list[str]:
     sentence = f"default was still changing the model after {MAX_ROUNDS} rounds."
     return [] if run.settled else [sentence]

@@ -39,6 +39,14 @@ def test_a_failed_pass_leads(optimize, monkeypatch, tmp_path):
     assert json.loads(optimize("--json"))["errors"][0].startswith("fuse-gelu failed")
 
 
+def test_an_order_that_undoes_a_pass_is_in_the_json_and_the_report(optimize, tmp_path):
+    words = "--passes", "partition,inline-functions", "--bound", "n=4", "--report", "r.html"
+    (warning,) = json.loads(optimize(*words, "--json"))["warnings"]
+    assert warning.endswith("Put partition after inline-functions.")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert page.index(warning) < page.index("Summary")
+
+
 def test_an_assumption_comes_with_the_option_that_declines_it(optimize, tmp_path):
     advice = "to be equally long; if they can differ, use default{may-differ=n}."
     assert advice in optimize("--report", "r.html")
