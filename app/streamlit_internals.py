@@ -25,6 +25,7 @@ def run_server(script: Path, flags: Sequence[str], defaults: Mapping[str, object
         del bundled["theme"]["light"], bundled["theme"]["dark"]  # these would beat `[theme]`
     for key, value in (*_options_in(bundled), *defaults.items()):
         config._config_options_template[key].set_value(value)
+    config._config_options = None  # or the next reading reports a change of settings
     find_files = config.get_config_files
     config.get_config_files = lambda file_name: find_files(file_name)[:2]  # home, working folder
     cli.main(["run", str(script), *flags], standalone_mode=False)

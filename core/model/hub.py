@@ -59,11 +59,11 @@ def load_from_hub(name: str) -> tuple[str, ir.Model]:
 
 def _load(repo: str, revision: str, wanted: str) -> tuple[str, ir.Model]:
     import huggingface_hub as hub
-    from huggingface_hub import errors
+    from huggingface_hub import constants, errors
 
     # The client caches files and not their list, without which a short name is unclear offline.
-    record = Path(hub.constants.HF_ASSETS_CACHE, "passlens", quote(f"{repo}@{revision}", safe=""))
-    patience = hub.constants.HF_HUB_ETAG_TIMEOUT
+    record = Path(constants.HF_ASSETS_CACHE, "passlens", quote(f"{repo}@{revision}", safe=""))
+    patience = constants.HF_HUB_ETAG_TIMEOUT
     failure = None
     try:
         info = hub.model_info(repo, revision=revision, timeout=patience)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -106,6 +108,16 @@ def result(model):
 def test_a_model_comes_with_the_weights_of_its_revision(hub, name, filename, expected):
     label, model = load_from_hub(name)
     assert (label, result(model), load_notices(model)) == (filename, expected, ())
+
+
+def test_the_command_opens_a_name(hub, tmp_path):
+    """In a new process, since the client loads its modules lazily and this one has them all."""
+    settings = {"HF_ENDPOINT": constants.ENDPOINT, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+    settings |= {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    command = [sys.executable, "-c", "from passlens.app.cli import main; main()"]
+    command += ["query", "hub:owner/net@v1", "Mul(%x, %y)"]
+    assert b"Mul" in subprocess.check_output(command, env=os.environ | settings)
+    assert len(hub.downloads) == 3
 
 
 def test_a_file_is_downloaded_once_and_then_opens_by_its_path(hub, cache):
