@@ -9,7 +9,7 @@ from typing import Any
 
 from ..inputs import InputSet, bind_inputs
 from ..inputs.generate import digest
-from ..model.axes import shared_names, why_no_data
+from ..model.axes import axes_named, shared_names, why_no_data
 from ..quantization.calibration import MEASURED_BATCHES, read_batch
 from ..rewrite import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..runtime import Hook
@@ -17,7 +17,6 @@ from ..runtime.comparing import worst_of_each
 from ..support.cache import Cache
 from ..support.errors import InputError, ModelError
 from ..support.files import DataFile
-from ..support.text import listing
 from .coverage import hidden_change, unseen_nodes, unseen_rewrites
 from .interfaces import (
     empty_symbols,
@@ -200,7 +199,7 @@ class Checker:
         rewrite = fault.rewrite
         blame = f"The first rewrite at fault is by {rewrite.pass_name}, at '{rewrite.node}'."
         if names := rewrite.assumes_equal:
-            blame += f" It needs the input axes named {listing(names)} to be equally long."
+            blame += f" It needs the {axes_named(names)} to be equally long."
         return replace(check, reason=f"{check.reason} {blame}", fault=fault)
 
     def _bisect(self, span: Span) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """What the declared sizes of a graph's inputs mean."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import onnx_ir as ir
@@ -44,6 +45,13 @@ def shared_names(graph: ir.Graph) -> dict[str, list[NamedAxis]]:
     """The real names that several axes have. No runtime holds those axes to one length."""
     named = axes_by_name(graph).items()
     return {name: axes for name, axes in named if len(axes) > 1 and not is_placeholder(name)}
+
+
+def axes_named(names: Sequence[str]) -> str:
+    """Worded so that two names are not read as equal to each other."""
+    if len(names) == 1:
+        return f"input axes named {names[0]}"
+    return f"input axes that share a name ({', '.join(names)})"
 
 
 def is_declared_empty(value: ir.Value) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..model.axes import axes_named
 from ..support.text import listing
 from .options import Option
 from .stages import MAX_ROUNDS, PipelineRun
@@ -33,9 +34,9 @@ def assumptions(run: PipelineRun) -> list[Notice]:
     """What the result needs of its inputs that the original did not, and how to decline it."""
     notices = []
     if names := run.assumes_equal:
-        needs = f"Needs the input axes named {listing(names, len(names))} to be equally long"
+        needs = f"Needs the {axes_named(names)} to be equally long"
         advice = f"if they can differ, use {_declining('may-differ', names)}"
-        notices.append(Notice(f"for equal {listing(names, most=2)}", f"{needs}; {advice}."))
+        notices.append(Notice("if same-named axes agree", f"{needs}; {advice}."))
     if names := run.assumes_nonempty:
         needs = f"Needs {listing(names, len(names))} ≥ 1"
         advice = f"if one can be 0, use {_declining('may-be-empty', names)}"

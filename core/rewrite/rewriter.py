@@ -7,6 +7,7 @@ from types import FunctionType
 
 import onnx_ir as ir
 
+from ..model.axes import axes_named
 from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
 from ..model.validate import check_structure
 from ..ops import OWN_DOMAIN, Trait, is_kind
@@ -137,8 +138,7 @@ class Rewriter:
         if symbols:
             sentence += f" This holds when {' and '.join(f'{s} ≥ 1' for s in symbols)}."
         if equal := names_relied_on(self._seen, self._draft.facts):
-            names = listing(equal, len(equal))
-            sentence += f" It assumes that the input axes named {names} are equally long."
+            sentence += f" It assumes that the {axes_named(equal)} are equally long."
         changes = (_ids(edit.removed), _ids(edit.added), _ids(edit.altered))
         self._rewrites.append(
             Rewrite(

@@ -12,8 +12,8 @@ from typing import Any
 import onnx_ir as ir
 
 from ...model import dtype_name, tensor_keys
+from ...model.axes import axes_named
 from ...model.graphs import defined_values
-from ...support.text import listing
 from ...symbolic.expr import Expr
 from ..inference.empty_inputs import Widened, widened_sizes
 from ..inference.findings import Constraint, Problem
@@ -241,8 +241,8 @@ class BoundShapes:
     @property
     def assumption(self) -> str | None:
         """A sentence on the names that the formulas and maxima take to mean one length."""
-        names = listing(list(self.shapes.tied), len(self.shapes.tied))
-        return f"The input axes named {names} are taken to be equally long." if names else None
+        names = list(self.shapes.tied)
+        return f"The {axes_named(names)} are taken to be equally long." if names else None
 
     # What does not fit
 

@@ -89,6 +89,12 @@ def test_the_assumption_is_stated_and_can_be_declined(body):
     careful.assert_same_outputs(**UNEVEN)
 
 
+def test_two_names_are_not_said_to_equal_each_other():
+    text = "g (float[n,m] a, float[n,m] b) => (int64[2] y) { p=Shape(a) q=Shape(b) y=Sub(p, q) }"
+    (sentence,) = core.optimize(parse(text), verify=False).assumptions
+    assert "axes that share a name (m, n)" in sentence and "may-differ=m,n" in sentence
+
+
 def test_two_axes_of_one_input():
     assert "may-differ=side" in core.optimize(swap("side")).assumptions[0]
     result = core.optimize(swap("side"), "default{may-differ=side}")
