@@ -5,13 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ..model import captured_values, constant_tensor
-from ..model.graphs import nested_nodes
-
-
-def reads(node: ir.Node) -> list[ir.Value]:
-    """A node's inputs, and the outer values that its subgraphs capture."""
-    return [*filter(None, node.inputs), *(captured_values(node) if node.attributes else ())]
+from ..model import constant_tensor
+from ..model.graphs import nested_nodes, read_values
 
 
 def is_constant(node: ir.Node) -> bool:
@@ -30,7 +25,7 @@ def phases(
     number_of: dict[ir.Node | None, int] = {}
     result: list[list[ir.Node]] = []
     for node in nodes:
-        number = max((number_of.get(value.producer(), 0) for value in reads(node)), default=0)
+        number = max((number_of.get(value.producer(), 0) for value in read_values(node)), default=0)
         number_of[node] = number = number + (number % 2 != is_supported(node))
         while len(result) <= number:
             result.append([])
@@ -51,7 +46,7 @@ def own_constants(cut: Sequence[Sequence[ir.Node]]) -> list[list[ir.Node]]:
     """For each phase, the Constant nodes that no other needs."""
     owners: dict[ir.Node, int | None] = {}
     for number, nodes in enumerate(cut):
-        for value in (value for node in nodes for value in reads(node)):
+        for value in (value for node in nodes for value in read_values(node)):
             maker = value.producer()
             if maker is not None and is_constant(maker) and not value.is_graph_output():
                 owners[maker] = number if owners.get(maker, number) == number else None
@@ -64,7 +59,7 @@ def own_constants(cut: Sequence[Sequence[ir.Node]]) -> list[list[ir.Node]]:
 
 def border_of(nodes: Sequence[ir.Node]) -> Border:
     inside = set(nested_nodes(nodes))
-    read = dict.fromkeys(value for node in nodes for value in reads(node))
+    read = dict.fromkeys(value for node in nodes for value in read_values(node))
     outer = [value for value in read if value.producer() not in inside]
     return Border(
         [value for value in outer if constant_tensor(value) is None],

@@ -117,7 +117,7 @@ class GroupRunner:
         self._lock = threading.Lock()
 
     @cached_property
-    def _layout(self) -> BorderSizes:
+    def _sizes(self) -> BorderSizes:
         return BorderSizes(self._bound, self._call)
 
     def __call__(self, body: Body, *operands: Any) -> tuple[Any, ...]:
@@ -141,15 +141,15 @@ class GroupRunner:
     def _offload(
         self, backend: Backend, body: Body, operands: Sequence[Any]
     ) -> tuple[GroupRun, tuple[Any, ...]]:
-        layout, run = self._layout, current_run()
+        sizes, run = self._sizes, current_run()
         given = dict(zip(self._call.inputs, operands, strict=False))
-        arrays = [given[value] for value in layout.inputs]
+        arrays = [given[value] for value in sizes.inputs]
         if not all(isinstance(array, np.ndarray) for array in arrays):
             raise RunError("one of its inputs is no tensor")
-        real = layout.measure(arrays) or {}
-        target = layout.target(real)
+        real = sizes.measure(arrays) or {}
+        target = sizes.target(real)
         try:
-            padded = arrays if target == real else layout.pad(arrays, target)
+            padded = arrays if target == real else sizes.pad(arrays, target)
             key, compiled, compile_seconds = self._compiled_for(backend, padded)
         except LimitError:
             if target == real:
@@ -157,21 +157,22 @@ class GroupRunner:
             target, padded = real, arrays  # there is no room for the padding
             key, compiled, compile_seconds = self._compiled_for(backend, padded)
         start = perf_counter()
-        pairs = zip(padded, layout.constant_inputs(), strict=True)
+        pairs = zip(padded, sizes.constant_inputs(), strict=True)
         feeds = [np.asarray(array, order="C") for array, is_constant in pairs if not is_constant]
         try:
             outputs = list(compiled.executable(feeds, max(run.deadline - start, 0)))
         except Exception as error:
             run.check_time()
             raise RunError(f"it failed to run ({_reason(error)})") from None
-        _check_results(compiled, outputs, layout.outputs)
+        _check_results(compiled, outputs, sizes.outputs)
         if target != real:
-            outputs = layout.cut(outputs, real)
+            outputs = sizes.cut(outputs, real)
         seconds = perf_counter() - start
-        by_value = dict(zip(layout.outputs, outputs, strict=True))
+        by_value = dict(zip(sizes.outputs, outputs, strict=True))
         results = tuple(by_value.get(value) for value in self._call.outputs)
         if compiled.is_on_trial:
-            self._judge(key, compiled, results, _unwatched(body, operands))
+            with run.unwatched():
+                self._judge(key, compiled, results, body(*operands))
         grown = {name: (real[name], size) for name, size in target.items() if size != real[name]}
         name = backend.name
         return GroupRun(self._on_numpy.node, name, name, seconds, compile_seconds, grown), results
@@ -179,13 +180,13 @@ class GroupRunner:
     def _compiled_for(
         self, backend: Backend, arrays: list[Array]
     ) -> tuple[Hashable, _Compiled, float]:
-        pairs = zip(arrays, self._layout.constant_inputs(), strict=True)
+        pairs = zip(arrays, self._sizes.constant_inputs(), strict=True)
         key = tuple((a.dtype, a.shape, is_constant and a.tobytes()) for a, is_constant in pairs)
         seconds = 0.0
         with self._lock:
             if key not in self._compiled:
                 start = perf_counter()
-                self._compiled[key] = _compile(backend, self._layout.static_model(arrays))
+                self._compiled[key] = _compile(backend, self._sizes.static_model(arrays))
                 seconds = perf_counter() - start
             compiled = self._compiled[key]
         if isinstance(compiled, str):
@@ -206,15 +207,6 @@ class GroupRunner:
                     self._compiled[key] = reason = f"on its first run, {difference}"
                 raise RunError(reason)
         compiled.is_on_trial = False
-
-
-def _unwatched(body: Body, operands: Sequence[Any]) -> tuple[Any, ...]:
-    run = current_run()
-    hook, run.hook = run.hook, None
-    try:
-        return body(*operands)
-    finally:
-        run.hook = hook
 
 
 def _compile(backend: Backend, model: ir.Model) -> _Compiled | str:

@@ -7,7 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from ..model import constant_tensor
-from ..model.graphs import nested_nodes
+from ..model.graphs import called_functions, nested_nodes
 from ..ops import OWN_DOMAIN
 from ..shapes import Shapes, TensorInfo
 from ..support.errors import ModelError, root_cause
@@ -56,7 +56,7 @@ def group_model(
         opset_imports=dict(model.opset_imports),
         name=call.op_type,
     )
-    alone = _inlined(graph, _called_functions(model, [call]))
+    alone = _inlined(graph, called_functions(model, [[call]]))
     for twin, value in zip(graph.outputs, (v for v in call.outputs if v.name), strict=True):
         if not (twin.is_graph_input() or twin.is_initializer()):
             _declare(twin, declared[value])
@@ -64,7 +64,7 @@ def group_model(
 
 
 def _inlined(graph: ir.Graph, functions: Sequence[ir.Function]) -> ir.Model:
-    from onnx_ir.passes.common import InlinePass, NameFixPass
+    from onnx_ir.passes.common import InlinePass, NameFixPass  # slow to import
 
     copies = [function.clone() for function in functions]
     model = ir.Model(graph, ir_version=8, producer_name="passlens", functions=copies)
@@ -79,16 +79,6 @@ def _inlined(graph: ir.Graph, functions: Sequence[ir.Function]) -> ir.Model:
     opsets = [onnx.helper.make_opsetid(*entry) for entry in graph.opset_imports.items()]
     model.ir_version = max(8, onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True))
     return model
-
-
-def _called_functions(model: ir.Model, nodes: list[ir.Node]) -> list[ir.Function]:
-    called: dict[ir.OperatorIdentifier, ir.Function] = {}
-    while nodes:
-        key = nodes.pop().op_identifier()
-        if key in model.functions and key not in called:
-            called[key] = model.functions[key]
-            nodes += nested_nodes(called[key].graph)
-    return list(called.values())
 
 
 def _declare(value: ir.Value, info: TensorInfo) -> ir.Value:

@@ -15,6 +15,7 @@ from ..model import operator_name, subgraphs_of, to_bytes
 from ..model.graphs import nested_nodes
 from ..ops import Trait, is_kind, operator_of
 from ..ops.schemas import quantization_inputs
+from ..runtime.fallback import node_proto
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
 from ..shapes.inference.info import INTEGER_TYPES, WIDE_FLOATS
@@ -107,22 +108,17 @@ def saturates() -> bool:
 
 def _alone(node: ir.Node, opset: int, shapes: Shapes) -> bytes:
     """A model of just this node, without names or shapes, so that like nodes give equal bytes."""
-    inputs = ["" if value is None else f"in{i}" for i, value in enumerate(node.inputs)]
-    outputs = [f"out{i}" if value.name else "" for i, value in enumerate(node.outputs)]
-    proto = onnx.helper.make_node(node.op_type, inputs, outputs, domain=node.domain)
-    proto.attribute.extend(map(ir.serde.serialize_attribute, node.attributes.values()))
+    proto = node_proto(node, node.inputs, node.attributes.values())
     typed = [
         onnx.helper.make_tensor_value_info(name, shapes[value].dtype or 0, None)
-        for name, value in zip(inputs, node.inputs, strict=True)
+        for name, value in zip(proto.input, node.inputs, strict=True)
         if name
     ]
-    results = [onnx.ValueInfoProto(name=name) for name in outputs if name]
+    results = [onnx.ValueInfoProto(name=name) for name in proto.output if name]
     graph = onnx.helper.make_graph([proto], "alone", typed, results)
     opsets = [onnx.helper.make_opsetid(node.domain, opset)]
-    model: bytes = onnx.helper.make_model(
-        graph, opset_imports=opsets, ir_version=8
-    ).SerializeToString()
-    return model
+    model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8)
+    return bytes(model.SerializeToString())
 
 
 @functools.lru_cache(maxsize=1024)

@@ -210,14 +210,9 @@ def reshape(op: Rows) -> bool:
     return product(before) == product(sizes) and product(before[:axis]) == product(sizes[:new_axis])
 
 
-@rule("Transpose OneHot")
+@rule("Transpose OneHot Tile")
 def keeps_rows_whole(op: Rows) -> bool:
-    return op.only()
-
-
-@rule("Tile")
-def tile(op: Rows) -> bool:
-    return op.only()  # the rows are as many as before, so they are not repeated
+    return op.only()  # the rows are as many as before, so Tile has not repeated them
 
 
 @rule("Trilu")

@@ -14,10 +14,10 @@ The first node that `row_rules.py` has no argument for ends the proof.
 import onnx_ir as ir
 
 from ..model import operator_name
+from ..model.graphs import read_values
 from ..ops import Trait, is_kind, is_random
 from ..shapes import symbol
 from ..shapes.inference.standalone import Facts
-from .cutting import reads
 from .row_rules import Rows, rule_for
 
 
@@ -49,7 +49,7 @@ class _Proof:
         return not is_affected or self._take_rows(value)
 
     def take_node(self, node: ir.Node, opset: int) -> bool:
-        if not any(value in self.rows or value in self.sizes for value in reads(node)):
+        if not any(value in self.rows or value in self.sizes for value in read_values(node)):
             return True
         outputs = [value for value in node.outputs if value.name]
         if all(map(self._take_known, outputs)):

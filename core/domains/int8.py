@@ -34,8 +34,7 @@ def _layer_shape(op: Op) -> TensorInfo:
     return op.tensor((*x[:-1], columns), ir.DataType.UINT8)
 
 
-@kernel("Observer", domain=OWN_DOMAIN, copies=0)
-@kernel("WeightObserver", domain=OWN_DOMAIN, copies=0)
+@kernel("Observer WeightObserver", domain=OWN_DOMAIN, copies=0)
 def observer(x: Array, *, axis: int | None = None) -> Array:
     return x
 

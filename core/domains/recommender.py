@@ -127,8 +127,7 @@ def plain_sum(table: Array, indices: Array, lengths: Array) -> Array:
     return weighted_sum(table, None, indices, lengths)
 
 
-@kernel("SparseLengthsSumSparseLookup", domain=OWN_DOMAIN)
-@kernel("SparseLengthsWeightedSumSparseLookup", domain=OWN_DOMAIN)
+@kernel("SparseLengthsSumSparseLookup SparseLengthsWeightedSumSparseLookup", domain=OWN_DOMAIN)
 def lookup(
     indices: Array, lengths: Array, mapping: Array, weights: Array | None = None
 ) -> tuple[Array, Array, Array | None]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ..model import all_nodes, captured_values, constant_array, subgraphs_of
-from ..model.graphs import nested_nodes
+from ..model import all_nodes, constant_array, subgraphs_of
+from ..model.graphs import nested_nodes, read_values
 from ..ops import Trait, is_kind
 from ..shapes import Shapes, infer_shapes
 
@@ -97,4 +97,4 @@ class Branches:
             seen.add(value)
             yield value
             if (node := value.producer()) is not None:
-                pending += [v for v in (*node.inputs, *captured_values(node)) if v is not None]
+                pending += read_values(node)

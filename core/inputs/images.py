@@ -1,4 +1,4 @@
-"""An image file as the value of an image input."""
+"""An image file as the value of an image input. Pillow is slow to import, so that waits."""
 
 import io
 from typing import TYPE_CHECKING, NamedTuple

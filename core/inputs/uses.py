@@ -121,7 +121,7 @@ def _borders(model: ir.Model) -> dict[ir.Value, list[ir.Value]]:
 
 def _onward(node: ir.Node, index: int, path: _Path) -> Iterator[tuple[ir.Value, _Path]]:
     op = node.op_type
-    if op in ("Add", "Sub"):
+    if is_kind(node, "Add", "Sub"):
         other = constant_array(node.inputs[1 - index])
         if op == "Sub" and index == 1:
             if _number(node.inputs[0]) != 1:
@@ -148,8 +148,7 @@ def _carries(node: ir.Node, index: int) -> bool:
         return True
     if node.op_type == "Where":
         return index > 0
-    keeps = is_kind(node, Trait.MOVES, Trait.CONVERTS) or node.op_type in ("Pad", "Not")
-    return index == 0 and keeps
+    return index == 0 and is_kind(node, Trait.MOVES, Trait.CONVERTS, "Pad", "Not")
 
 
 def _use_at(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:

@@ -66,7 +66,12 @@ def captured_values(node: ir.Node) -> list[ir.Value]:
     return list(captured)
 
 
-def called_functions(model: ir.Model, graphs: Iterable[ir.Graph]) -> list[ir.Function]:
+def read_values(node: ir.Node) -> list[ir.Value]:
+    """A node's inputs, and the outer values that its subgraphs capture."""
+    return [*filter(None, node.inputs), *(captured_values(node) if node.attributes else ())]
+
+
+def called_functions(model: ir.Model, graphs: Iterable[Iterable[ir.Node]]) -> list[ir.Function]:
     """The functions that these graphs call, directly or through others."""
     called: dict[ir.OperatorIdentifier, ir.Function] = {}
     pending = list(graphs)

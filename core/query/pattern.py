@@ -60,11 +60,6 @@ class Query:
         self.root = self._add_statements(definition.statements)
         self.depths = self._measure_depths()
 
-    @property
-    def sinks(self) -> list[NodePattern]:
-        """The calls whose outputs no call reads."""
-        return [c for c in self.calls if not any(self.readers.get(s) for s in c.made_wires)]
-
     def _join_aliases(self, statements: tuple[Statement, ...]) -> None:
         """Give both sides of each `%a = %b` one wire."""
         aliases = [pair for statement in statements for pair in _aliases(statement)]

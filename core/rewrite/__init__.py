@@ -1,17 +1,20 @@
 """The engine: what a pass is, the rewriter that logs its edits, and pipelines with their stages."""
 
+from .edit import Edit
 from .log import Decline, Remark, Report, Rewrite
 from .options import option
 from .pipeline import Pipeline
-from .registry import Pass, PassData, all_passes, register
+from .registry import Pass, PassData, Phase, all_passes, register
 from .rewriter import Rewriter
 from .stages import PassRow, PipelineRun, Stage, Step, run_pipeline
 
 __all__ = [
     "Decline",
+    "Edit",
     "Pass",
     "PassData",
     "PassRow",
+    "Phase",
     "Pipeline",
     "PipelineRun",
     "Remark",

@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,26 +11,21 @@ import onnx
 import onnx_ir as ir
 
 from ..model.legacy import standard_graph
+from ..ops.schemas import find_schema
 from ..support.errors import LimitError
 from .interpreter import NodeError, NodeLimitError, Program
 from .state import current_run, reserve
 from .values import as_value
 
 
-def _schema(node: ir.Node, opset: int) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(node.op_type, opset, node.domain)
-    except (onnx.defs.SchemaError, TypeError):
-        return None
-
-
 def has_function(node: ir.Node, opset: int) -> bool:
-    schema: Any = _schema(node, opset)
+    schema: Any = find_schema(node.domain, node.op_type, opset)
     return schema is not None and (schema.has_function or schema.has_context_dependent_function)
 
 
 def has_reference(node: ir.Node, opset: int) -> bool:
-    return _schema(node, opset) is not None and _in_reference(node.domain, node.op_type, opset)
+    key = node.domain, node.op_type, opset
+    return find_schema(*key) is not None and _in_reference(*key)
 
 
 @functools.cache
@@ -47,6 +42,20 @@ def _in_reference(domain: str, op_type: str, opset: int) -> bool:
     return True
 
 
+def node_proto(
+    node: ir.Node, inputs: Iterable[object], attributes: Iterable[ir.Attr]
+) -> onnx.NodeProto:
+    """The node alone, with its tensors named by position. An input that is None is left out."""
+    proto = onnx.helper.make_node(
+        node.op_type,
+        ["" if value is None else f"in{index}" for index, value in enumerate(inputs)],
+        ["" if value.name == "" else f"out{index}" for index, value in enumerate(node.outputs)],
+        domain=node.domain,
+    )
+    proto.attribute.extend(map(ir.serde.serialize_attribute, attributes))
+    return proto
+
+
 @dataclass
 class _Fallback:
     node: ir.Node
@@ -54,15 +63,10 @@ class _Fallback:
     opsets: Mapping[str, int]
 
     def _proto(self, inputs: tuple[Any, ...]) -> onnx.NodeProto:
-        """The node alone, with its values named by position."""
-        proto = onnx.helper.make_node(
-            self.node.op_type,
-            ["" if value is None else f"in{i}" for i, value in enumerate(inputs)],
-            ["" if value.name == "" else f"out{i}" for i, value in enumerate(self.node.outputs)],
-            domain=self.node.domain,
-        )
-        proto.attribute.extend(map(ir.serde.serialize_attribute, self.attributes.values()))
-        return proto
+        return node_proto(self.node, inputs, self.attributes.values())
+
+    def _schema(self) -> Any:
+        return find_schema(self.node.domain, self.node.op_type, self.opsets[self.node.domain])
 
 
 @dataclass
@@ -78,20 +82,17 @@ class Expansion(_Fallback):
         if latest is None or latest[0] != types:
             latest = self._latest = types, self._expand(inputs, types)
         program = latest[1]
-        run = current_run()
-        hook, run.hook = run.hook, None  # the body's nodes are not the model's
         try:
-            return program(*inputs, *[None] * (len(program.body.inputs) - len(inputs)))
+            with current_run().unwatched():  # the body's nodes are not the model's
+                return program(*inputs, *[None] * (len(program.body.inputs) - len(inputs)))
         except NodeError as error:
             raise ValueError(error.reason) from error
         except NodeLimitError as error:
             raise LimitError(error.reason) from error
-        finally:
-            run.hook = hook
 
     def _expand(self, inputs: tuple[Any, ...], types: list[bytes]) -> Program:
         opset = self.opsets[self.node.domain]
-        schema: Any = _schema(self.node, opset)
+        schema: Any = self._schema()
         if schema.has_function:
             version = _nearest(schema.function_opset_versions, opset)
             body = schema.get_function_with_opset_version(version)
@@ -182,8 +183,7 @@ class Reference(_Fallback):
             for name, value in given.items()
             if isinstance(value, np.ndarray) and value.size <= 16 and value.dtype.kind in "if"
         }
-        schema = _schema(self.node, self.opsets[self.node.domain])
-        assert schema is not None
+        schema = self._schema()
         try:
             inferred = onnx.shape_inference.infer_node_outputs(schema, proto, types, small)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):

@@ -115,6 +115,15 @@ class Run:
         finally:
             self._held.pop()
 
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """The hook does not see the nodes that run meanwhile."""
+        hook, self.hook = self.hook, None
+        try:
+            yield
+        finally:
+            self.hook = hook
+
     def reserve(self, size: int) -> None:
         if size <= self.room:
             return

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import subgraphs_of
+from ...rewrite import Pass, Rewriter, register
 from ...rewrite.matching import producer, require_constant
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 
 
 @register

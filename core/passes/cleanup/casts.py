@@ -6,13 +6,12 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import dtype_name
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.matching import producer
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...shapes.inference.info import INTEGER_TYPES
 
 _T = ir.DataType
-_INTEGERS = {_T.INT8, _T.INT16, _T.INT32, _T.INT64, _T.UINT8, _T.UINT16, _T.UINT32, _T.UINT64}
+_INTEGERS = INTEGER_TYPES - {_T.BOOL}
 # Bits of significand, and of exponent.
 _FLOATS = {_T.FLOAT16: (11, 5), _T.BFLOAT16: (8, 8), _T.FLOAT: (24, 8), _T.DOUBLE: (53, 11)}
 # Strings are spelt by their type, and the 8-bit and 4-bit types saturate by an attribute.

@@ -7,10 +7,8 @@ import onnx_ir as ir
 
 from ...model import MissingTensor, constant_tensor, subgraphs_of
 from ...ops import Trait, is_kind, why_unrepeatable
+from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.edit import is_used
-from ...rewrite.log import Decline
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ..common.scopes import Scopes
 
 # Constants up to this many elements are compared by value; merge-duplicate-weights has the rest.
@@ -35,7 +33,7 @@ class MergeCommonSubexpressions(Pass):
         seen: dict[Hashable, list[ir.Node]] = {}
 
         def merge_twin(node: ir.Node, rewriter: Rewriter) -> None:
-            if node.op_type in ("Constant", "Identity") or subgraphs_of(node):
+            if is_kind(node, "Constant", "Identity") or subgraphs_of(node):
                 return
             if not any(map(is_used, node.outputs)):
                 return

@@ -8,9 +8,8 @@ from ...model import all_graphs, subgraphs_of
 from ...model.extras import extras_of
 from ...model.graphs import called_functions, function_key
 from ...ops import Trait
+from ...rewrite import Pass, Rewriter, register
 from ...rewrite.edit import is_used
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ...support.text import listing, plural
 
 

@@ -12,8 +12,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ...model import MissingTensor, all_graphs, constant_tensor
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Pass, Rewriter, register
 from ...support.text import format_bytes, listing
 
 # Smaller constants, such as axes, are left each beside its node.

@@ -6,9 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ...ops import Trait
+from ...rewrite import Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, producer
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ...symbolic.expr import ONE
 from ..common.sizes import SizeAwarePass, assumed
 

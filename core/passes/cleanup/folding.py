@@ -14,12 +14,9 @@ from ...model import constant_tensor, make_tensor, subgraphs_of
 from ...model.tensors import tensor_bytes
 from ...ops import Trait, is_kind, operator_of, why_unrepeatable
 from ...ops.schemas import gives_tensors
+from ...rewrite import Decline, Pass, Rewriter, option, register
 from ...rewrite.edit import is_used, needs_identity
-from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, is_only_read_by, require_constant
-from ...rewrite.options import option
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ...runtime import evaluate_node
 from ...support.errors import LimitError, RunError
 from ...support.text import format_bytes

@@ -7,11 +7,9 @@ import onnx_ir as ir
 
 from ...model.graphs import defined_values, function_key, nested_nodes
 from ...ops.schemas import find_schema
+from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.edit import is_used
-from ...rewrite.log import Decline
 from ...rewrite.names import rename
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ...rewrite.upkeep import INLINE_RULE
 from .dead_code import remove_uncalled_functions
 

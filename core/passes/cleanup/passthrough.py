@@ -10,11 +10,9 @@ from numpy.typing import NDArray
 
 from ...model import constant_array, constant_tensor
 from ...ops import Trait, is_kind, is_random, operator_of
+from ...rewrite import Decline, Rewriter, register
 from ...rewrite.edit import is_used, needs_identity
-from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ..common.sizes import SizeAwarePass, assumed, integers, same_shape
 
 # Larger constants are not searched for being all 0 or all 1: that would read the weights.

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ...rewrite.log import Decline
+from ...ops import is_kind
+from ...rewrite import Decline, Rewriter, register
 from ...rewrite.matching import attribute, operand, producer
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ...support.text import listing
 from ..common.sizes import SizeAwarePass, assumed, integers, split
 
@@ -94,7 +93,7 @@ def split_to_tensors(node: ir.Node, rewriter: Rewriter) -> None:
         return
     taken = {}
     for reader in readers:
-        is_taking = reader.op_identifier() == ("", "SequenceAt", "")
+        is_taking = is_kind(reader, "SequenceAt")
         position = _position(reader, 1, len(lengths), rewriter) if is_taking else None
         if position is None or position >= len(lengths) or sequence.is_graph_output():
             raise Decline(f"{reader.name} or a graph output needs it as a sequence")

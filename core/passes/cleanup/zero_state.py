@@ -6,9 +6,8 @@ import onnx_ir as ir
 
 from ...model import constant_array
 from ...ops import Trait, is_kind
+from ...rewrite import Pass, Rewriter, register
 from ...rewrite.matching import attribute, operand, producer
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 
 _STATES = {5: "hidden state", 6: "cell state"}
 

@@ -8,24 +8,15 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, NDArray
 
 from ...model import constant_array, constant_tensor, dtype_name
-from ...rewrite.log import Decline, Postpone, Remedy
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Decline, Rewriter
+from ...rewrite.log import Postpone, Remedy
 
 Array = NDArray[Any]
 
 # For each float type that a fusion handles, the gap above 1 and the smallest normal number.
-EPSILON = {
-    ir.DataType.FLOAT16: 2.0**-10,
-    ir.DataType.BFLOAT16: 2.0**-7,
-    ir.DataType.FLOAT: 2.0**-23,
-    ir.DataType.DOUBLE: 2.0**-52,
-}
-TINY = {
-    ir.DataType.FLOAT16: 2.0**-14,
-    ir.DataType.BFLOAT16: 2.0**-126,
-    ir.DataType.FLOAT: 2.0**-126,
-    ir.DataType.DOUBLE: 2.0**-1022,
-}
+_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.FLOAT, ir.DataType.DOUBLE)
+EPSILON = {dtype: float(dtype.eps) for dtype in _FLOATS}
+TINY = {dtype: float(dtype.tiny) for dtype in _FLOATS}
 
 
 def is_about(found: ArrayLike, wanted: float, dtype: ir.DataType) -> bool:

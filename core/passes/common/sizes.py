@@ -6,11 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ...rewrite.edit import Edit
+from ...rewrite import Edit, Pass, Rewriter, option
 from ...rewrite.matching import attribute, operand
-from ...rewrite.options import option
-from ...rewrite.registry import Pass
-from ...rewrite.rewriter import Rewriter
 from ...shapes.inference.info import as_ints
 from ...symbolic.expr import Expr
 

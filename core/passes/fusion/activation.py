@@ -8,11 +8,9 @@ import onnx
 import onnx_ir as ir
 
 from ...ops import OWN_DOMAIN
+from ...rewrite import Decline, Pass, Phase, Rewriter, register
 from ...rewrite.functions import define_function, make_function, own_nodes
-from ...rewrite.log import Decline
 from ...rewrite.matching import operand, producer, require_inner
-from ...rewrite.registry import Pass, Phase, register
-from ...rewrite.rewriter import Rewriter
 
 # Gemm and LeakyRelu both have an `alpha`.
 _PREFIX = "activation_"

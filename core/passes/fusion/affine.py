@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor
+from ...ops import is_kind
 from ...rewrite.matching import producer, require_constant
 from ..common.fusing import EPSILON, Array
 
@@ -56,9 +57,7 @@ class Affine:
 
 def as_affine(node: ir.Node | None, op_types: tuple[str, ...] = SCALINGS + SHIFTS) -> Affine | None:
     # Before opset 7, the attribute `broadcast` lined the operands up in another way.
-    if node is None or node.domain or node.op_type not in op_types or node.attributes:
-        return None
-    if len(node.inputs) != 2:
+    if not is_kind(node, *op_types) or node.attributes or len(node.inputs) != 2:
         return None
     for side in (1,) if node.op_type == "Div" else (1, 0):
         constant, source = node.inputs[side], node.inputs[1 - side]

@@ -11,8 +11,7 @@ import onnx_ir as ir
 
 from ...model import constant_array, constant_tensor
 from ...ops import Trait, is_kind
-from ...rewrite.edit import Edit
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Edit
 from ...rewrite.matching import producer
 from ...shapes import Shapes
 from ..common.fusing import EPSILON, either_order, scalar

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.matching import attribute, operand, producer, require_constant, require_inner
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 
 
 @register

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.matching import attribute, operand, producer, require_constant, require_inner
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ..common.fusing import EPSILON, Array, narrowed
 from .affine import SCALINGS, SHIFTS, as_affine
 from .layers import Layer, as_layer

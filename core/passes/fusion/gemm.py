@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer, require_inner
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ..common.fusing import either_order
 from ..common.sizes import SizeAwarePass
 

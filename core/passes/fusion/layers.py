@@ -6,10 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor, dtype_name
-from ...rewrite.edit import Edit
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Edit, Rewriter
 from ...rewrite.matching import attribute, operand, require_constant
-from ...rewrite.rewriter import Rewriter
 from ...support.text import format_bytes, format_shape
 from ..common.fusing import EPSILON, TINY, Array, narrowed
 

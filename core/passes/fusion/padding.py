@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Rewriter, register
 from ...rewrite.matching import attribute, operand, producer, require_constant, require_inner
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ..common.sizes import SizeAwarePass, needed_nonempty
 
 

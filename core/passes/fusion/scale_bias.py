@@ -7,10 +7,8 @@ import onnx_ir as ir
 
 from ...model import constant_tensor
 from ...ops import Trait, is_kind
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer, require_inner
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ..common.fusing import EPSILON, Array, narrowed
 from .affine import SCALINGS, SHIFTS, Affine, affine_before, as_affine
 from .gelu import match_gelu

@@ -10,11 +10,8 @@ from ...query.matcher import Matcher
 from ...query.replacement import NewNode, Planned, Planner, UnfitError
 from ...query.rules import Rule, read_rule
 from ...query.syntax import QueryError
-from ...rewrite.edit import Edit, is_used, needs_identity
-from ...rewrite.log import Decline
-from ...rewrite.options import option
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Decline, Edit, Pass, Rewriter, option, register
+from ...rewrite.edit import is_used, needs_identity
 from ...support.errors import PipelineError
 from ...support.text import listing
 

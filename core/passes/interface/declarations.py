@@ -2,8 +2,7 @@
 
 import onnx_ir as ir
 
-from ...rewrite.edit import Edit
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Edit, Rewriter
 from ...shapes import Expr, Shapes, TensorInfo, correct_declarations
 from ...shapes.inference.info import dim_of
 from ...support.errors import PipelineError

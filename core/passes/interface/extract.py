@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...model import all_graphs, captured_values
-from ...model.graphs import defined_values
-from ...rewrite.options import option
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...model import all_graphs
+from ...model.graphs import defined_values, read_values
+from ...rewrite import Pass, Rewriter, option, register
 from ...support.errors import PipelineError, suggestion
 from ...support.text import listing
 from ..cleanup.dead_code import remove_uncalled_functions
@@ -84,7 +82,7 @@ def _needed(outputs: list[ir.Value], cut: set[ir.Value]) -> set[ir.Value]:
             continue
         needed.add(value)
         if value not in cut and (node := value.producer()) is not None:
-            waiting += [*filter(None, node.inputs), *captured_values(node)]
+            waiting += read_values(node)
     return needed
 
 

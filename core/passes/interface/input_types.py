@@ -10,9 +10,7 @@ import onnx_ir as ir
 
 from ...model import dtype_name, required_inputs
 from ...model.axes import axes_by_name, is_declared_empty, shared_names
-from ...rewrite.options import option
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Pass, Rewriter, option, register
 from ...runtime.feeds import checked_inputs
 from ...shapes import Shapes, infer_shapes
 from ...support.errors import InputError, PipelineError, suggestion

@@ -7,9 +7,7 @@ import onnx_ir as ir
 
 from ...model.graphs import nested_nodes
 from ...model.legacy import FIRST_MODERN, FIRST_WITHOUT_EXPERIMENTS, WITHDRAWN
-from ...rewrite.options import option
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Pass, Rewriter, option, register
 from ...support.errors import PipelineError
 from ..cleanup.inlining import inline_functions
 from .opset_adapters import NEWEST, needs_upgrade, upgrade

@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 from ...model import constant_array
 from ...model.legacy import legacy_form
 from ...model.respelling import Respelling
-from ...rewrite.edit import Edit, is_used
+from ...rewrite import Edit
+from ...rewrite.edit import is_used
 from ...rewrite.matching import operand
 from ...shapes import Shapes
 from ...support.errors import PipelineError

@@ -10,11 +10,9 @@ from ...backends.cutting import border_of, is_constant, own_constants, phases
 from ...backends.support import NO_BOUND, Support
 from ...domains.groups import BACKEND_ATTRIBUTE, NAME_STEM
 from ...ops import OWN_DOMAIN
+from ...rewrite import Pass, Phase, Rewriter, option, register
 from ...rewrite.blocklist import HELP, Blocklist
-from ...rewrite.options import option
 from ...rewrite.outlining import Outliner
-from ...rewrite.registry import Pass, Phase, register
-from ...rewrite.rewriter import Rewriter
 from ...shapes import bound_shapes, infer_shapes, store_bounds, stored_bounds
 from ...support.text import listing, plural
 

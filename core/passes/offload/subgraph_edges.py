@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...model import captured_values, subgraphs_of
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
+from ...model import subgraphs_of
+from ...model.graphs import read_values
+from ...rewrite import Pass, Rewriter, register
 from ...support.text import plural
 
 # On the node, as JSON: {ATTRIBUTE: {"inputs": [NAME], "captures": [NAME], "outputs": [NAME]}}.
@@ -39,8 +39,8 @@ class MarkSubgraphEdges(Pass):
 
 def border_values(body: ir.Graph) -> dict[str, list[ir.Value]]:
     """A body's formal inputs, the outer values that it reads at any depth, and its outputs."""
-    read = [value for node in body for value in (*node.inputs, *captured_values(node))]
-    captures = dict.fromkeys(v for v in (*read, *body.outputs) if v and v.graph is not body)
+    read = [value for node in body for value in read_values(node)]
+    captures = dict.fromkeys(v for v in (*read, *body.outputs) if v.graph is not body)
     return {"inputs": list(body.inputs), "captures": list(captures), "outputs": list(body.outputs)}
 
 

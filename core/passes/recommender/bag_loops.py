@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from ...model import constant_array
 from ...ops import Trait, is_kind
-from ...rewrite.log import Decline
+from ...rewrite import Decline
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer
 from ...runtime.values import Array
 from ...shapes import Expr, Shapes, const

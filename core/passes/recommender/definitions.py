@@ -12,9 +12,8 @@ import onnx.parser
 import onnx_ir as ir
 
 from ...ops import OWN_DOMAIN
-from ...rewrite.edit import Edit
+from ...rewrite import Edit, Rewriter
 from ...rewrite.functions import define_function, import_domain
-from ...rewrite.rewriter import Rewriter
 
 OLDEST_OPSET = 11  # in which the bodies are valid; that of BatchOneHot needs 15
 

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...rewrite.edit import Edit
+from ...rewrite import Edit, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, producer
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ...support.text import listing
 from ..common.sizes import SizeAwarePass, assumed
 

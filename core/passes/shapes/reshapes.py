@@ -7,10 +7,8 @@ import onnx_ir as ir
 
 from ...model import constant_tensor
 from ...ops import Trait, is_kind
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ...shapes import Expr
 from ...support.text import listing
 from ..common.sizes import (
@@ -75,7 +73,7 @@ def _chain_to(last: ir.Node, rewriter: Rewriter) -> list[ir.Node]:
 
 
 def _keeps_order(node: ir.Node, rewriter: Rewriter) -> bool:
-    if node.domain or node.op_type != "Transpose":
+    if not is_kind(node, "Transpose"):
         return is_kind(node, Trait.RESHAPES)
     sizes, perm = rewriter.shapes[node.inputs[0]].sizes, permutation(node, rewriter)
     if sizes is None or perm is None or len(perm) != len(sizes):

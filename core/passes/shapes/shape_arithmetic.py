@@ -7,9 +7,8 @@ import onnx_ir as ir
 
 from ...model import all_graphs, subgraphs_of
 from ...ops import Trait, is_kind
-from ...rewrite.edit import Edit, is_used, needs_identity
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
+from ...rewrite import Edit, Rewriter, register
+from ...rewrite.edit import is_used, needs_identity
 from ...support.text import plural
 from ..common.scopes import Scopes
 from ..common.sizes import SizeAwarePass, assumed, op_with_axes, show

@@ -8,10 +8,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor
-from ...rewrite.log import Decline
+from ...rewrite import Decline, Rewriter, register
 from ...rewrite.matching import attribute, operand
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ...shapes import Expr
 from ..common.sizes import (
     INT64_MAX,

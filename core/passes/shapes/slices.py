@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ...rewrite.edit import Edit, is_used
-from ...rewrite.log import Decline
+from ...ops import is_kind
+from ...rewrite import Decline, Edit, Rewriter, register
+from ...rewrite.edit import is_used
 from ...rewrite.matching import producer
-from ...rewrite.registry import register
-from ...rewrite.rewriter import Rewriter
 from ...support.text import listing
 from ..common.sizes import INT64_MAX, SizeAwarePass, assumed, int64s, integers, split
 
@@ -77,7 +76,7 @@ def merge_slices(node: ir.Node, rewriter: Rewriter) -> None:
 
 
 def _merged_cuts(first: ir.Node, second: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
-    if second.domain or second.op_type != "Slice" or second.inputs[0] is not first.outputs[0]:
+    if not is_kind(second, "Slice") or second.inputs[0] is not first.outputs[0]:
         return None
     cuts, later = _cuts(first, rewriter), _cuts(second, rewriter)
     if cuts is None or later is None:

@@ -6,10 +6,8 @@ import onnx_ir as ir
 
 from ...model import constant_tensor
 from ...ops import Trait, is_random
-from ...rewrite.edit import Edit
+from ...rewrite import Edit, Pass, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, producer
-from ...rewrite.registry import Pass, register
-from ...rewrite.rewriter import Rewriter
 from ..common.sizes import show
 
 _LARGEST_REGION = 16

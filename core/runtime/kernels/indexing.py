@@ -80,8 +80,7 @@ def _scatter_mean(x: Array, index: tuple[Any, ...], updates: Array) -> Array:
     return np.asarray(totals // counts if is_integer else totals / counts).astype(x.dtype)
 
 
-@kernel("Scatter")
-@kernel("ScatterElements")
+@kernel("Scatter ScatterElements")
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:

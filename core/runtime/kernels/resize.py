@@ -161,8 +161,7 @@ def resize(
     return result
 
 
-@kernel("Upsample", copies=0, widen=True)
-@kernel("Resize", copies=0, widen=True)
+@kernel("Upsample Resize", copies=0, widen=True)
 def early_resize(x: Array, scales: Array | Sequence[float], *, mode: str = "nearest") -> Array:
     """Before opset 11 the coordinates went unspecified. These are onnxruntime's."""
     factors = np.asarray(scales, np.float32)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import lru_cache
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 
 from ...model import subgraphs_of
-from ...ops.schemas import form_faults
+from ...ops.schemas import find_schema, form_faults
 from ...symbolic.expr import Expr, const
 from .findings import Caveats
 from .info import UNKNOWN, TensorInfo, as_ints
@@ -22,7 +21,7 @@ def infer_without_rule(op: Op) -> list[TensorInfo]:
     for name, body in bodies:
         op.scope.nested(f"{op.node.name}/{name}").infer_graph(body, [])
     results = [UNKNOWN] * len(op.node.outputs)
-    schema = _schema(op.type, op.opset, op.node.domain)
+    schema = find_schema(op.node.domain, op.type, op.opset)
     if schema is not None and schema.has_type_and_shape_inference_function and not bodies:
         try:
             results = _ask_onnx(op, schema)
@@ -32,19 +31,11 @@ def infer_without_rule(op: Op) -> list[TensorInfo]:
     return results
 
 
-@lru_cache(1024)
-def _schema(op_type: str, opset: int, domain: str) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op_type, opset, domain)
-    except (onnx.defs.SchemaError, TypeError):
-        return None
-
-
 def blame_node(op: Op, error: Exception) -> str:
     """What is wrong with the node on which this error arose. Raises it again if the bug is ours."""
     given = {name: op.scope.resolve(each) for name, each in op.node.attributes.items()}
     attributes = {name: each for name, each in given.items() if each is not None}
-    schema = _schema(op.type, op.opset, op.node.domain)
+    schema = find_schema(op.node.domain, op.type, op.opset)
     faults = list(form_faults(op.node, attributes, schema)) if schema else []
     if faults:
         return f"it {faults[0]}"
@@ -58,7 +49,7 @@ def blame_node(op: Op, error: Exception) -> str:
 
 def types_only(op: Op) -> list[TensorInfo]:
     """The outputs' types, where the operator fixes them or ties them to an input's."""
-    schema = _schema(op.type, op.opset, op.node.domain)
+    schema = find_schema(op.node.domain, op.type, op.opset)
     if schema is None:
         return []
     tied = {

@@ -99,6 +99,11 @@ class TensorInfo(NamedTuple):
         return self.numbers if self.dtype in INTEGER_TYPES else None
 
     @property
+    def has_all_numbers(self) -> bool:
+        """Whether it has elements, and each is followed."""
+        return bool(self.numbers) and None not in (self.numbers or ())
+
+    @property
     def static_shape(self) -> tuple[int, ...] | None:
         return None if self.sizes is None else as_ints(self.sizes)
 

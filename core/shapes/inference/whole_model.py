@@ -9,7 +9,8 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from ...model import captured_values, constant_tensor
+from ...model import constant_tensor
+from ...model.graphs import read_values
 from ...symbolic.expr import Expr, Form, symbol
 from ..bounds.memory import Schedule
 from .constraints import tidy_constraints
@@ -143,7 +144,7 @@ class Shapes:
         """The values that a size came through, from this one back to the first that has it."""
         size, path = (self[value].sizes or ())[axis], [value]
         while (node := path[-1].producer()) is not None:
-            sources = [v for v in (*node.inputs, *captured_values(node)) if v is not None]
+            sources = read_values(node)
             holders = [v for v in sources if size in (self[v].sizes or ())]
             holders += [v for v in sources if size in (self[v].elements or ())]
             if not holders:

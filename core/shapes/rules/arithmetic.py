@@ -101,8 +101,7 @@ def arithmetic(op: Op) -> TensorInfo:
         return op[0].without_values()
     if op[0].dtype not in INTEGER_TYPES:
         result = _as_fractions(op, op.tensor(broadcast_inputs(op), op[0].dtype or op[1].dtype))
-        is_followed = None not in (result.numbers or (None,))
-        return result if is_followed else result._replace(span=_scaled_span(op))
+        return result if result.has_all_numbers else result._replace(span=_scaled_span(op))
     result = combine(op, _ARITHMETIC[op.type])
     if result.dtype in WIDE_INTEGERS and (op[0].span or op[1].span):
         return result._replace(span=_span_after(op, result.dtype))
@@ -139,7 +138,7 @@ def mod(op: Op) -> TensorInfo:
         return None if b == 0 else a % b
 
     result, divisor = combine(op, remainder), span_of(op[1])
-    if result.dtype not in WIDE_INTEGERS or None not in (result.numbers or (None,)):
+    if result.dtype not in WIDE_INTEGERS or result.has_all_numbers:
         return result
     if not (divisor.low and divisor.high and op.knows(divisor.low)):
         return result
@@ -161,7 +160,7 @@ def power(op: Op) -> TensorInfo:
 @shape_rule("Min Max")
 def extreme(op: Op) -> TensorInfo:
     result = combine(op, minimum if op.type == "Min" else maximum)
-    if result.dtype not in WIDE_INTEGERS or None not in (result.numbers or (None,)):
+    if result.dtype not in WIDE_INTEGERS or result.has_all_numbers:
         return result
     spans = [span_of(op[index]) for index in range(len(op.inputs))]
     return result._replace(span=_extreme_span(spans, smallest=op.type == "Min"))
@@ -191,7 +190,7 @@ def clip(op: Op) -> TensorInfo:
         return number
 
     result, span = map_elements(op, clipped), span_of(op[0])
-    if None not in (result.numbers or (None,)):
+    if result.has_all_numbers:
         return result
     for index in filter(op.has, (1, 2)):
         span = _extreme_span([span, span_of(op[index])], smallest=index == 2)

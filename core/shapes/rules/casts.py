@@ -26,7 +26,7 @@ _T = ir.DataType
 def rounding(op: Op) -> TensorInfo:
     info, divide = op[0], operator.floordiv if op.type == "Floor" else ceil_div
     result = info.without_values()._replace(span=info.span)  # its ends are whole numbers
-    if info.span and info.span.low == 0 and None in (info.numbers or (None,)):
+    if info.span and info.span.low == 0 and not info.has_all_numbers:
         return _as_bounded_sizes(op, result, info.span.high)
     if info.numbers is None:
         return result
@@ -59,7 +59,7 @@ def cast(op: Op) -> TensorInfo:
         span = span_of(info)
         if all(end is not None and fits(end, dtype) for end in span[:2]):
             result = result._replace(span=span)
-            if info.dtype in WIDE_FLOATS and span.low == 0 and None in (info.numbers or (None,)):
+            if info.dtype in WIDE_FLOATS and span.low == 0 and not info.has_all_numbers:
                 return _as_bounded_sizes(op, result, span.high)
     if info.numbers is None or not (dtype in INTEGER_TYPES or dtype in WIDE_FLOATS):
         return result

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import onnx_ir as ir
 
+from ...ops import Trait, is_kind
 from ...symbolic.algebra import maximum
 from ...symbolic.expr import ONE, Expr
 from ..inference.carried import Loop
@@ -81,7 +82,7 @@ def _note_embedding_bag(op: Op, body: ir.Graph) -> None:
         cut = indices.producer() if indices else None
         if cut is None or cut.op_type != "Slice" or not cut.inputs or cut.inputs[0] is None:
             continue
-        is_reduced = any(user.op_type.startswith(("Reduce", "Mul")) for user in node.successors())
+        is_reduced = any(is_kind(user, Trait.REDUCES, "Mul") for user in node.successors())
         sizes = op.scope.info(cut.inputs[0]).sizes
         if is_reduced and cut.inputs[0].graph is not body and sizes and len(sizes) == 1:
             note_bag_indices(op, sizes[0], op.scalar(0))

@@ -40,7 +40,7 @@ def moved(source: TensorInfo, result: TensorInfo, move: Callable[[Any], Any]) ->
 
 def part_of(source: TensorInfo, result: TensorInfo) -> TensorInfo:
     """A result whose elements are some of the source's, and so within the same limits."""
-    if source.span is None and (not source.elements or None not in (result.numbers or (None,))):
+    if source.span is None and (not source.elements or result.has_all_numbers):
         return result
     return result._replace(span=Span(*span_of(source)[:2]))
 

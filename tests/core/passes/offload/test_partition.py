@@ -9,10 +9,11 @@ import pytest
 from partition import tangle
 
 from passlens import core
-from passlens.core.backends.cutting import is_constant, phases, reads
+from passlens.core.backends.cutting import is_constant, phases
 from passlens.core.backends.groups import boundary_inputs, handed_weights
 from passlens.core.domains.groups import group_calls
 from passlens.core.model import all_nodes, from_proto, to_bytes, to_proto
+from passlens.core.model.graphs import read_values
 from passlens.core.model.validate import check_structure
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.shapes import Bounds, stored_bounds
@@ -203,7 +204,7 @@ def kahn_phases(nodes, is_supported):
             node
             for node in waiting
             if is_supported(node) == wanted
-            and all(v.producer() in done | {None} for v in reads(node))
+            and all(v.producer() in done | {None} for v in read_values(node))
         ]:
             phase.append(ready[-1])
             done.add(ready[-1])
@@ -223,7 +224,7 @@ def test_random_graphs_with_random_supported_sets(seed):
     result = split(options, before, Bounds(10, 10))
 
     graph = result.model.graph
-    edges = [(v.producer(), node) for node in graph for v in reads(node) if v.producer()]
+    edges = [(v.producer(), node) for node in graph for v in read_values(node) if v.producer()]
     assert nx.is_directed_acyclic_graph(nx.DiGraph(edges))
     calls = group_calls(result.model)
     kept = Counter(node.name for node in all_nodes(result.model) if node not in calls)
