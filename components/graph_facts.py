@@ -9,13 +9,13 @@ import onnx_ir as ir
 from passlens.core.drawing.view import Side
 from passlens.core.model import (
     captured_values,
-    count_operators,
     dtype_name,
     operator_name,
     required_inputs,
 )
 from passlens.core.model.tensors import describe_tensor
 from passlens.core.ops.schemas import find_schema, input_name
+from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.runtime import how_it_runs
 from passlens.core.support.text import (
     format_bytes,
@@ -175,7 +175,7 @@ def model_blocks(side: Side, name: str) -> list[Block]:
         *panel.facts(about),
         *interface(required_inputs(model), "Inputs"),
         *interface(model.graph.outputs, "Outputs"),
-        *_operator_table(count_operators(model)),
+        *_operator_table(count_shown_operators(model)),
         *_notes(None, model.metadata_props),
     ]
 

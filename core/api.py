@@ -12,6 +12,7 @@ import onnx_ir as ir
 from .model.origin import protect_files
 from .rewrite import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
 from .rewrite.notices import assumptions
+from .rewrite.unlocks import Unlock, unlocks
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
 from .shapes.bounds.chosen import check_names
 from .support.cache import Cache
@@ -44,6 +45,11 @@ class Optimized:
     def assumptions(self) -> list[str]:
         """What the result needs of its inputs that the original did not. The check obeys these."""
         return [notice.sentence for notice in assumptions(self._run)]
+
+    @property
+    def unlocks(self) -> list[Unlock]:
+        """What one more step would allow, each with a `sentence` and the `pipeline` to run."""
+        return unlocks(self._run)
 
     @property
     def errors(self) -> list[str]:

@@ -1,5 +1,6 @@
 """`passlens optimize` and `passlens passes`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,13 @@ from passlens.core.model import count_operators, weight_bytes
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_weights
 from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes, notices
+from passlens.core.rewrite.counting import (
+    count_body_operators,
+    count_shown_operators,
+    describe_bodies,
+)
 from passlens.core.rewrite.default import DEFAULT_PASSES
+from passlens.core.rewrite.goals import GOALS
 from passlens.core.rewrite.options import options_of
 from passlens.core.support.files import is_same_file
 from passlens.core.support.text import format_bytes, format_change, format_delta, listing, plural
@@ -98,6 +105,7 @@ def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> di
         "assumes_nonempty": run.assumes_nonempty,
         "assumes_equal": run.assumes_equal,
         "passes": [_row_summary(row) for row in run.rows],
+        "unlocks": [{"sentence": u.sentence, "pipeline": u.pipeline} for u in result.unlocks],
         "check": result.check.to_json(),
     }
 
@@ -120,18 +128,23 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
     print_table(
         [
             (
-                row["name"],
-                format_delta(sum(row["operator_delta"].values())).rjust(6),
-                plural(len(row["rewrites"]), "rewrite")
-                + (f", {len(row['remarks'])} declined" if row["remarks"] else ""),
+                row.pass_.name,
+                format_delta(row.shown_delta.total()).rjust(6),
+                plural(len(row.rewrites), "rewrite")
+                + (f", {len(row.remarks)} declined" if row.remarks else ""),
             )
-            for row in summary["passes"]
-            if row["rewrites"] or row["remarks"]
+            for row in run.rows
+            if row.rewrites or row.remarks
         ]
     )
-    operators, weights, check = summary["operators"], summary["weight_bytes"], summary["check"]
-    say(f"Operators: {format_change(operators['before'], operators['after'], str)}")
+    weights, check = summary["weight_bytes"], summary["check"]
+    before, after = (count_shown_operators(s.model).total() for s in (run.original, run.final))
+    inside = count_body_operators(run.final.model).total()
+    bodies = f", and {describe_bodies(inside)}" if inside else ""
+    say(f"Operators: {format_change(before, after, str)}{bodies}")
     say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")
+    for unlock in summary["unlocks"]:
+        say(f"{unlock['sentence']}: --passes {shlex.quote(unlock['pipeline'])}")
     for assumption in notices.assumptions(run):
         say(assumption.sentence)
     for notice in notices.generated_ranges(run):
@@ -144,12 +157,18 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
 @click.command()
 @json_flag
 def passes(as_json: bool) -> None:
-    """List the passes and their options."""
+    """List the goals, and the passes with their options."""
     names = [*DEFAULT_PASSES, *sorted(all_passes().keys() - set(DEFAULT_PASSES))]
     described = [_describe(all_passes()[name]) for name in names]
     if as_json:
-        print_json({"passes": described})
+        print_json({"goals": [goal._asdict() for goal in GOALS.values()], "passes": described})
         return
+    for goal in GOALS.values():
+        say(f"{goal.name} (the goal {goal.label})")
+        say(f"    {goal.summary}")
+        if goal.passes != goal.name:
+            say(f"    It stands for {goal.passes}.")
+        say()
     for entry in described:
         traits = ["exact" if entry["exact"] else "lossy", *(["in default"] * entry["default"])]
         say(f"{entry['name']} ({', '.join(traits)})")

@@ -11,6 +11,7 @@ from passlens.core.model import load_notices
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.report.contents import build_report
 from passlens.core.rewrite import notices
+from passlens.core.rewrite.counting import describe_bodies, describe_change
 from passlens.core.support.text import format_bytes, format_change, listing
 
 from ..state.page import Page
@@ -18,13 +19,14 @@ from ..state.page import Page
 
 def show(page: Page) -> None:
     before, after = (page.workspace.totals(stage) for stage in (page.run.original, page.run.final))
-    figures = [
-        f"{format_change(before.operators, after.operators, '{:,}'.format)} operators",
-        format_change(before.weight_bytes, after.weight_bytes, format_bytes),
-    ]
+    bodies = f"And {describe_bodies(after.body_operators)}" if after.body_operators else ""
+    figures = {  # each with what hovering shows
+        describe_change(before.operators, after.operators): bodies,
+        format_change(before.weight_bytes, after.weight_bytes, format_bytes): "The weights",
+    }
     failures = notices.failures(page.run)
     with st.container(horizontal=True, vertical_alignment="center", key="header", wrap=False):
-        spans = "".join(f"<span>{figure}</span>" for figure in figures)
+        spans = "".join(f'<span title="{more}">{figure}</span>' for figure, more in figures.items())
         name = escape(page.model_name)
         st.html(f'<div class="summary"><strong>{name}</strong>{spans}</div>', width="content")
         if failures:

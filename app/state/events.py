@@ -36,7 +36,7 @@ def on_pass_event(page: Page, event: Event) -> None:
         case {"type": "options", "entry": entry, "name": name}:
             visitor.editing = Slot(entry, name)
         case _ if (slot := _slot_of(board, event)) is not None:
-            use_passes(page, replace(board, pipeline=_edited(board, slot, event)))
+            use_passes(page, board.edited(_edited(board, slot, event)))
 
 
 def _slot_of(board: Switchboard, event: Event) -> Slot | None:

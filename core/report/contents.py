@@ -87,7 +87,7 @@ class _Report:
         rows = [
             (
                 tag("a", name_of(row.slot), href=f"#pass-{number}"),
-                format_delta(row.operator_delta.total()),
+                format_delta(row.shown_delta.total()),
                 f"{len(row.rewrites):,}",
                 f"{len(row.remarks):,}",
                 _verdict(self._checks[row.slot]) if row.rewrites or row.error else "",
@@ -126,7 +126,7 @@ class _Report:
         for step in row.changed_steps:
             if len(row.changed_steps) > 1:
                 yield tag("h3", f"Round {step.round}")
-            delta = [f"{format_delta(n)} {op}" for op, n in step.report.operator_delta.items() if n]
+            delta = [f"{format_delta(n)} {op}" for op, n in step.report.shown_delta.items()]
             changes = [("Changes", ", ".join(delta))] if delta else []
             yield table((), [*changes, *self._figures(step.before, step.after)])
             yield from self._pictures(step, close_ups=step is row.changed_steps[0])

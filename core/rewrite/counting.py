@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from ..model.graphs import count_operators, nested_nodes, operator_name
 from ..ops import OWN_DOMAIN
+from ..support.text import format_change, plural
 
 
 def count_body_operators(model: ir.Model) -> Counter[str]:
@@ -18,3 +19,13 @@ def count_body_operators(model: ir.Model) -> Counter[str]:
 
 def count_shown_operators(model: ir.Model) -> Counter[str]:
     return count_operators(model) - count_body_operators(model)
+
+
+def describe_bodies(count: int) -> str:
+    """What a count of shown operators leaves out."""
+    return f"{plural(count, 'more operator')} in the bodies of fused nodes and groups"
+
+
+def describe_change(before: int, after: int) -> str:
+    noun = "operator" if after == 1 else "operators"
+    return f"{format_change(before, after, '{:,}'.format)} {noun}"

@@ -1,7 +1,7 @@
 """The rewrite log: what a pass did, and what it declined. It holds node ids, never nodes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -56,6 +56,18 @@ class Report:
     error: str | None = None  # the pass threw or made an invalid graph, and was undone
     # The part of `operator_delta` that lies in the bodies of fused nodes and groups.
     body_delta: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def shown_delta(self) -> Counter[str]:
+        """`operator_delta` with each fused node and group as one operator."""
+        return total_delta([self.operator_delta, {op: -n for op, n in self.body_delta.items()}])
+
+
+def total_delta(deltas: Iterable[Mapping[str, int]]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for delta in deltas:
+        total.update(delta)
+    return Counter({op: change for op, change in total.items() if change})
 
 
 class Decline(Exception):

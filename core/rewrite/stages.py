@@ -15,7 +15,7 @@ from ..support.cache import Cache
 from ..support.errors import InputError, LimitError, ModelError, PipelineError, suggestion
 from ..support.text import listing
 from .draft import Draft, clone
-from .log import Remark, Report, Rewrite
+from .log import Remark, Report, Rewrite, total_delta
 from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
 from .rewriter import Place, Rewriter
@@ -93,18 +93,11 @@ class PassRow:
 
     @property
     def operator_delta(self) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for step in self.steps:
-            total.update(step.report.operator_delta)
-        return Counter({op: change for op, change in total.items() if change})
+        return total_delta(step.report.operator_delta for step in self.steps)
 
     @property
     def shown_delta(self) -> Counter[str]:
-        """`operator_delta` with each fused node and group as one operator."""
-        total = self.operator_delta
-        for step in self.steps:
-            total.subtract(step.report.body_delta)
-        return Counter({op: change for op, change in total.items() if change})
+        return total_delta(step.report.shown_delta for step in self.steps)
 
     @property
     def error(self) -> str | None:

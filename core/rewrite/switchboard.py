@@ -133,14 +133,18 @@ class Switchboard:
 
     def replaced(self, pipeline: Pipeline) -> "Switchboard":
         """Another pipeline. The passes with options that it lacks are kept, as if switched off."""
-        names = {entry.name for entry in pipeline.entries}
         gone = [
             self._keepsake(index)
             for index, entry in enumerate(self.pipeline.entries)
-            if entry.name not in names and entry != _plain(entry.name)
+            if isinstance(entry, Pass) and entry not in (_plain(entry.name), *pipeline.entries)
         ]
-        kept = dict.fromkeys([*self.kept, *gone])
-        return Switchboard(pipeline, tuple(k for k in kept if k.entries[0] not in pipeline.entries))
+        return Switchboard(self.pipeline, (*self.kept, *gone)).edited(pipeline)
+
+    def edited(self, pipeline: Pipeline) -> "Switchboard":
+        """Another pipeline. What it brings back is no longer among the kept."""
+        back = [entry for entry in pipeline.entries if entry not in self.pipeline.entries]
+        kept = {k.entries[0]: k for k in self.kept if k.entries[0] not in back}
+        return Switchboard(pipeline, tuple(kept.values()))
 
     def for_goal(self, goal: Goal) -> "Switchboard":
         """What the passes were told of the inputs still holds, and dropping it would be unsafe."""

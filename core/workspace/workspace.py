@@ -10,10 +10,11 @@ from ..diff.model_diff import ModelDiff, diff_models
 from ..diff.primes import Primed, with_primes
 from ..drawing.scene import Kind, spot_of
 from ..drawing.view import Side
-from ..model import all_nodes, count_operators, subgraphs_of, to_bytes, weight_bytes
+from ..model import all_nodes, subgraphs_of, to_bytes, weight_bytes
 from ..model.scopes import ModelIndex
 from ..model.tensors import missing_files
 from ..rewrite import PassData, Pipeline, PipelineRun, Rewrite, Stage, Step, run_pipeline
+from ..rewrite.counting import count_body_operators, count_shown_operators
 from ..rewrite.registry import NO_DATA
 from ..rewrite.stages import NODE_BYTES
 from ..shapes import Bounds, BoundShapes, Shapes, bound_shapes, infer_shapes, parse_bounds
@@ -27,7 +28,8 @@ T = TypeVar("T")
 
 class Totals(NamedTuple):
     nodes: int
-    operators: int
+    operators: int  # a fused node or a group is one
+    body_operators: int  # inside those
     weight_bytes: int
     missing_files: list[str]
 
@@ -45,8 +47,9 @@ class Workspace:
     def totals(self, stage: Stage) -> Totals:
         def count() -> Totals:
             nodes = sum(1 for _ in all_nodes(stage.model))
-            operators = count_operators(stage.model).total()
-            return Totals(nodes, operators, weight_bytes(stage.model), missing_files(stage.model))
+            model = stage.model
+            counts = count_shown_operators(model).total(), count_body_operators(model).total()
+            return Totals(nodes, *counts, weight_bytes(model), missing_files(model))
 
         return self.cache.get(("totals", stage.key), count, lambda _: 256)
 

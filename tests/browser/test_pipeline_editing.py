@@ -7,8 +7,9 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from passlens.app.cli.commands import commands
-from passlens.core.model import count_operators, load_model
+from passlens.core.model import load_model
 from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.rewrite.default import DEFAULT_PASSES
 
 
@@ -40,7 +41,7 @@ def test_passes_are_reordered_and_configured_and_the_command_does_the_same(
     command = screen.page.locator("code", has_text="passlens optimize").inner_text()
     monkeypatch.chdir(tmp_path)
     assert CliRunner().invoke(commands, shlex.split(command)[1:]).exit_code == 0
-    left = count_operators(load_model(tmp_path / "optimized.onnx")).total()
+    left = count_shown_operators(load_model(tmp_path / "optimized.onnx")).total()
     expect(screen.header).to_contain_text(f"21 → {left} operators")
 
 

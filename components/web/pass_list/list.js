@@ -71,14 +71,14 @@ export class PassList {
       this.outOfFold = this.layout.idle.filter((id) => this.touched.has(id) || this.rows.get(id).own);
     }
     this.root.setAttribute("aria-busy", this.wishes.length > 0);
-    // The focus follows a row from one part to another, even into a fold.
-    const focused = this.root.getRootNode().activeElement?.dataset.focus;
+    // The keyboard's focus follows a row from one part to another, or to the fold that took it.
+    const focused = this.root.querySelector(":focus-visible")?.dataset.focus;
     for (const [index, section] of [goals, pipeline, catalogue].entries()) {
       show(this.parts[index], "passes", element("div", {}, section(this)));
     }
     if (focused && !this.root.matches(":focus-within")) {
-      const moved = this.root.querySelector(`[data-focus="${CSS.escape(focused)}"]`);
-      (moved?.checkVisibility() ? moved : this.search).focus({ preventScroll: true });
+      const places = [CSS.escape(focused), "fold idle", "order"].map((key) => this.root.querySelector(`[data-focus="${key}"]`));
+      places.find((place) => place?.checkVisibility())?.focus();
     }
   }
 }

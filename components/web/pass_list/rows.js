@@ -40,6 +40,7 @@ function outcome(list, row) {
     const onclick = () => list.wish({ type: "forget", id: row.id });
     return element("button", { class: "verdict muted", title, "aria-label": title, onclick }, "×");
   }
+  if (!row.on && row.entry >= 0) return element("span", { class: "tag muted" }, "off");
   if (!row.on) return row.lossy && element("span", { class: "tag muted", title: "It changes the outputs" }, "lossy");
   const verdict = row.verdict ? { role: "img", title: row.verdict, "aria-label": row.verdict } : {};
   return [

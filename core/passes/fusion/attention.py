@@ -71,7 +71,6 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
     q, k, v = (shapes[value].sizes or () for value in operands)
     if not len(q) == len(k) == len(v) == 4:
         return
-    require_opset("Attention", 23, node, rewriter)
     require_inner(*found.inner, node)
     require_single_or_half("Attention", shapes[found.query].dtype)
     if not q[:2] == k[:2] == v[:2]:
@@ -86,6 +85,7 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
         if shapes[found.query].dtype is ir.DataType.FLOAT16:
             require_harmless_in_half(found.mask)
         operands.append(found.mask.value)
+    require_opset("Attention", 23, node, rewriter)
     packed = _packed_heads(found, node, rewriter)
     result = packed.result if packed else node.outputs[0]
     sentence = (

@@ -55,10 +55,10 @@ class Gelu:
 def recognise_gelu(node: ir.Node, rewriter: Rewriter) -> None:
     if (gelu := match_gelu(node)) is None:
         return
-    require_opset("Gelu", 20, node, rewriter)
     require_inner(*gelu.inner, node)
     require_rank_kept([*gelu.inner, node], gelu.x, rewriter)
     require_single_or_half("Gelu", gelu.dtype)
+    require_opset("Gelu", 20, node, rewriter)
     sentence = f"Replaced {len(gelu.inner) + 1} nodes up to {node.name}: together they are Gelu."
     with rewriter.rewrite(node, sentence, formula=_FORMULAS[gelu.curve]) as edit:
         approximate = "tanh" if gelu.curve == "Tanh" else None

@@ -74,8 +74,8 @@ def recognise_hard_swish(node: ir.Node, rewriter: Rewriter) -> None:
         precision = dtype if dtype is ir.DataType.FLOAT16 else ir.DataType.FLOAT
         if not is_about(attribute(ramp, "alpha", 0.2), 1 / 6, precision):
             continue
-        require_opset("HardSwish", 14, node, rewriter)
         require_inner(ramp, node)
+        require_opset("HardSwish", 14, node, rewriter)
         sentence = f"Fused {ramp.name} and {node.name}: x times this ramp of x is HardSwish."
         with rewriter.rewrite(node, sentence, formula="y = x · clip(x/6 + ½, 0, 1)") as edit:
             edit.replace(node.outputs[0], edit.op("HardSwish", x))

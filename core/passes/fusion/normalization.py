@@ -109,7 +109,6 @@ def _require_fusable(
     norm: Normalization, last: ir.Node, rewriter: Rewriter, operands: Sequence[ir.Value | None] = ()
 ) -> tuple[int, ...]:
     """Returns the shape of one row."""
-    require_opset(norm.op_type, _FIRST_OPSET[norm.op_type], last, rewriter)
     require_inner(*norm.inner, last)
     if rewriter.shapes[norm.x].dtype is ir.DataType.FLOAT16:
         raise Decline(
@@ -121,6 +120,7 @@ def _require_fusable(
     row = _row_shape(norm, rewriter)
     if any(rewriter.shapes[value].static_shape != row for value in operands):
         raise Decline("its scale or its bias does not have the shape of one row")
+    require_opset(norm.op_type, _FIRST_OPSET[norm.op_type], last, rewriter)
     return row
 
 

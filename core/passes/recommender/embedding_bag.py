@@ -39,12 +39,12 @@ def raise_loop(loop: ir.Node, rewriter: Rewriter) -> None:
     if (bag := BagMatcher(loop, rewriter.shapes).match()) is None:
         return
     name = "SparseLengthsSum" if bag.weights is None else "SparseLengthsWeightedSum"
-    require_opset(name, OLDEST_OPSET, loop, rewriter)
     if (dtype := rewriter.shapes[bag.table].dtype) not in WIDE_FLOATS:
         kind = dtype_name(dtype) if dtype else "of an unknown type"
         raise Decline(f"runtimes add up rows in float32 and float64, and its table is {kind}")
     if isinstance(bag.fence, np.ndarray) and np.any(np.diff(bag.fence, prepend=0) < 0):
         raise Decline("its offsets are negative or fall")
+    require_opset(name, OLDEST_OPSET, loop, rewriter)
     sentence = (
         f"Replaced {loop.name}, which sums the rows of {bag.table.name} bag by bag, by one {name}. "
         "The offsets must not be negative or fall, which PyTorch demands too."

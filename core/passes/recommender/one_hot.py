@@ -49,13 +49,13 @@ def fuse_casts(last: ir.Node, rewriter: Rewriter) -> None:
         raise Decline(f"{first.name} reads strings")
     require_inner(first, encode)
     require_inner(encode, last)
-    require_opset(fused, OLDEST_OPSET, last, rewriter)
     attributes, values = {}, None
     if not encode.domain:
         attributes = {"axis": attribute(encode, "axis", -1)}
         values = require_constant(encode.inputs[2], f"the pair of values of {encode.name}")
         if values.dtype.kind not in "iufb":
             raise Decline(f"the values of {encode.name} are no numbers")
+    require_opset(fused, OLDEST_OPSET, last, rewriter)
     sentence = (
         f"Fused {first.name}, {encode.name} and {last.name} into {fused}, which truncates its "
         "input as the first Cast did and makes the float codes directly."
