@@ -11,7 +11,7 @@ from passlens.components.panel import Block, Link, link, node_link, tensor_link
 from passlens.core.drawing.noise_paint import noise_paint
 from passlens.core.drawing.view import Side
 from passlens.core.quantization.figures import format_decibels
-from passlens.core.quantization.half import HALF_OPERATORS
+from passlens.core.quantization.half import half_kernels
 from passlens.core.quantization.lowered import Lowered, describe_data, find_lowered, with_lowering
 from passlens.core.quantization.noise import NoiseReport
 from passlens.core.rewrite import Pipeline
@@ -161,7 +161,7 @@ class _Facts:
         blocks.append(panel.text(_LEGEND, tone="muted"))
         if name == "fake-fp16":
             blocks.append(
-                panel.section("Mapped operators", [panel.text(", ".join(HALF_OPERATORS))])
+                panel.section("Mapped operators", [panel.text(", ".join(half_kernels()))])
             )
         return blocks
 

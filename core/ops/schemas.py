@@ -82,6 +82,12 @@ def input_named(node: ir.Node, name: str) -> int | None:
     return names.index(name) if name in names else None
 
 
+def has_stash_type(node: ir.Node) -> bool:
+    """Whether the operator's sums have a type of their own, whatever its inputs' is."""
+    is_known = onnx.defs.has(node.op_type, node.domain)
+    return is_known and "stash_type" in onnx.defs.get_schema(node.op_type, node.domain).attributes
+
+
 def quantization_inputs(node: ir.Node) -> dict[str, tuple[int, ...]]:
     """For each quantized tensor, by its name in the schema, where its scale and zero point stand.
 

@@ -1,54 +1,54 @@
 """Nodes that rounding would break, and not merely blur. Each function gives them with a reason."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
 from ..model import constant_array, constant_tensor
+from ..ops import Trait, is_kind, operator_of
+from ..ops.schemas import input_named
 
-# Only the first input of these gives the result its values.
-_MOVES = {"Cast", "Expand", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Unsqueeze"}
-_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Pow", "Sqrt", "Floor", "Ceil", "Round", "Min", "Max"}
-_MASK_CARRIERS = _MOVES | {"Add", "Sub", "Mul", "Where", "Min", "Max", "Concat", "Trilu"}
-_INTEGER_KERNELS = ("MatMulInteger", "ConvInteger", "DynamicQuantizeLinear")
 _MOST_SIZES = 8
 _MASK_LEVEL = -1e4  # the mildest that exporters use
-_SINGULAR_INPUTS = {"Div": 1, "Log": 0, "Reciprocal": 0}  # at which 0 gives infinity
 
 
 def under_any_rounding(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
-    return _rescaling(nodes) | _size_arithmetic(nodes)
+    return rescaling(nodes) | _size_arithmetic(nodes)
 
 
 def under_int8(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
     return _divisors(nodes) | masks(nodes) | under_any_rounding(nodes)
 
 
-def under_fake_fp16(
-    nodes: Sequence[ir.Node], is_mapped: Callable[[ir.Node], bool]
-) -> dict[ir.Node, str]:
+def under_fake_fp16(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
     """Arithmetic on constants is data like any other where only rounded operators read it."""
-    found, rescaling = under_any_rounding(nodes), _rescaling(nodes)
+    found, rescaled = under_any_rounding(nodes), rescaling(nodes)
     on_constants: set[ir.Node] = set()
-    for node in filter(is_mapped, nodes):
-        inputs = filter(None, node.inputs)
-        if all(v.producer() in on_constants or constant_tensor(v) is not None for v in inputs):
+    for node in nodes:
+        makers = (value.producer() for value in operands(node) if constant_tensor(value) is None)
+        if is_kind(node, Trait.HALF_KERNEL) and on_constants.issuperset(makers):
             on_constants.add(node)
     for node in reversed(nodes):
-        if node in on_constants and node not in rescaling:
+        if node in on_constants and node not in rescaled:
             readers = node.outputs[0].consumers()
-            if all(is_mapped(reader) and reader not in found for reader in readers):
+            if all(is_kind(n, Trait.HALF_KERNEL) and n not in found for n in readers):
                 found.pop(node, None)
     return found
 
 
-def _rescaling(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
+def operands(node: ir.Node) -> list[ir.Value]:
+    """The inputs that give the result its values."""
+    inputs = node.inputs[:1] if is_kind(node, Trait.MOVES, Trait.CONVERTS) else node.inputs
+    return [value for value in inputs if value is not None]
+
+
+def rescaling(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
     """In a model that is quantized already: the sums are huge, and the scales tiny."""
     found: dict[ir.Node, str] = {}
     for node in nodes:
-        makers = {maker.op_type for v in node.inputs if v and (maker := v.producer())}
-        if node.op_type in ("Cast", "Mul") and not makers.isdisjoint(_INTEGER_KERNELS):
-            readers = [n for n in node.outputs[0].consumers() if n.op_type == "Mul"]
+        makers = (value.producer() for value in operands(node))
+        if is_kind(node, "Cast", "Mul") and any(is_kind(n, Trait.NEEDS_RESCALING) for n in makers):
+            readers = [n for n in node.outputs[0].consumers() if is_kind(n, "Mul")]
             found |= dict.fromkeys([node, *readers], "it rescales the sums of an integer kernel")
     return found
 
@@ -57,50 +57,46 @@ def _size_arithmetic(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
     """Exporters compute Resize's sizes and the like in floats."""
     found: dict[ir.Node, str] = {}
 
-    def is_size(value: ir.Value | None) -> bool:
-        if (tensor := constant_tensor(value)) is not None:
-            return tensor.size <= _MOST_SIZES
-        return value is None or value.producer() in found
+    def is_size(value: ir.Value) -> bool:
+        tensor = constant_tensor(value)
+        return value.producer() in found if tensor is None else tensor.size <= _MOST_SIZES
 
     for node in nodes:
-        if node.op_type in _MOVES - {"Expand"}:
-            operands = node.inputs[:1]
-        elif node.op_type in _ARITHMETIC or node.op_type == "Concat":
-            operands = node.inputs
-        elif node.op_type in ("Shape", "Size"):
-            operands = ()
-        else:
-            continue
-        if all(map(is_size, operands)):
+        stays_small = is_kind(node, Trait.ELEMENTWISE, Trait.RESHAPES, Trait.PICKS, "Concat")
+        if is_kind(node, Trait.MEASURES) or (stays_small and all(map(is_size, operands(node)))):
             found[node] = "it computes on sizes or a few constants, which must stay exact"
     return found
 
 
 def masks(nodes: Sequence[ir.Node]) -> dict[ir.Node, str]:
     """The way from a hugely negative constant to the Softmax in which it hides a position."""
-    waiting = [node.inputs[0] for node in nodes if node.op_type in ("Softmax", "LogSoftmax")]
-    waiting += [value for n in nodes if n.op_type == "Attention" for value in n.inputs[3:4]]
+    waiting = [value for node in nodes for value in _masked_inputs(node)]
     upstream: set[ir.Node] = set()
     while waiting:
         node = None if (value := waiting.pop()) is None else value.producer()
-        if node is not None and node.op_type in _MASK_CARRIERS and node not in upstream:
+        if node is not None and _can_carry_mask(node) and node not in upstream:
             upstream.add(node)
-            waiting += _operands(node)
+            waiting += operands(node)
     found: dict[ir.Node, str] = {}
     for node in filter(upstream.__contains__, nodes):
-        if any(value.producer() in found or _is_mask_level(value) for value in _operands(node)):
+        if any(value.producer() in found or _is_mask_level(value) for value in operands(node)):
             found[node] = "it carries an attention mask, beside which all scores would round alike"
     return found
 
 
-def _operands(node: ir.Node) -> list[ir.Value]:
-    inputs = node.inputs[:1] if node.op_type in _MOVES else node.inputs
-    return [value for value in inputs if value is not None]
+def _masked_inputs(node: ir.Node) -> Sequence[ir.Value | None]:
+    index = 0 if is_kind(node, Trait.WEIGHS_SCORES) else input_named(node, "attn_mask")
+    return () if index is None else node.inputs[index : index + 1]
+
+
+def _can_carry_mask(node: ir.Node) -> bool:
+    combines = {Trait.BROADCASTS, Trait.KEEPS_WHOLE} <= operator_of(node).traits
+    return combines or is_kind(node, Trait.MOVES, Trait.ASSEMBLES, Trait.CONVERTS)
 
 
 def _is_mask_level(value: ir.Value) -> bool:
-    array, maker = constant_array(value), value.producer()
-    if maker is not None and maker.op_type == "ConstantOfShape":
+    array = constant_array(value)
+    if is_kind(maker := value.producer(), "ConstantOfShape"):
         fill = maker.attributes.get_tensor("value")
         array = None if fill is None else fill.numpy()
     if array is None or array.dtype.kind != "f":
@@ -113,10 +109,10 @@ def _divisors(nodes: Iterable[ir.Node]) -> dict[ir.Node, str]:
     """Such as the Add of a normalization's epsilon, which is there to keep a result above 0."""
     found = {}
     for node in nodes:
-        if (index := _SINGULAR_INPUTS.get(node.op_type)) is None or node.domain:
+        if (pole := operator_of(node).pole) is None:
             continue
-        maker = _maker(node, index)
-        if maker is not None and maker.op_type == "Sqrt":
+        maker = _maker(node, pole)
+        if is_kind(maker, "Sqrt"):
             maker = _maker(maker, 0)
         if maker is not None:
             found[maker] = f"a result rounded to 0 would make {node.name} infinite"

@@ -63,3 +63,11 @@ def weight_grid(
 def to_half(values: Array, clamp: bool) -> Array:
     with np.errstate(over="ignore"):
         return np.asarray(np.clip(values, -HALF_MAX, HALF_MAX) if clamp else values, np.float16)
+
+
+def largest_finite(values: Array) -> float:
+    """The largest magnitude, infinities and NaN apart."""
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if not np.isfinite(largest):
+        largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    return float(largest)

@@ -7,8 +7,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array
+from ...ops import Trait, is_kind
 from ...quantization import fragile
-from ...quantization.half import is_mapped
+from ...quantization.half import float32_regions
 from ...quantization.parameters import HALF_MAX, to_half
 from ...rewrite.edit import Edit, is_used
 from ...rewrite.log import Decline
@@ -22,11 +23,10 @@ from .preparation import (
     inline_unless_blocked,
     is_float32,
     main_nodes,
-    name_after,
-    route_through,
 )
 
 _HALF, _FLOAT = int(ir.DataType.FLOAT16), int(ir.DataType.FLOAT)
+_ACCUMULATED = ("Gemm", "MatMul")  # the two that `_accumulated` can spell out
 _CLIP_WITH_INPUTS = 11
 _ACCUMULATION_OPSET = 13  # from which axes are inputs
 
@@ -39,7 +39,7 @@ class FakeFp16(Pass):
     Inputs and results go through a Cast to float16 and back, and weights are stored rounded, so any
     runtime shows what a half-precision backend would compute. The mapped operators are Conv, Gemm,
     MatMul, Add, Sub, Mul, Div, Sum, Relu, Sigmoid, Tanh, LayerNormalization, BatchNormalization
-    and SparseLengthsSum.
+    and SparseLengthsSum. What convert-fp16 keeps in float32, such as a tiny epsilon, stays exact.
 
     float16 has 11 significant bits, so 2049 becomes 2048, and it ends at 65504. Most hardware sums
     a matrix product in float32. With accumulate, a Scan rounds each product and each partial sum
@@ -56,12 +56,14 @@ class FakeFp16(Pass):
 
     def run(self, rewriter: Rewriter) -> None:
         blocked = inline_unless_blocked(rewriter, self.blocklist)
-        if self.accumulate and rewriter.nodes("Gemm", "MatMul"):
+        if self.accumulate and rewriter.nodes(*_ACCUMULATED):
             raise_opset(rewriter, _ACCUMULATION_OPSET)
         nodes = main_nodes(rewriter)
-        broken = fragile.under_fake_fp16(nodes, is_mapped)
+        broken = float32_regions(nodes, rewriter.shapes) | fragile.under_fake_fp16(nodes)
         rounding = _Rounding(self, {str(node.name): why for node, why in broken.items()} | blocked)
-        rewriter.apply_at(rounding.round_to_half, filter(is_mapped, nodes))
+        rewriter.apply_at(
+            rounding.round_to_half, [n for n in nodes if is_kind(n, Trait.HALF_KERNEL)]
+        )
 
 
 class _Rounding:
@@ -80,7 +82,7 @@ class _Rounding:
             raise Decline(reason)
         if dtype is not ir.DataType.FLOAT:
             raise Decline("its result is not known to be float32")
-        accumulates = self._options.accumulate and node.op_type in ("Gemm", "MatMul")
+        accumulates = self._options.accumulate and is_kind(node, *_ACCUMULATED)
         if accumulates and not all(rewriter.shapes[value].rank for value in node.inputs[:2]):
             raise Decline("summing in half precision needs the ranks of its operands")
         sentence = f"Rounded the inputs and the result of {node.name} to half precision."
@@ -97,7 +99,7 @@ class _Rounding:
             if accumulates:
                 edit.replace(result, rounded(self._accumulated(edit, rewriter, node)))
             else:
-                route_through(edit, rewriter, result, rounded)
+                edit.route_through(result, rounded)
                 edit.alter(node)
 
     def _rounded_copy(self, edit: Edit, rewriter: Rewriter, value: ir.Value) -> ir.Value:
@@ -107,7 +109,7 @@ class _Rounding:
                 copy = edit.constant(to_half(weight, self._options.clamp).astype(np.float32))
             else:
                 copy = self._rounded(edit, rewriter, value)
-            self._copies[value, edit.graph] = name_after(rewriter, copy, value.name, "rounded")
+            self._copies[value, edit.graph] = edit.name_after(copy, value.name, "rounded")
         return self._copies[value, edit.graph]
 
     def _rounded_result(self, edit: Edit, rewriter: Rewriter, value: ir.Value) -> ir.Value:

@@ -26,7 +26,6 @@ from ..interface.opset import raise_opset
 
 # Each operator's definition, and how many inputs it has while its parameters are one of them.
 _INT8_OPERATORS = {"Int8Quantize": (operators.int8_quantize, 2), "Int8FC": (operators.int8_fc, 4)}
-_FIRST_IR_WITH_OVERLOADS = 10
 _LONGEST_CHAIN = 64  # of nodes that compute a parameter
 
 
@@ -83,10 +82,8 @@ def absorb_parameters(node: ir.Node, rewriter: Rewriter) -> None:
         f"{zero_point}, as attributes: they were constant."
     )
     with rewriter.rewrite(node, sentence) as edit:
-        node.op_type, node.overload = define_function(rewriter, edit, function), operators.FROZEN
-        rewriter.model.ir_version = max(rewriter.model.ir_version, _FIRST_IR_WITH_OVERLOADS)
-        edit.drop_if_unused(node.inputs[-1])
-        node.resize_inputs(len(node.inputs) - 1)
+        edit.set_operator(node, define_function(rewriter, edit, function), operators.FROZEN)
+        edit.drop_inputs(node, len(node.inputs) - 1)
         edit.set_attribute(node, "y_scale", scale)
         edit.set_attribute(node, "y_zero_point", zero_point)
         edit.infer_again(node)
@@ -122,8 +119,7 @@ def store_defaults(node: ir.Node, rewriter: Rewriter) -> None:
             _store(edit, values)
             edit.finish()  # which shows the inputs that have lost their last reader
             for value in [value for value in overridable if not is_used(value)]:
-                inputs.remove(value)
-                edit.drop_if_unused(value)
+                edit.drop_graph_input(value)
 
 
 def _known_parameters(node: ir.Node, rewriter: Rewriter, defaults: bool) -> dict[ir.Value, Array]:

@@ -7,10 +7,11 @@ import onnx_ir as ir
 
 from ...model import constant_tensor, subgraphs_of
 from ...model.graphs import defined_values
-from ...ops import OWN_DOMAIN
+from ...ops import OWN_DOMAIN, is_kind
 from ...quantization import fragile, operators
-from ...quantization.placement import PRODUCTS, Observe, Placement, Skip, is_lookup, is_standard
+from ...quantization.placement import Observation, Placement, Skip, is_int8_product, is_lookup
 from ...rewrite.functions import define_function
+from ...rewrite.matching import producer
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
@@ -19,12 +20,7 @@ from .preparation import (
     BLOCKLIST_HELP,
     inline_unless_blocked,
     main_nodes,
-    name_after,
-    route_through,
 )
-
-# Exporters leave these between a weight and its reader.
-_WEIGHT_DETOURS = ("Identity", "Transpose")
 
 
 @register
@@ -99,7 +95,7 @@ def _explain(rewriter: Rewriter, value: ir.Value, skip: Skip, readers: list[ir.N
     rewriter.apply_at(observe, places[:1])
 
 
-def _observe(value: ir.Value, wanted: Observe, anchor: ir.Node, rewriter: Rewriter) -> None:
+def _observe(value: ir.Value, wanted: Observation, anchor: ir.Node, rewriter: Rewriter) -> None:
     each = "" if wanted.axis is None else f", with a range for each index of axis {wanted.axis}"
     with rewriter.rewrite(anchor, f"Observing '{value.name}'{each}: {wanted.why}.") as edit:
         definition = operators.observer(wanted.kind, rewriter.opset(anchor))
@@ -113,22 +109,20 @@ def _observe(value: ir.Value, wanted: Observe, anchor: ir.Node, rewriter: Rewrit
             ).outputs[0]
 
         if wanted.uses is None:
-            route_through(edit, rewriter, value, observed)
-            return
-        result = name_after(rewriter, observed(value), value.name, "rounded")
-        for reader, index in wanted.uses:
-            reader.replace_input_with(index, result)
+            edit.route_through(value, observed)
+        else:
+            edit.reroute(wanted.uses, edit.name_after(observed(value), value.name, "rounded"))
 
 
 def _expose_weights(rewriter: Rewriter) -> None:
     """Fold what stands between a weight and its product, even where that copies a shared one."""
     detours: dict[ir.Node, None] = {}
     for node in main_nodes(rewriter):
-        if not (is_standard(node, *PRODUCTS, "Add", "Gather")) or is_lookup(node):
+        if not (is_int8_product(node) or is_kind(node, "Add", "Gather")) or is_lookup(node):
             continue
         for value in node.inputs:
             chain = []
-            while value is not None and is_standard(maker := value.producer(), *_WEIGHT_DETOURS):
+            while maker := producer(value, "Identity", "Transpose"):  # exporters leave these
                 chain.append(maker)
                 value = maker.inputs[0]
             if (tensor := constant_tensor(value)) is not None and tensor.dtype.is_floating_point():

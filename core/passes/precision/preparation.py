@@ -1,14 +1,12 @@
 """What the passes that lower precision share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import onnx_ir as ir
 
 from ...model.graphs import nested_nodes
 from ...ops import OWN_DOMAIN
 from ...rewrite import blocklist
-from ...rewrite.edit import Edit
-from ...rewrite.names import rename
 from ...rewrite.rewriter import Rewriter
 from ...rewrite.upkeep import INLINE_RULE
 from ...runtime import KERNELS
@@ -53,27 +51,3 @@ def main_nodes(rewriter: Rewriter) -> list[ir.Node]:
 
 def is_float32(value: ir.Value | None, rewriter: Rewriter) -> bool:
     return rewriter.shapes[value].dtype is ir.DataType.FLOAT
-
-
-def route_through(
-    edit: Edit, rewriter: Rewriter, value: ir.Value, build: Callable[[ir.Value], ir.Value]
-) -> None:
-    """Put the nodes that `build` makes behind a node's output. Their result takes its name.
-
-    So a tensor keeps its name through lowering, which is how its error is found.
-    """
-    maker, name, earlier = value.producer(), value.name, len(edit.added)
-    assert maker is not None
-    result = build(value)
-    nodes = list(edit.added)[earlier:]
-    own_uses = [(node, index) for node, index in value.uses() if node in nodes]
-    maker.append(nodes)
-    edit.replace(value, result)
-    for node, index in own_uses:
-        node.replace_input_with(index, value)
-    name_after(rewriter, value, name, "raw")
-
-
-def name_after(rewriter: Rewriter, value: ir.Value, source: str | None, suffix: str) -> ir.Value:
-    rename(value, rewriter.names.tensor(f"{source}_{suffix}"))
-    return value

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import onnx_ir as ir
 
-from ...model import constant_array, constant_tensor, missing_weights
-from ...ops import OWN_DOMAIN
+from ...model import all_nodes, constant_array, constant_tensor, missing_weights
+from ...ops import OWN_DOMAIN, Trait, is_kind
 from ...quantization.distribution import Distribution
 from ...quantization.operators import OBSERVER, WEIGHT_OBSERVER
 from ...quantization.parameters import (
@@ -20,14 +20,7 @@ from ...quantization.parameters import (
     activation_grid,
     weight_grid,
 )
-from ...quantization.placement import (
-    PRODUCTS,
-    QUANTIZABLE,
-    Use,
-    bias_of,
-    is_standard,
-    shared_sources,
-)
+from ...quantization.placement import Use, bias_of, is_int8_product, shared_sources
 from ...rewrite.edit import Edit
 from ...rewrite.log import Decline
 from ...rewrite.notices import NO_CALIBRATION
@@ -38,7 +31,7 @@ from ...support.errors import InputError, PipelineError
 from ...support.text import format_number, plural
 from ..interface.opset import raise_opset
 from .observers import insert_observers, is_observer, observers_in, placement_for
-from .preparation import BLOCKLIST_HELP, inline_unless_blocked, main_nodes, name_after
+from .preparation import BLOCKLIST_HELP, inline_unless_blocked, main_nodes
 
 _PER_CHANNEL_OPSET = 13
 
@@ -123,7 +116,7 @@ def _withdraw_observers(rewriter: Rewriter, blocked: dict[str, str]) -> None:
             observer = None if value is None else value.producer()
             source = observer.inputs[0] if observer and is_observer(observer) else None
             # The rounding of a quantizable node's result is that node's own.
-            if source is not None and not is_standard(source.producer(), *QUANTIZABLE):
+            if source is not None and not is_kind(source.producer(), Trait.INT8_KERNEL):
                 before[index] = source
         if not (behind or before):
             return
@@ -158,8 +151,9 @@ def _remove_observers(rewriter: Rewriter, skipped: tuple[str, ...]) -> None:
                 _bypass(edit, observer)
             for function in definitions:
                 edit.drop_function(function)
-        if not any(other.domain == OWN_DOMAIN for other in rewriter.nodes()):
-            model.opset_imports.pop(OWN_DOMAIN, None)
+            edit.finish()  # which removes the observers
+            if not any(other.domain == OWN_DOMAIN for other in all_nodes(model)):
+                edit.drop_opset(OWN_DOMAIN)
 
     if definitions:
         anchors = [node for node in model.graph if node.name not in skipped]
@@ -202,7 +196,7 @@ class _Conversion:
             f", from {plural(files, 'calibration file')}." if files else f". {NO_CALIBRATION}"
         )
         with rewriter.rewrite(node, sentence, formula=_formula(grid)) as edit:
-            rounded = _pair(edit, rewriter, source, grid)
+            rounded = _quantize_dequantize(edit, source, grid)
             edit.replace(result, rounded)
         self._grids[rounded] = self._sources[source] = grid
 
@@ -216,8 +210,8 @@ class _Conversion:
             sentence = f"'{value.name}' only rearranges a quantized tensor, so it shares its scale."
             with rewriter.rewrite(node, sentence, formula=_formula(grid)) as edit:
                 if (value, node.graph) not in self._shared:
-                    rounded = _pair(edit, rewriter, value, grid)
-                    self._grids[name_after(rewriter, rounded, value.name, "rounded")] = grid
+                    rounded = _quantize_dequantize(edit, value, grid)
+                    self._grids[edit.name_after(rounded, value.name, "rounded")] = grid
                     self._shared[value, node.graph] = rounded
                 edit.set_input(node, index, self._shared[value, node.graph])
 
@@ -240,7 +234,7 @@ class _Conversion:
             sentence = f"Stored the constant '{source.name}' as uint8, like the other operand."
             formula = _formula(grid)
         with rewriter.rewrite(node, sentence, formula=formula) as edit:
-            rounded = _stored(edit, rewriter, source, weight, grid)
+            rounded = _stored_as_integers(edit, source, weight, grid)
             edit.replace(result, rounded)
         self._grids[rounded] = grid
 
@@ -257,7 +251,7 @@ class _Conversion:
 
     def _bias(self, layer: ir.Node, weights: Grid | None) -> tuple[Use, Array, float] | None:
         """A bias that an integer kernel can add to its sums, and the scale of the layer's input."""
-        inputs = self._grids.get(layer.inputs[0]) if is_standard(layer, *PRODUCTS) else None
+        inputs = self._grids.get(layer.inputs[0]) if is_int8_product(layer) else None
         if inputs is None or weights is None or (use := bias_of(layer)) is None:
             return None
         bias = constant_array(use[0].inputs[use[1]])
@@ -271,7 +265,7 @@ class _Conversion:
         return use, bias, float(inputs.scale)
 
     def quantize_bias(self, node: ir.Node, rewriter: Rewriter) -> None:
-        weights = self._grids.get(node.inputs[1]) if is_standard(node, *PRODUCTS) else None
+        weights = self._grids.get(node.inputs[1]) if is_int8_product(node) else None
         if weights is None or weights.zero_point.dtype != np.int8:
             return
         if (found := self._bias(node, weights)) is None:
@@ -286,8 +280,8 @@ class _Conversion:
         grid = Grid(scale, np.zeros(bias.size, np.int32), bias.ndim - 1)
         sentence = f"Stored the bias '{source.name}' as int32, in the units of {node.name}'s sums."
         with rewriter.rewrite(reader, sentence, formula="scale = x_scale · w_scale") as edit:
-            rounded = _stored(edit, rewriter, source, bias, grid)
-            edit.set_input(reader, index, name_after(rewriter, rounded, source.name, "rounded"))
+            rounded = _stored_as_integers(edit, source, bias, grid)
+            edit.set_input(reader, index, edit.name_after(rounded, source.name, "rounded"))
 
 
 def _formula(grid: Grid) -> str:
@@ -298,12 +292,12 @@ def _parameters(edit: Edit, grid: Grid) -> tuple[ir.Value, ir.Value]:
     return edit.constant(grid.scale, "scale"), edit.constant(grid.zero_point, "zero_point")
 
 
-def _pair(edit: Edit, rewriter: Rewriter, source: ir.Value, grid: Grid) -> ir.Value:
+def _quantize_dequantize(edit: Edit, source: ir.Value, grid: Grid) -> ir.Value:
     parameters = _parameters(edit, grid)
-    steps = name_after(rewriter, edit.op("QuantizeLinear", source, *parameters), source.name, "q")
+    steps = edit.name_after(edit.op("QuantizeLinear", source, *parameters), source.name, "q")
     return edit.op("DequantizeLinear", steps, *parameters)
 
 
-def _stored(edit: Edit, rewriter: Rewriter, source: ir.Value, array: Array, grid: Grid) -> ir.Value:
-    steps = name_after(rewriter, edit.constant(grid.quantize(array)), source.name, "q")
+def _stored_as_integers(edit: Edit, source: ir.Value, array: Array, grid: Grid) -> ir.Value:
+    steps = edit.name_after(edit.constant(grid.quantize(array)), source.name, "q")
     return edit.op("DequantizeLinear", steps, *_parameters(edit, grid), axis=grid.axis)

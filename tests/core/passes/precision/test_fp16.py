@@ -1,10 +1,11 @@
 import numpy as np
+import onnx
 import onnx_ir as ir
 import pytest
 
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import to_proto, weight_bytes
-from passlens.core.quantization.half import HALF_OPERATORS
+from passlens.core.quantization.half import half_kernels
 from passlens.core.rewrite import all_passes
 from passlens.core.workspace.examples import examples
 from support import ort_run, parse_proto, signed
@@ -94,7 +95,7 @@ def test_a_reader_that_is_not_mapped_keeps_the_exact_value():
 
 def test_the_mapping_is_in_the_explanation():
     words = all_passes()["fake-fp16"].explanation().replace(",", " ").replace(".", " ").split()
-    assert set(HALF_OPERATORS) <= set(words)
+    assert {name for name in half_kernels() if onnx.defs.has(name)} <= set(words)
 
 
 @pytest.mark.parametrize("name", BOTH)
