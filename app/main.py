@@ -2,23 +2,22 @@
 
 import importlib
 from importlib.resources import files
-from urllib.parse import urlencode
 
 import streamlit as st
 
-from passlens.app.panels import header, lesson_bar, model_editor, sidebar
+from passlens.app.panels import header, lesson_bar, missing_files, model_editor, sidebar
 from passlens.app.panels.pass_options import options_dialog
 from passlens.app.state import cleanup
-from passlens.app.state.page import Page, work_out
-from passlens.app.state.visitor import current_visitor
+from passlens.app.state.page import Page
+from passlens.app.state.visitor import Visitor, current_visitor, follow_history, write_address
 from passlens.app.state.widgets import choosing
+from passlens.app.state.working_out import work_out
 from passlens.app.views import VIEWS
 from passlens.components import messages
 from passlens.components.mailbox import current_mailbox, deliver_events
 from passlens.core.support.errors import PasslensError
 
 POLL_SECONDS = 0.4
-LONGEST_PARAMETER = 32_000
 
 
 def main() -> None:
@@ -28,19 +27,11 @@ def main() -> None:
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
     deliver_events()
+    follow_history(visitor)
     cleanup.before_run(visitor)
-    if visitor.choices.view not in VIEWS:
-        unknown = visitor.choices.view
-        visitor.choose(view="diff")
-        visitor.error = f"The link names a view, '{unknown}', that does not exist."
-    with st.container(key="busy"), st.spinner("Running the passes"):
-        bar = st.empty()
-
-        def progress(task: str, share: float) -> None:
-            bar.progress(min(share, 1.0), messages.plain(task), width=280)
-
-        page = work_out(visitor, progress)
-        bar.empty()
+    if (page := worked_out(visitor)) is None:
+        return
+    write_address(visitor, page.choices)
     with st.sidebar:
         sidebar.show(page)
     header.show(page)
@@ -51,13 +42,31 @@ def main() -> None:
         options_dialog(page)
     else:
         model_editor.show(visitor)
-    remember_in_url(page)
     page.keep_checking()
     current_mailbox().forget_undrawn()
     cleanup.after_run(visitor)
     if page.watched:
         with st.container(key="watcher"):
             watch(page)
+
+
+def worked_out(visitor: Visitor) -> Page | None:
+    """None if files must be brought first, which is then all that the screen asks for."""
+    with st.container(key="busy"), st.spinner("Running the passes"):
+        bar = st.empty()
+
+        def progress(task: str, share: float) -> None:
+            bar.progress(min(share, 1.0), messages.plain(task), width=280)
+
+        try:
+            return work_out(visitor, progress)
+        except PasslensError as error:
+            cause = str(error)
+        finally:
+            bar.empty()
+    missing_files.show(visitor, cause)
+    write_address(visitor, visitor.choices)
+    return None
 
 
 def show_view(page: Page) -> None:
@@ -77,17 +86,6 @@ def show_view(page: Page) -> None:
         view.show(page, bar)
     except PasslensError as error:
         messages.error(error)
-
-
-def remember_in_url(page: Page) -> None:
-    # With a huge query, such as a whole printed graph, the server would refuse a reload.
-    parameters = {
-        name: values
-        for name, values in page.choices.to_url().items()
-        if len(urlencode({name: values}, doseq=True)) <= LONGEST_PARAMETER
-    }
-    if parameters != {name: st.query_params.get_all(name) for name in st.query_params}:
-        st.query_params.from_dict(parameters)
 
 
 @st.fragment(run_every=POLL_SECONDS)

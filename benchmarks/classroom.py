@@ -155,7 +155,7 @@ def measure_models(count: int) -> None:
                     tab.upload("Upload a model", path.name, path.read_bytes())
                 else:
                     tab.type("Path of the model", path)
-                if tab.link["model"] != f"file:{path.name}":
+                if path.name not in tab.link["model"]:
                     raise RuntimeError(f"{path} did not open.")
                 # The last of MAIN is tiny, so that what is left then is not the open model.
                 if name == MAIN[-1] or number == count:

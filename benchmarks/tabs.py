@@ -16,21 +16,30 @@ from websockets.sync.client import connect
 
 PATIENCE = 120  # seconds
 
+_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
 
 class Tab:
     """Keywords are the link's parameters. Each action returns once the page has been drawn."""
 
     def __init__(self, address: str, headers: Mapping[str, str] | None = None, **link: Any) -> None:
         self.address, self.query = address, urlencode(link, doseq=True)
+        self.headers = dict(headers or {})  # give them to another tab, and it is of this browser
+        if "Cookie" not in self.headers:
+            with _direct.open(f"{address}/_stcore/health") as reply:
+                self.headers["Cookie"] = reply.headers["Set-Cookie"].partition(";")[0]
+        self._connect()
+
+    def _connect(self) -> None:
         self.elements: list[tuple[str, Any]] = []  # each one's type and its message
         self._session = ""
         self._polls: dict[str, float] = {}  # the fragments that ask to be rerun, and how often
         self._known: dict[str, ForwardMsg] = {}  # as in a browser, these are not sent again
         self._stack = ExitStack()
         connection = connect(
-            f"{address.replace('http', 'ws', 1)}/_stcore/stream",
+            f"{self.address.replace('http', 'ws', 1)}/_stcore/stream",
             subprotocols=["streamlit"],
-            additional_headers=headers,
+            additional_headers=self.headers,
             proxy=None,
             max_size=None,
             open_timeout=PATIENCE,
@@ -71,23 +80,55 @@ class Tab:
     def type(self, label: str, text: object) -> None:
         self._rerun(WidgetState(id=self.find("text_input", label)[0].id, string_value=str(text)))
 
-    def upload(self, label: str, name: str, data: bytes) -> None:
-        state = WidgetState(id=self.find("file_uploader", label)[0].id)
-        file = state.file_uploader_state_value.uploaded_file_info.add(name=name, size=len(data))
-        file.file_id = boundary = uuid.uuid4().hex
-        head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="{name}"'
-        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"{self.address}/_stcore/health") as reply:
-            cookie = reply.headers["Set-Cookie"].partition(";")[0]
-        headers = {
-            "Content-Type": f"multipart/form-data; boundary={boundary}",
-            "Cookie": cookie,
-            "X-Xsrftoken": cookie.partition("=")[2],
-        }
-        body = f"{head}\r\n\r\n".encode() + data + f"\r\n--{boundary}--\r\n".encode()
-        target = f"{self.address}/_stcore/upload_file/{self._session}/{file.file_id}"
-        direct.open(urllib.request.Request(target, body, headers, method="PUT")).close()
+    def pick(self, label: str, option: str) -> None:
+        """From a menu, or from a row of options."""
+        if menus := self.find("selectbox", label):
+            return self._rerun(WidgetState(id=menus[0].id, string_value=option))
+        state = WidgetState(id=self.find("button_group", label)[0].id)
+        state.string_array_value.data.append(option)
+        return self._rerun(state)
+
+    def upload(self, label: str, name: str, data: bytes, *more: tuple[str, bytes]) -> None:
+        state, cookie = (
+            WidgetState(id=self.find("file_uploader", label)[0].id),
+            self.headers["Cookie"],
+        )
+        for each, contents in ((name, data), *more):
+            file = state.file_uploader_state_value.uploaded_file_info.add(
+                name=each, size=len(contents)
+            )
+            file.file_id = boundary = uuid.uuid4().hex
+            head = f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="{each}"'
+            headers = {
+                "Content-Type": f"multipart/form-data; boundary={boundary}",
+                "Cookie": cookie,
+                "X-Xsrftoken": cookie.partition("=")[2],
+            }
+            body = f"{head}\r\n\r\n".encode() + contents + f"\r\n--{boundary}--\r\n".encode()
+            target = f"{self.address}/_stcore/upload_file/{self._session}/{file.file_id}"
+            _direct.open(urllib.request.Request(target, body, headers, method="PUT")).close()
         self._rerun(state)
+
+    def download(self, label: str) -> bytes:
+        request = BackMsg()
+        operation = request.backend_operation_request
+        operation.request_id, operation.session_id = uuid.uuid4().hex, self._session
+        operation.deferred_file.file_id = self.find("download_button", label)[0].deferred_file_id
+        self._socket.send(request.SerializeToString())
+        reply = next(m for m in self._replies() if m.HasField("backend_operation_response"))
+        with _direct.open(
+            self.address + reply.backend_operation_response.deferred_file.url
+        ) as file:
+            return bytes(file.read())
+
+    def reload(self) -> None:
+        self._stack.close()
+        self._connect()
+
+    def go_back_to(self, query: str) -> None:
+        """As Back and Forward do."""
+        self.query = query
+        self._rerun(is_history=True)
 
     def settle(self) -> None:
         """Poll, as a browser does, until the checks and any other job are in."""
@@ -99,11 +140,11 @@ class Tab:
             time.sleep(interval)
             self._rerun(fragment=fragment)
 
-    def _rerun(self, *states: WidgetState, fragment: str = "") -> None:
+    def _rerun(self, *states: WidgetState, fragment: str = "", is_history: bool = False) -> None:
         request = BackMsg()
         rerun = request.rerun_script
         rerun.query_string, rerun.fragment_id = self.query, fragment
-        rerun.is_auto_rerun = bool(fragment)
+        rerun.is_auto_rerun, rerun.is_history_navigation = bool(fragment), is_history
         rerun.widget_states.widgets.extend(states)
         rerun.cached_message_hashes.extend(self._known)
         self._socket.send(request.SerializeToString())

@@ -61,7 +61,8 @@ def timeline(bound: BoundShapes, height: int, on_pick: Callable[[str], None]) ->
     st.vega_lite_chart(chart, height=height, key="timeline", on_select=picked)
 
 
-def scaling(bound: BoundShapes, height: int) -> None:
+def scaling(bound: BoundShapes, height: int, memory_field: dict[str, Any]) -> None:
+    """`memory_field` holds the keywords that tie that field to its value."""
     if bound.peak_bytes is None:
         st.info(_UNBOUNDED)
         return
@@ -74,7 +75,9 @@ def scaling(bound: BoundShapes, height: int) -> None:
         _curve("Max batch", batch, bound.peak_by_batch, height)
     with by_length:
         _curve("Max sequence", length, bound.peak_by_seq, height)
-    budget = fit.number_input("Memory for tensors (MiB)", 1, 10**9, 1024, step=256) * _MIB
+    budget = (
+        fit.number_input("Memory for tensors (MiB)", 0, 10**9 - 1, step=256, **memory_field) * _MIB
+    )
     if batch is None:
         verdict = "fits" if bound.peak_bytes <= budget else "does not fit"
         fit.metric("The batch is fixed", f"It {verdict}")

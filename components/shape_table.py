@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import PurePath
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -12,15 +13,24 @@ from passlens.core.shapes.bounds.table import COLUMNS, shape_rows, to_csv
 _CONTROLS_HEIGHT = 44
 
 
-def show(bound: BoundShapes, model_name: str, height: int, on_pick: Callable[[str], None]) -> None:
+def show(
+    bound: BoundShapes,
+    model_name: str,
+    height: int,
+    on_pick: Callable[[str], None],
+    filter_field: dict[str, Any],
+    weights_switch: dict[str, Any],
+) -> None:
+    """The last two hold the keywords that tie those controls to their values."""
     controls = st.container(horizontal=True, vertical_alignment="center")
     wanted = controls.text_input(
         "Filter the tensors",
         placeholder="Filter by name, type, formula or kind",
         label_visibility="collapsed",
         width=320,
+        **filter_field,
     )
-    rows = shape_rows(bound, controls.toggle("Weights too"))
+    rows = shape_rows(bound, controls.toggle("Weights too", **weights_switch))
     words = wanted.lower().split()
     rows = [
         row for row in rows if all(w in " ".join(map(str, row.values())).lower() for w in words)

@@ -2,14 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import click
 
 from passlens.core import PasslensError
-from passlens.core.rewrite import PassData, Pipeline, Stage
-from passlens.core.rewrite.registry import NO_DATA
-from passlens.core.support.cache import Cache
+from passlens.core.model.hub import HUB
+from passlens.core.rewrite import Pipeline
 from passlens.core.support.files import data_files
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
@@ -34,28 +32,33 @@ def open_app(
     source: Source,
 ) -> None:
     """Open the app on a model, or on an example. This is what plain `passlens` does."""
-    from passlens.core.workspace.workspace import Workspace
-
     from ..state import launch
-    from ..state.choices import OWN, Choices
+    from ..state.choices import Choices
     from ..state.library import load_library
+    from ..state.references import to_path
+    from ..state.sources import Sources
 
     # Whatever is wrong with the arguments is reported here, before a server starts.
     name = model or EXAMPLE + DEFAULT_EXAMPLE
     shared = shared or not launch.is_loopback(host)
     opened = source.load(name, shared=shared)
     pipeline = Pipeline.parse("default" if source.passes is None else source.passes)
-    choices = Choices(passes=str(pipeline)).with_bounds(source.bounds_for(opened))
-    if model is not None:
-        is_example = name.startswith(EXAMPLE)
-        label = name.removeprefix(EXAMPLE) if is_example else OWN + Path(name).name
-        choices = replace(choices, model=label)
-    workspace = Workspace(Stage(opened), Cache())
-    files = source.examples_for(opened), data_files(source.calibration)
-    data = PassData(*files) if any(files) else NO_DATA
+    source.examples_for(opened)
+    data_files(source.calibration)
+    is_file = not name.startswith((EXAMPLE, HUB))
+    choices = Choices(
+        model=to_path(name) if is_file else name.removeprefix(EXAMPLE),
+        weights=(to_path(source.weights_dir),) if is_file and source.weights_dir else (),
+        inputs=() if source.inputs is None else (to_path(source.inputs),),
+        calibration=tuple(map(to_path, source.calibration)),
+        passes=str(pipeline),
+    ).with_bounds(source.bounds_for(opened))
+    sources = Sources()
     launch.settings = launch.Launch(
-        choices, workspace, data, source.weights_dir, shared, load_library(library, shared)
+        choices, sources, source.weights_dir, shared, load_library(library, shared)
     )
+    sources.model("model", choices.model, choices.weights, loaded=opened)
+    workspace, data = sources.workspace(choices), sources.data(choices)
 
     def prepare() -> None:
         with suppress(PasslensError):  # the page will say it

@@ -1,18 +1,24 @@
 """A control for each of a model's symbols, shape hints, and example inputs."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import streamlit as st
 
 from passlens.components.messages import plain
-from passlens.core.inputs import describe_inputs, generate_inputs, read_inputs
+from passlens.core.inputs import describe_inputs
 from passlens.core.shapes import BoundShapes
+from passlens.core.support.text import listing
 from passlens.core.workspace.default_bounds import describe_bound
 
-from ..state.choices import LARGEST_BOUND
+from ..state.bringing import add_inputs, input_origins
+from ..state.choices import with_sizes
 from ..state.page import Page
-from ..state.widgets import choosing, reporting_errors, showing
+from ..state.references import name_of
+from ..state.visitor import Visitor
+from ..state.widgets import size_field, text_field
+from .file_fields import OnFiles, file_list, upload_field
 
 _MOST_CONTROLS = 40
 
@@ -20,19 +26,22 @@ _MOST_CONTROLS = 40
 def batch_and_sequence_fields(page: Page) -> None:
     """An empty field shows the default in grey."""
     fields = {"max_batch": "Max batch", "max_seq": "Max sequence"}
+
+    def choose(field: str, size: int | None) -> None:
+        page.visitor.choose(**{field: size})
+
     for column, (field, label) in zip(st.columns(2), fields.items(), strict=True):
-        default = f"{getattr(page.bounds, field)} (default)"
-        column.number_input(
-            label, 0, LARGEST_BOUND, placeholder=default, **choosing(field, typed=True)
-        )
+        size, default = getattr(page.choices, field), f"{getattr(page.bounds, field)} (default)"
+        with column:
+            size_field(label, field, size, partial(choose, field), placeholder=default)
 
 
 def bounds_menu(page: Page, bound: BoundShapes) -> None:
     named = dict(page.chosen_bounds.named)
 
     def set_bound(name: str, size: int | None) -> None:
-        changed = (named | {name: size}).items()
-        page.visitor.choose(bound=tuple(f"{n}={most}" for n, most in changed if most is not None))
+        # The others as the page spells them, since a link may have `x[1]` for `seq`.
+        page.visitor.choose(bound=with_sizes((), {**named, name: size}))
 
     symbols = [
         (name, symbol)
@@ -43,61 +52,59 @@ def bounds_menu(page: Page, bound: BoundShapes) -> None:
         limit = bound.symbols[name]
         source = describe_bound(name, bound, page.chosen_bounds)
         origin = ", ".join(f"{value}[{axis}]" for value, axis in symbol.axes[:3]) or symbol.node
-        st.number_input(
+        size_field(
             plain(name),
-            0,
-            LARGEST_BOUND,
+            f"bound {name}",
+            named.get(name),
+            partial(set_bound, name),
             placeholder="unbounded" if limit.max is None else f"{limit.max}, {source}",
             help=plain(f"The size of {origin}"),
             width=380,
-            **showing(
-                f"bound {name}", _shown(named.get(name)), partial(set_bound, name), typed=True
-            ),
         )
     if not symbols:
         st.caption("This model has no dynamic dimension.")
-    st.text_input("Shape hints", placeholder="name,d0,d1#other,d0", **choosing("hint", typed=True))
-    example_inputs_field(page, "Take the bounds from example inputs", set_bounds=True)
 
+    def set_hints(text: str) -> None:
+        page.visitor.choose(hint=text)
 
-def _shown(size: int | None) -> int | None:
-    return None if size is None else min(size, LARGEST_BOUND)
-
-
-def example_inputs_field(page: Page, label: str, set_bounds: bool = False) -> None:
-    """The visitor's own inputs. Runs, checks and `set-input-types` all use them."""
-    visitor, model = page.visitor, page.run.original.model
-    key = f"inputs_{visitor.uploads}"
-
-    def uploaded() -> None:
-        files = [(file.name, file.getvalue()) for file in st.session_state[key]]
-        if not files:
-            return
-        visitor.uploads += 1
-        with reporting_errors():
-            given = read_inputs(model, files, partial=True)
-            inputs = generate_inputs(model, given=given, bounds=page.bounds)
-            visitor.data = visitor.data.with_files(inputs=inputs)
-            shapes = page.workspace.shapes(page.run.original, page.bounds.hints)
-            arrays = {name: v for name, v in given.items() if isinstance(v, np.ndarray)}
-            sizes = [
-                f"{name}={max(lengths)}"
-                for name, symbol in shapes.symbols.items()
-                if (lengths := [arrays[v].shape[axis] for v, axis in symbol.axes if v in arrays])
-            ]
-            visitor.choose(bound=tuple(sizes) if set_bounds else visitor.choices.bound)
-
-    st.file_uploader(
-        label,
-        accept_multiple_files=True,
-        key=key,
-        on_change=uploaded,
-        help=".npz, .npy, .pb, .json or an image. Inputs that the files lack are generated.",
+    text_field(
+        "Shape hints", "hint", page.choices.hint, set_hints, placeholder="name,d0,d1#other,d0"
     )
-    if visitor.data.inputs is not None:
-        st.caption(plain(f"Using {describe_inputs(visitor.data.inputs)}."))
+    example_inputs_field(page, "Take the bounds from example inputs", partial(_take_bounds, page))
 
-        def forget() -> None:
-            visitor.data = visitor.data.with_files(inputs=None)
 
-        st.button("Forget these inputs", on_click=forget)
+def _take_bounds(page: Page, visitor: Visitor, references: Sequence[str]) -> None:
+    """The axes of the given inputs get their sizes as bounds, and other bounds stay."""
+    add_inputs(visitor, references)
+    inputs, origins = visitor.data.inputs or {}, input_origins(visitor, visitor.choices.inputs)
+    given = [name for name, origin in origins.items() if origin in references]
+    arrays = {name: inputs[name] for name in given if isinstance(inputs.get(name), np.ndarray)}
+    sizes = {
+        name: max(lengths)
+        for name, symbol in page.workspace.shapes(
+            page.run.original, page.bounds.hints
+        ).symbols.items()
+        if (
+            lengths := [arrays[value].shape[axis] for value, axis in symbol.axes if value in arrays]
+        )
+    }
+    visitor.choose(bound=with_sizes((), {**dict(page.chosen_bounds.named), **sizes}))
+
+
+def example_inputs_field(page: Page, label: str, on_files: OnFiles = add_inputs) -> None:
+    """The visitor's own inputs. Runs, checks and `set-input-types` all use them."""
+    forms = ".npz, .npy, .pb, .json or an image. Files add up, and inputs they lack are generated."
+    upload_field("inputs", label, on_files, help=forms)
+    references, data = page.choices.inputs, page.run.data
+    if data.inputs is None:
+        return
+    key = "input origins", data.key, references
+    origins = page.workspace.cache.get(
+        key, lambda: input_origins(page.visitor, references), lambda found: 256 * len(found)
+    )
+    st.caption(plain(f"Using {describe_inputs(data.inputs)}."))
+    if generated := [name for name in data.inputs if name not in origins]:
+        st.caption(plain(f"Generated: {listing(generated)}."))
+    gives = {each: [name for name in origins if origins[name] == each] for each in references}
+    labels = {each: f"{name_of(each)}: {listing(gives[each]) or 'replaced'}" for each in references}
+    file_list("inputs", labels, "Forget these inputs")

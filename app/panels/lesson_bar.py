@@ -1,6 +1,7 @@
 """The current step of a lesson, above whichever view it shows."""
 
 import re
+from functools import partial
 from html import escape
 
 import streamlit as st
@@ -28,25 +29,34 @@ def show(page: Page) -> None:
                 "Back",
                 width=72,
                 disabled=number == 1,
-                on_click=visitor.follow,
+                on_click=visitor.follow_lesson,
                 args=(lesson.step(number - 1).choices,),
             )
             if number < count:
                 following = lesson.step(number + 1).choices
                 st.button(
-                    "Next step", width=96, type="primary", on_click=visitor.follow, args=[following]
+                    "Next step",
+                    width=96,
+                    type="primary",
+                    on_click=visitor.follow_lesson,
+                    args=[following],
                 )
             else:
-                ended = {"lesson": "", "step": 1, "view": "lessons"}
-                st.button("Finish", width=96, type="primary", on_click=visitor.choose, kwargs=ended)
+                start = launch.settings.first_choices(visitor.sources.is_shared)
+                finish = partial(visitor.leave_lesson, start, view="lessons")
+                st.button("Finish", width=96, type="primary", on_click=finish)
             st.button(
-                "Reset", width=72, type="tertiary", on_click=visitor.follow, args=(step.choices,)
+                "Reset",
+                width=72,
+                type="tertiary",
+                on_click=visitor.follow_lesson,
+                args=(step.choices,),
             )
             st.button(
                 "Leave lesson",
                 width=96,
                 type="tertiary",
-                on_click=lambda: visitor.choose(lesson="", step=1),
+                on_click=lambda: visitor.leave_lesson(visitor.choices),
             )
     page.banner = _HEIGHT
 

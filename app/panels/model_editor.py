@@ -3,11 +3,13 @@
 import streamlit as st
 
 from passlens.components import messages
-from passlens.core.model.hub import load_from_hub
+from passlens.core.model.hub import HUB
 from passlens.core.model.text_form import DEFAULT_OPSET
 from passlens.core.support.errors import PasslensError
 
-from ..state.visitor import Visitor, is_shared
+from ..state.bringing import open_model
+from ..state.choices import TYPED
+from ..state.visitor import Visitor
 
 STARTER = """\
 layer (float[batch, 2] x) => (float[batch, 2] y)
@@ -33,20 +35,27 @@ def show(visitor: Visitor) -> None:
 
     if visitor.dialog == "text":
         st.dialog("Type a model", width="medium", on_dismiss=close)(_editor)(visitor)
-    elif visitor.dialog == "hub" and not is_shared():
+    elif visitor.dialog == "hub" and not visitor.sources.is_shared:
         st.dialog("Open from the Hugging Face Hub", on_dismiss=close)(_hub)(visitor)
 
 
 def _editor(visitor: Visitor) -> None:
     st.caption(messages.plain(_EDITOR_HELP))
     with st.form("typed model", border=False), st.container(key="model_editor"):
-        current = visitor.typed.text if visitor.typed else STARTER
-        text = st.text_area("Model text", current, height=340, label_visibility="collapsed")
+        current = visitor.choices.text if visitor.choices.model == TYPED else visitor.typed_text
+        in_force = current or STARTER
+        # Text that would not open is still there when the dialog is opened again.
+        over, draft = visitor.drafts.get(TYPED, (None, ""))
+        shown = draft if over == in_force else in_force
+        text = st.text_area(
+            "Model text", shown, key="model text", height=340, label_visibility="collapsed"
+        )
         if not st.form_submit_button("Open", type="primary"):
             return
     try:
         visitor.open_text(text)
     except PasslensError as error:
+        visitor.drafts[TYPED] = in_force, text
         messages.error(error)
         if line := _line_named(str(error), text):
             st.code(line, None)
@@ -71,7 +80,7 @@ def _hub(visitor: Visitor) -> None:
             return
     try:
         with st.spinner("Downloading"):
-            visitor.open(*load_from_hub(name))
+            open_model(visitor, [HUB + name.strip().removeprefix(HUB)])
     except PasslensError as error:
         messages.error(error)
         return

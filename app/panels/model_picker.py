@@ -1,37 +1,28 @@
 """Where a model comes from: the library, an upload, a path, the text editor or the hub."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections import Counter
 
-import onnx_ir as ir
 import streamlit as st
 
-from passlens.core.model import load_model, load_uploads, missing_weights
-from passlens.core.workspace.examples import DEFAULT_EXAMPLE
-
 from ..state import launch
-from ..state.choices import OWN, TYPED
+from ..state.bringing import open_model
+from ..state.choices import TYPED
 from ..state.page import Page
-from ..state.visitor import current_visitor, is_shared
-from ..state.widgets import reporting_errors, showing
-
-Opener = Callable[[str, ir.Model], None]
+from ..state.references import is_own, name_of
+from ..state.widgets import showing
+from .file_fields import model_fields
 
 
 def show(page: Page) -> None:
-    visitor = page.visitor
-    own = [*visitor.own, launch.settings.choices.model]
-    titles = {name: name.removeprefix(OWN) for name in own if name.startswith(OWN)}
-    titles |= {TYPED: "Typed model"} if visitor.typed else {}
-    titles |= launch.settings.library.titles
+    visitor, titles = page.visitor, _titles(page)
     st.selectbox(
         "Model",
         list(titles),
         format_func=titles.__getitem__,
         label_visibility="collapsed",
-        **showing("model", page.choices.model or DEFAULT_EXAMPLE, visitor.switch_to),
+        **showing("model", page.choices.model, visitor.switch_to),
     )
-    file_fields("model", "Upload a model", "…or a path on this machine", visitor.open)
+    model_fields("model", "Upload a model", "…or a path on this machine", open_model)
     with st.container(horizontal=True, gap="medium", key="model_sources"):
         st.button(
             "Edit the text" if page.choices.model == TYPED else "Type a model",
@@ -40,7 +31,7 @@ def show(page: Page) -> None:
             on_click=setattr,
             args=(visitor, "dialog", "text"),
         )
-        if not is_shared():
+        if not visitor.sources.is_shared:
             st.button(
                 "From the hub",
                 type="tertiary",
@@ -50,47 +41,13 @@ def show(page: Page) -> None:
             )
 
 
-def file_fields(key: str, upload_label: str, path_label: str, on_open: Opener) -> None:
-    """An upload field, and for a local visitor a path field. A bad file changes nothing."""
-    visitor = current_visitor()
-    upload_key, path_key = f"{key}_upload_{visitor.uploads}", f"{key}_path"
-
-    def uploaded() -> None:
-        files = [(file.name, file.getvalue()) for file in st.session_state[upload_key]]
-        if not files:
-            return
-        visitor.uploads += 1
-        with reporting_errors():
-            name, model = load_uploads(files)
-            on_open(name, model)
-            if missing_weights(model):
-                visitor.uploads -= 1  # the file stays in the field, so that its weights can join it
-
-    def typed() -> None:
-        # Windows' "Copy as path" adds the quotes.
-        path = st.session_state[path_key].strip().strip('"')
-        if path and not is_shared():
-            with reporting_errors():
-                model = load_model(path)
-                # Another model's weights often have the same name, so its own come first.
-                if launch.settings.weights_dir and missing_weights(model):
-                    model = load_model(path, launch.settings.weights_dir)
-                on_open(Path(path).name, model)
-                st.session_state[path_key] = ""
-                visitor.has_garbage = True
-
-    st.file_uploader(
-        upload_label,
-        accept_multiple_files=True,
-        key=upload_key,
-        on_change=uploaded,
-        label_visibility="collapsed",
-    )
-    if not is_shared():
-        st.text_input(
-            f"Path of the {key}",
-            key=path_key,
-            on_change=typed,
-            placeholder=path_label,
-            label_visibility="collapsed",
-        )
+def _titles(page: Page) -> dict[str, str]:
+    """The models that this tab has had, and the library's. No two have one title."""
+    library, current = launch.settings.library.titles, page.choices.model
+    titles, taken = {}, Counter(library.values())
+    for model in dict.fromkeys([*page.visitor.earlier, current]):
+        if model == TYPED or is_own(model):
+            title = "Typed model" if model == TYPED else name_of(model)
+            taken[title] += 1
+            titles[model] = title + (f" ({taken[title]})" if taken[title] > 1 else "")
+    return dict(reversed(titles.items())) | library

@@ -1,6 +1,5 @@
 """The sidebar: the model, the bounds and the passes."""
 
-import shlex
 from functools import partial
 
 import streamlit as st
@@ -11,7 +10,7 @@ from passlens.components.pass_list import pass_list
 from ..state.events import on_pass_event
 from ..state.page import Page
 from ..state.widgets import showing
-from . import model_picker
+from . import command, model_picker
 from .bound_controls import batch_and_sequence_fields
 
 
@@ -41,15 +40,4 @@ def _pipeline_menu(page: Page) -> None:
         st.caption(
             plain(f"This could not be run, so the page shows {page.run.pipeline}."), width=460
         )
-    st.code(equivalent_command(page), "bash", wrap_lines=True, width=460)
-
-
-def equivalent_command(page: Page) -> str:
-    bounds = page.bounds
-    source = page.model_name if "." in page.model_name else f"example:{page.model_name}"
-    words = ["passlens", "optimize", source, "-o", "optimized.onnx"]
-    words += ["--passes", str(page.run.pipeline)]
-    words += ["--max-batch", str(bounds.max_batch), "--max-seq", str(bounds.max_seq)]
-    words += [word for name, size in bounds.named for word in ("--bound", f"{name}={size}")]
-    words += ["--hint", bounds.hints] if bounds.hints else []
-    return shlex.join(words)
+    command.show(page, width=460)

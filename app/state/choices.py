@@ -5,7 +5,7 @@ The field names are the URL's parameters, so links in the wild depend on them.
 
 import dataclasses
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,16 +13,25 @@ from passlens.core.drawing.view import ViewOptions
 from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.shapes import Bounds
 
-OWN = "file:"
 TYPED = "typed.onnxtxt"  # the model whose text is in the choices
 MAIN_GRAPH = "/"
 LARGEST_BOUND = 10**9 - 1
+FILE_LISTS = ("weights", "inputs", "calibration")
+# These go with a model. What neither they nor _GENERAL list starts afresh with each one.
+_OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size")
+_GENERAL = (
+    *("passes", "off", "max_batch", "max_seq", "view", "hide_shape_arithmetic", "quant_badges"),
+    *("other", "other_weights", "lesson", "step", "resume"),
+)
 
 
 @dataclass(frozen=True)
 class Choices:
-    model: str = ""  # an example's name, `file:NAME` for the visitor's own, "" for the first
+    model: str = ""  # one of the library, TYPED, or a reference as references.py has them
     text: str = ""  # of the typed model
+    weights: tuple[str, ...] = ()  # references to its weights files, or to their folder
+    inputs: tuple[str, ...] = ()  # references, of which a later one replaces an earlier's inputs
+    calibration: tuple[str, ...] = ()
     passes: str = "default"
     off: tuple[str, ...] = ()  # what is kept of the passes that were switched off
     mistyped: str = ""  # a pipeline string that could not be run, for the visitor to mend
@@ -57,26 +66,44 @@ class Choices:
     axis: int = -1  # of the selected tensor, whose origin is highlighted
     slice: int = 0  # of the selected tensor, in its heat map
 
+    chart: Literal["", "timeline", "scaling"] = ""  # in the Shapes view, in place of the table
+    filter: str = ""  # of that table
+    list_weights: bool = False
+    memory: int = 1024  # MiB, for the largest batch that fits
+    seed: int = 0  # of the Run view's generated inputs
+    size: tuple[str, ...] = ()  # theirs, each as NAME=N
+    list_operands: bool = False  # in the Precision view's table
+
+    other: str = ""  # a reference to the second model of the Compare view
+    other_weights: tuple[str, ...] = ()
     change: int = 1  # between two models
     query: str = ""
     match: int = 1
 
     lesson: str = ""
     step: int = 1
+    resume: str = ""  # stands for the choices from before the lesson, which the server keeps
 
-    def for_another_model(self, model: str) -> "Choices":
-        """Keeps only what names nothing in the old model."""
-        kept = (
-            "passes",
-            "max_batch",
-            "max_seq",
-            "view",
-            "off",
-            "hide_shape_arithmetic",
-            "quant_badges",
-        )
-        values = {name: getattr(self, name) for name in (*kept, "lesson", "step")}
-        return Choices(model=model, **values)
+    def for_another_model(self, model: str, its_own: "Choices | None" = None) -> "Choices":
+        """Keeps only what names nothing in the old model. `its_own` were last made with the new."""
+        general = {name: getattr(self, name) for name in _GENERAL}
+        own = {name: getattr(its_own, name) for name in _OF_A_MODEL if its_own}
+        return Choices(model=model, **general, **own)
+
+    def model_files(self) -> tuple[str, ...]:
+        """All that decides which model is open."""
+        return self.model, self.text, *self.weights
+
+    def files(self) -> list[str]:
+        """The references without which the page cannot be made."""
+        return [self.model, *(each for name in FILE_LISTS for each in getattr(self, name))]
+
+    def with_files(self, change: Callable[[str], str]) -> "Choices":
+        """With each of `files` changed. One that becomes empty is left out."""
+        lists: dict[str, Any] = {
+            name: tuple(filter(None, map(change, getattr(self, name)))) for name in FILE_LISTS
+        }
+        return dataclasses.replace(self, model=change(self.model), **lists)
 
     def switchboard(self) -> Switchboard:
         return Switchboard.parse(self.passes, self.off)
@@ -87,8 +114,7 @@ class Choices:
 
     def bounds(self) -> Bounds:
         """As chosen, and not yet held against a model."""
-        named = [(name.strip(), size) for name, _, size in (t.rpartition("=") for t in self.bound)]
-        return Bounds(self.max_batch, self.max_seq, named, self.hint)  # type: ignore[arg-type]
+        return Bounds(self.max_batch, self.max_seq, sizes_in(self.bound), self.hint)  # type: ignore[arg-type]
 
     def with_bounds(self, bounds: Bounds) -> "Choices":
         return dataclasses.replace(
@@ -127,6 +153,17 @@ class Choices:
         understood = {name: value for name, value in values.items() if value is not None}
         ignored = [name for name in values if name not in understood]
         return dataclasses.replace(self, **understood), ignored
+
+
+def sizes_in(texts: Sequence[str]) -> dict[str, str]:
+    """Each text reads NAME=N."""
+    return {name.strip(): size for name, _, size in (text.rpartition("=") for text in texts)}
+
+
+def with_sizes(texts: Sequence[str], sizes: Mapping[str, int | None]) -> tuple[str, ...]:
+    """The other names keep theirs. None clears one."""
+    changed: dict[str, object] = {**sizes_in(texts), **sizes}
+    return tuple(f"{name}={size}" for name, size in changed.items() if size is not None)
 
 
 def _or_else(size: int | None, otherwise: int | None) -> int | None:

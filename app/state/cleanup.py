@@ -26,12 +26,12 @@ def before_run(visitor: Visitor) -> None:
     if st.session_state.get("uploads freed", 0) != visitor.uploads:
         st.session_state["uploads freed"] = visitor.uploads
         Session().forget_uploads()
-        visitor.has_garbage = True
+        visitor.sources.has_garbage = True
 
 
 def after_run(visitor: Visitor) -> None:
-    if visitor.has_garbage:
-        visitor.has_garbage = False
+    if visitor.sources.has_garbage:
+        visitor.sources.has_garbage = False
         # A callback holds the page that it was made for, and so that page's model.
         Session().forget_old_callbacks()
         _collect_soon()

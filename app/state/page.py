@@ -2,27 +2,25 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from passlens.core.check import Check, Checker
 from passlens.core.drawing.view import Side
-from passlens.core.rewrite import Pipeline, PipelineRun, Stage, all_passes
+from passlens.core.rewrite import PipelineRun, Stage, all_passes
 from passlens.core.rewrite.pipeline import UNUSED, Slot
 from passlens.core.shapes import Bounds
-from passlens.core.support.errors import PasslensError
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 from passlens.core.workspace.workspace import Workspace
 
-from .choices import OWN, Choices
+from .choices import Choices
 from .jobs import Job
+from .references import name_of
 from .visitor import Visitor
 
 # By pass, and under None for the whole pipeline. A pass that is absent is still being checked.
 Checks = dict[Slot | None, Check]
-Progress = Callable[[str, float], None]
 _CHECK_BYTES = 1024
 _DRAW_SECONDS_PER_NODE = 0.001
 
@@ -44,7 +42,7 @@ class Page:
 
     @property
     def model_name(self) -> str:
-        return (self.choices.model or DEFAULT_EXAMPLE).removeprefix(OWN)
+        return name_of(self.choices.model or DEFAULT_EXAMPLE)
 
     @property
     def stage(self) -> Stage:
@@ -74,7 +72,7 @@ class Page:
         return {"view": "diff", "show": show, "rewrite": earlier + fault.index + 1}
 
     def _checks_key(self) -> object:
-        return "checks", str(self.run.pipeline), self.run.final.key, self.visitor.data.key
+        return "checks", str(self.run.pipeline), self.run.final.key, self.run.data.key
 
     def load_checks(self) -> None:
         # Finished ones are cached, so that going back to a pipeline draws the page only once.
@@ -90,7 +88,7 @@ class Page:
 
     def checker_maker(self) -> Callable[..., Checker]:
         """For use in another thread, by when the visitor may have chosen other inputs."""
-        data, cache = self.visitor.data, self.workspace.cache
+        data, cache = self.run.data, self.workspace.cache
         return partial(
             Checker,
             self.run.original,
@@ -120,65 +118,3 @@ class Page:
 
         job = self.visitor.jobs.ensure("checks", key, check_all)
         self.watched.append(lambda: len(job.result or {}) > len(self.checks) or not job.running)
-
-
-def work_out(visitor: Visitor, progress: Progress) -> Page:
-    """The page for the visitor's choices; if they fail, the last that worked, with the error."""
-    chosen = visitor.choices
-    plain = replace(chosen, passes="default", bound=(), hint="", max_batch=None, max_seq=None)
-    page: Page | None
-    page_for = partial(_page_for, visitor, progress=progress)
-    try:
-        page = page_for(
-            replace(chosen, mistyped="") if chosen.mistyped == chosen.passes else chosen
-        )
-    except PasslensError as error:
-        visitor.error = visitor.error or str(error)
-        page = _without_refused_passes(chosen, visitor.working, page_for)
-    if page is None:
-        # A link's pipeline is kept for mending, as a typed one is.
-        is_replaced = visitor.working is None and chosen.passes != plain.passes
-        mistyped = chosen.passes if is_replaced else chosen.mistyped
-        try:
-            page = page_for(replace(visitor.working or plain, mistyped=mistyped))
-        except PasslensError:
-            page = page_for(replace(plain, passes="none", mistyped=mistyped))
-    # A later click starts a run beside this one, and its choices must not be overwritten.
-    if visitor.choices is chosen:
-        visitor.choices = page.choices
-    return page
-
-
-def _without_refused_passes(
-    chosen: Choices, working: Choices | None, page_for: Callable[[Choices], Page]
-) -> Page | None:
-    """Several clicks can come at once, and one that is refused must not undo the others."""
-    if working is None or chosen.mistyped:
-        return None
-    page = None
-    with suppress(PasslensError):
-        board = chosen.switchboard()
-        ticked = board.ticked_since(working.switchboard())
-        for switch_id in ticked:
-            board = board.switched(switch_id, False)
-        page = page_for(chosen.with_switchboard(board)) if ticked else None
-        for switch_id in ticked if len(ticked) > 1 else ():
-            with suppress(PasslensError):
-                page = page_for(chosen.with_switchboard(board.switched(switch_id, True)))
-                board = page.choices.switchboard()
-    return page
-
-
-def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
-    workspace = visitor.workspace()
-    assert workspace is not None
-    bounds = workspace.with_defaults(choices.bounds(), visitor.data.inputs)
-    data = replace(visitor.data, bounds=bounds, progress=progress)
-    run = workspace.run(Pipeline.parse(choices.passes), data)
-    chosen = workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
-    visitor.working = choices
-    page = Page(
-        visitor, choices, workspace, run, workspace.with_defaults(chosen, data.inputs), chosen
-    )
-    page.load_checks()
-    return page

@@ -1,55 +1,47 @@
-"""One visitor's state: their choices, their own models, and their running jobs."""
+"""One tab's state. All that should outlive a reload is in its choices, and so in its link."""
 
 import re
-from collections.abc import Mapping, Sequence
+import uuid
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import onnx_ir as ir
 import streamlit as st
 
-from passlens.core.model import load_text
-from passlens.core.rewrite import PassData, Stage
-from passlens.core.rewrite.registry import NO_DATA
-from passlens.core.shapes import stored_bounds
+from passlens.core.rewrite import PassData
 from passlens.core.support.cache import Cache
-from passlens.core.support.errors import PasslensError
-from passlens.core.support.text import listing
-from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 from passlens.core.workspace.workspace import Workspace
 
+from ..streamlit_internals import browser_secret, follows_history
 from . import launch
-from .choices import OWN, TYPED, Choices
+from .choices import TYPED, Choices
 from .jobs import Jobs
+from .links import Parameters, from_link, stash, to_link, unstash
+from .mending import without_node_ids
+from .sources import Sources
 
 _FORWARDING_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")  # how their names start
-
-
-class Typed(NamedTuple):
-    text: str
-    stage: Stage
 
 
 @dataclass
 class Visitor:
     choices: Choices
-    working: Choices | None = None  # the last choices that could be shown
-    own: dict[str, Workspace] = field(default_factory=dict)  # at most one, by its name in `choices`
-    typed: Typed | None = None  # the last model that they typed
-    other: tuple[str, Stage] | None = None  # the second model of the Compare view
-    data: PassData = NO_DATA
+    sources: Sources = field(default_factory=Sources)
+    working: Choices | None = None  # the last choices that could be shown with this model
+    earlier: dict[str, Choices] = field(default_factory=dict)  # the last with each model
+    link: Parameters | None = None  # as it was last written
     error: str | None = None  # shown until the next choice
+    notices: tuple[str, ...] = ()  # likewise, of what was dropped to make the choices fit
+    drafts: dict[str, tuple[str, str]] = field(default_factory=dict)  # value in force, and typed
+    typed_into: str = ""  # the field whose draft is still to be tried
     editing: tuple[int, str] | None = None  # the pass whose options are open
     dialog: Literal["", "text", "hub"] = ""  # the open dialog for getting a model
-    has_garbage: bool = False  # a file was replaced, and cleanup.py has yet to free it
     moves: int = 0  # counts the requests to move the camera
     uploads: int = 0  # a new number empties the upload fields, and frees their files
     jobs: Jobs = field(default_factory=Jobs)
-    cache: Cache = field(default_factory=Cache)  # for whatever derives from this visitor's files
 
     def choose(self, **changes: Any) -> None:
         self.choices = replace(self.choices, **changes)
-        self.error = None
+        self.error, self.notices = None, ()
 
     def go_to(self, **changes: Any) -> None:
         """Choose, and let the camera and the open blocks follow."""
@@ -57,91 +49,106 @@ class Visitor:
         self.choose(**(reset | changes))
         self.moves += 1
 
-    def workspace(self) -> Workspace | None:
-        name, settings = self.choices.model or DEFAULT_EXAMPLE, launch.settings
-        if name == TYPED:
-            return self._typed_workspace(self.choices.text)
-        if name in self.own:
-            return self.own[name]
-        is_launched = name == (settings.choices.model or DEFAULT_EXAMPLE)
-        shared = (is_launched and settings.workspace) or settings.library.workspaces.get(name)
-        if shared is None or self.data is NO_DATA or self.data is settings.data:
-            return shared
-        # What derives from a visitor's own inputs stays out of the cache that all share.
-        return Workspace(shared.original, self.cache)
+    def workspace(self) -> Workspace:
+        return self.sources.workspace(self.choices)
 
-    def _typed_workspace(self, text: str) -> Workspace:
-        if self.typed is None or self.typed.text != text:
-            self.typed = Typed(text, Stage(load_text(text)))
-        return Workspace(self.typed.stage, self.cache)
+    @property
+    def data(self) -> PassData:
+        return self.sources.data(self.choices)
 
-    def switch_to(self, name: str) -> None:
-        text = self.typed.text if self.typed and name == TYPED else ""
-        self.choices = replace(self.choices.for_another_model(name), text=text)
-        self.working, self.error, self.data = None, None, NO_DATA
-        self.jobs.clear()
+    @property
+    def other(self) -> str:
+        return self.choices.other
 
-    def open(self, filename: str, model: ir.Model) -> None:
-        self.cache = Cache()
-        self.own = {OWN + filename: Workspace(Stage(model), self.cache)}
-        self.switch_to(OWN + filename)
-        self.choices = self.choices.with_bounds(stored_bounds(model))
-        self.has_garbage = True
+    @property
+    def cache(self) -> Cache:
+        """For whatever derives from this visitor's files."""
+        return self.sources.workspace(self.choices, private=True).cache
 
-    def open_text(self, text: str) -> None:
-        self._typed_workspace(text)
-        # Still the same model to whoever is editing it, so the pass whose diff is shown stays.
-        show = self.choices.show if self.choices.model == TYPED else ""
-        self.switch_to(TYPED)
-        self.choose(show=show)
+    @property
+    def typed_text(self) -> str:
+        """Of their own typed model, which a lesson's never replaces."""
+        return self.earlier[TYPED].text if TYPED in self.earlier else ""
+
+    def was_shown(self, choices: Choices, is_as_asked: bool) -> None:
+        if is_as_asked:
+            self.drafts.pop(self.typed_into, None)
+        self.working, self.typed_into = choices, ""
+        if not choices.lesson or choices.model not in (TYPED, *launch.settings.library.titles):
+            self.earlier[choices.model] = choices
 
     def follow(self, choices: Choices) -> None:
-        """Put the screen as a lesson's step has it."""
-        self.switch_to(choices.model)
-        self.choices = choices
+        """Put the whole screen as a link or a lesson's step has it."""
+        if choices.model_files() != self.choices.model_files():
+            self.jobs.clear()
+            self.sources.release("private")
+        self.choices, self.working, self.drafts = choices, None, {}
+        self.editing, self.dialog = None, ""
+        self.choose()
         self.moves += 1
+
+    def switch_to(self, model: str, **also: Any) -> None:
+        """The pipeline comes along, and a model that was open before gets its own files back."""
+        choices = self.choices.for_another_model(model, self.earlier.get(model))
+        choices, notices = without_node_ids(choices)
+        self.follow(replace(choices, **also))
+        self.notices = notices
+
+    def open_text(self, text: str) -> None:
+        old = self.choices
+        self.sources.workspace(Choices(model=TYPED, text=text))
+        if old.model == TYPED:
+            # Still the same model to whoever is editing it, so its skips and its diff stay.
+            self.follow(replace(old.for_another_model(TYPED), text=text, show=old.show))
+        else:
+            self.switch_to(TYPED, text=text, inputs=(), calibration=(), bound=(), hint="")
+        if old.model != TYPED or old.text == self.typed_text:
+            self.earlier[TYPED] = self.choices
+
+    def follow_lesson(self, step: Choices) -> None:
+        own = self.choices
+        resume = own.resume if own.lesson else stash(own.to_url(), self.sources)
+        self.follow(replace(step, resume=resume))
+
+    def leave_lesson(self, otherwise: Choices, **also: Any) -> None:
+        """Back to what they had before it. One who came by a lesson's link had nothing."""
+        had = unstash(self.choices.resume, self.sources)
+        choices = Choices().with_url(had)[0] if had else otherwise
+        self.follow(replace(choices, lesson="", step=1, resume="", **also))
+
+    def open_link(self, link: Parameters) -> None:
+        choices, notice = from_link(link, self.sources)
+        self.follow(choices)
+        self.error = notice
 
 
 def current_visitor() -> Visitor:
     if "visitor" not in st.session_state:
-        st.session_state["visitor"] = _arrive()
+        sources = Sources(browser_secret() or uuid.uuid4().hex, is_shared())
+        start = launch.settings.first_choices(sources.is_shared)
+        arriving = Visitor(start, sources, earlier={start.model: start})
+        arriving.open_link(_address())
+        st.session_state["visitor"] = arriving
     visitor: Visitor = st.session_state["visitor"]
     return visitor
 
 
-def _arrive() -> Visitor:
-    parameters = {name: st.query_params.get_all(name) for name in st.query_params}
-    visitor = from_link(parameters)
-    if visitor.workspace() is launch.settings.workspace:
-        visitor.data = launch.settings.data
-    return visitor
+def follow_history(visitor: Visitor) -> None:
+    if follows_history():
+        visitor.open_link(_address())
 
 
-def from_link(parameters: Mapping[str, Sequence[str]]) -> Visitor:
-    """A new visitor, with a notice for whatever in the link is stale or mangled."""
-    start = launch.settings.choices
-    choices, ignored = Choices().with_url(parameters)
-    lesson = launch.settings.library.lessons.get(choices.lesson) if choices.lesson else None
-    if "model" not in parameters:
-        base = lesson.step(choices.step).choices if lesson else start
-        choices, _ = base.with_url(parameters)
-    visitor = Visitor(choices)
-    if ignored:
-        visitor.error = f"The link's {listing(ignored)} could not be read; the rest of it is shown."
-    if choices.lesson and lesson is None:
-        visitor.choose(lesson="", step=1)
-        visitor.error = f"The link is for the lesson '{choices.lesson}', which this server lacks."
-    try:
-        if visitor.workspace() is None:
-            visitor.choices = start
-            visitor.error = (
-                f"The link is for the model '{choices.model.removeprefix(OWN)}', which is not on "
-                "this server: a link holds no model file. Open the file from the sidebar."
-            )
-    except PasslensError as error:
-        visitor.choices = start
-        visitor.error = f"The model in the link cannot be read; the link may be cut short. {error}"
-    return visitor
+def write_address(visitor: Visitor, shown: Choices) -> None:
+    """Each new address is a step for Back, so a poll or a refused choice makes none."""
+    link = to_link(shown, visitor.sources)
+    # The address that came with a fast click can be older than the one last written.
+    if link != _address() or visitor.link not in (None, link):
+        st.query_params.from_dict(link)
+    visitor.link = link
+
+
+def _address() -> Parameters:
+    return {name: st.query_params.get_all(name) for name in st.query_params}
 
 
 def is_shared() -> bool:

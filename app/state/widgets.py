@@ -8,6 +8,7 @@ import streamlit as st
 
 from passlens.core.support.errors import PasslensError
 
+from .choices import LARGEST_BOUND
 from .visitor import current_visitor
 
 
@@ -20,8 +21,14 @@ def showing(
     widget that is on the screen in that run, so it is set on every run, but that would wipe out
     what is being typed. A field gets it as its default, and a new key when the two part ways.
     """
-    keywords = {}
+    keywords, visitor, name, in_force = {}, current_visitor(), key, value
     if typed:
+        # Text that was refused stays in its field, for as long as the value does not change.
+        over, draft = visitor.drafts.get(name, (None, None))
+        if over == value and draft is not None:
+            value = draft
+        else:
+            visitor.drafts.pop(name, None)
         version = st.session_state.setdefault(f"{key} version", 0)
         if st.session_state.get(f"{key} {version}", value) != value:
             version = st.session_state[f"{key} version"] = version + 1
@@ -30,6 +37,9 @@ def showing(
         st.session_state[key] = value
 
     def changed() -> None:
+        if typed and isinstance(in_force, str):
+            visitor.drafts[name] = in_force, st.session_state[key]
+            visitor.typed_into = name
         with reporting_errors():
             on_change(st.session_state[key])
 
@@ -41,6 +51,30 @@ def choosing(field: str, *, typed: bool = False, **also: Any) -> dict[str, Any]:
     visitor = current_visitor()
     value = getattr(visitor.choices, field)
     return showing(field, value, lambda new: visitor.choose(**{field: new}, **also), typed=typed)
+
+
+def size_field(
+    label: str, key: str, size: object, on_change: Callable[[int | None], None], **keywords: Any
+) -> None:
+    """A whole number or nothing. Streamlit's number field cannot be emptied once it is filled."""
+
+    def typed(text: str) -> None:
+        digits = text.strip()
+        if digits and not (digits.isascii() and digits.isdecimal() and len(digits) < 10):
+            raise PasslensError(f"A size is a whole number up to {LARGEST_BOUND:,}, not '{text}'.")
+        on_change(int(digits) if digits else None)
+
+    text_field(label, key, "" if size is None else str(size), typed, **keywords)
+
+
+def text_field(
+    label: str, key: str, text: str, on_change: Callable[[str], None], **keywords: Any
+) -> None:
+    """A field that is marked while it holds text that was refused."""
+    field = showing(key, text, on_change, typed=True)
+    if field["value"] != text:
+        keywords |= {"icon": ":material/error:", "help": "This was refused, and is not in force."}
+    st.text_input(label, **field, **keywords)
 
 
 @contextmanager

@@ -18,15 +18,16 @@ from passlens.core.backends.report import Measurement, find_groups, measure
 from passlens.core.drawing.paint import by_group
 from passlens.core.inputs import bind_inputs, generate_inputs
 from passlens.core.passes.offload.partition import Partition
-from passlens.core.rewrite import Pipeline
 from passlens.core.rewrite.blocklist import entry_for
 from passlens.core.rewrite.options import options_of
+from passlens.core.rewrite.pipeline import UNUSED, Slot
 
 from ..panels.graph_area import Colouring, GraphArea, show_graph
 from ..panels.progress import job_controls
+from ..state.events import use_passes
 from ..state.jobs import Job
 from ..state.page import Page
-from ..state.widgets import showing
+from ..state.widgets import showing, text_field
 
 _OFF = "off"
 _INTRODUCTION = (
@@ -124,8 +125,8 @@ def _controls(page: Page, cut: _Cut) -> None:
             typed = filter(None, map(str.strip, text.split(",")))
             _configure(page, **{name: (*kept, *typed)})
 
-        keywords = showing(f"partition {name}", ", ".join(items), change, typed=True)
-        st.text_input(label, placeholder=example, help=known[name].help, **keywords)
+        key, explanation = f"partition {name}", known[name].help
+        text_field(label, key, ", ".join(items), change, placeholder=example, help=explanation)
 
     with st.popover("Options"), st.container(width=340):
         list_field("Supported operators", "ops", "All, or such as Conv, Relu")
@@ -140,16 +141,13 @@ def _controls(page: Page, cut: _Cut) -> None:
 
 def _configure(page: Page, **changes: Any) -> None:
     """Change the pipeline's last partition, add one, or take it out."""
-    pipeline = Pipeline.parse(page.visitor.choices.passes)
-    found = [(slot, held) for slot, held, _ in pipeline.slots() if isinstance(held, Partition)]
+    board = page.visitor.choices.switchboard()
+    found = [each for each in board.switches() if each.on and isinstance(each.held, Partition)]
     if changes.get("backend") == _OFF:
-        pipeline = pipeline.toggled(found[-1][0]) if found else pipeline
-    elif found:
-        slot, held = found[-1]
-        pipeline = pipeline.configured(slot, replace(held, **changes))
+        use_passes(page, board.switched(found[-1].id, False) if found else board)
     else:
-        pipeline = pipeline.added(Partition(**changes))
-    page.visitor.choose(passes=str(pipeline))
+        slot = found[-1].slot if found else Slot(UNUSED, Partition.name)
+        use_passes(page, board.with_options(slot, replace(board.options_at(slot), **changes)))
 
 
 def _details(cut: _Cut, run: Measurement | None, kind: str, name: str) -> list[Block]:

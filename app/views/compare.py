@@ -2,11 +2,10 @@
 
 from functools import partial
 
-import onnx_ir as ir
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import panel, stepper
+from passlens.components import messages, panel, stepper
 from passlens.components.panel import Block, link
 from passlens.components.pass_facts import check_blocks
 from passlens.core.check import Check, compare_models
@@ -15,12 +14,15 @@ from passlens.core.diff.primes import PRIME
 from passlens.core.diff.text_diff import text_diff
 from passlens.core.model import load_notices
 from passlens.core.rewrite import Stage
+from passlens.core.support.errors import PasslensError
 from passlens.core.workspace.workspace import Workspace
 
+from ..panels.file_fields import model_fields
 from ..panels.graph_area import GraphArea, show_graph
-from ..panels.model_picker import file_fields
+from ..state.bringing import open_other
 from ..state.jobs import Job
 from ..state.page import Page
+from ..state.references import name_of
 
 _MOST_TEXT = 200_000  # characters
 _PRIMES = f"A {PRIME} marks a name of the other model that the open one has for something else."
@@ -29,28 +31,34 @@ _PRIMES = f"A {PRIME} marks a name of the other model that the open one has for 
 def show(page: Page, bar: DeltaGenerator) -> None:
     visitor = page.visitor
 
-    def open_other(name: str, model: ir.Model) -> None:
-        visitor.other = name, Stage(model)
-        visitor.go_to(change=1)
-
     def close_other() -> None:
-        visitor.other, visitor.has_garbage = None, True
+        visitor.sources.release("other")
         visitor.jobs.drop("compare")
-        visitor.go_to(change=1)
+        visitor.go_to(other="", other_weights=(), change=1)
 
-    fields = partial(file_fields, "other model", "Upload another model", "…or its path", open_other)
-    if visitor.other is None:
+    fields = partial(
+        model_fields, "other model", "Upload another model", "…or its path", open_other
+    )
+    name, other, cause = name_of(page.choices.other), None, ""
+    try:
+        if name:
+            opened = visitor.sources.model("other", page.choices.other, page.choices.other_weights)
+            other = opened.original
+    except PasslensError as error:
+        cause = f"Bring the other model again. {error}"
+    if other is None:
         with st.container(width=520):
             st.text(
                 "Compare the open model, as it is before any pass, with another file. "
                 "Nodes are matched by structure, so their names need not agree."
             )
+            if cause:
+                messages.warning(cause)
             fields()
         return
     with bar.popover("Other model"):
         fields()
     bar.button("Close it", on_click=close_other, help="Forget the other model")
-    name, other = visitor.other
     # In the visitor's own cache, even when the open model is a shared example.
     workspace = Workspace(page.run.original, visitor.cache)
     _, diff, has_primes = workspace.primed(workspace.original, other)

@@ -27,7 +27,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
                 messages.plain(f"{position + 1}. {lesson.title}"),
                 key=f"open_lesson_{position}",
                 type="tertiary",
-                on_click=page.visitor.follow,
+                on_click=page.visitor.follow_lesson,
                 args=(lesson.step(number).choices,),
             )
             length = plural(len(lesson.steps), "step")

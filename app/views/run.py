@@ -22,8 +22,10 @@ from passlens.core.workspace.watched_run import Trace
 from ..panels.bound_controls import example_inputs_field
 from ..panels.graph_area import Colouring, GraphArea, show_graph, stage_switch
 from ..panels.progress import job_controls
+from ..state.choices import sizes_in, with_sizes
 from ..state.jobs import Job
 from ..state.page import Page
+from ..state.widgets import choosing, size_field
 
 _INTRODUCTION = (
     "Run the model on Passlens's own NumPy runtime. Then click any edge to see its tensor. "
@@ -74,12 +76,18 @@ def _input_choices(page: Page, side: Side) -> tuple[int, dict[str, int]]:
     if page.visitor.data.inputs is not None:
         return 0, {}
     st.caption("Otherwise they are generated. A size left empty is chosen for you.")
-    sizes = {
-        name: st.number_input(messages.plain(name), 0, 10**6, None, key=f"size {name}")
-        for name in side.bound.shapes.input_symbols[:16]
-    }
-    seed = st.number_input("Seed", 0, 10**6)
-    return seed, {name: size for name, size in sizes.items() if size is not None}
+    visitor, chosen = page.visitor, sizes_in(page.choices.size)
+
+    def set_size(name: str, size: int | None) -> None:
+        visitor.choose(size=with_sizes(visitor.choices.size, {name: size}))
+
+    sizes: dict[str, int] = {}
+    for name in side.bound.shapes.input_symbols[:16]:
+        text = chosen.get(name, "")
+        size_field(messages.plain(name), f"size {name}", text, partial(set_size, name))
+        sizes |= {name: int(text)} if text.isdecimal() and len(text) < 10 else {}
+    st.number_input("Seed", 0, **choosing("seed", typed=True))
+    return page.choices.seed, sizes
 
 
 def _colouring(trace: Trace) -> Colouring:

@@ -17,9 +17,11 @@ from ..panels.colouring import colour_menu
 from ..panels.graph_area import GraphArea, show_graph, stage_switch
 from ..state.events import find
 from ..state.page import Page
+from ..state.widgets import choosing, showing
 
 _LOWER_HEIGHT = 290
 _TABS_HEIGHT = 56
+_TABS = {"": "Tensors", "timeline": "Memory while it runs", "scaling": "Memory against size"}
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:
@@ -35,18 +37,24 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         least_height=320,
     )
     show_graph(page, bar, area)
-    names = ["Tensors", "Memory while it runs", "Memory against size"]
-    table, timeline, scaling = st.tabs(names, key="shapes_tab", on_change="rerun")
-    if table.open:
-        with table:
-            on_pick = partial(find, page, [side], "tensor")
-            shape_table.show(side.bound, page.model_name, _LOWER_HEIGHT, on_pick)
-    if timeline.open:
-        with timeline:
+    _lower_part(page, side)
+
+
+def _lower_part(page: Page, side: Side) -> None:
+    def choose(title: str) -> None:
+        page.visitor.choose(chart=next(chart for chart in _TABS if _TABS[chart] == title))
+
+    chart = page.choices.chart
+    tabs = st.tabs([*_TABS.values()], **showing("shapes_tab", _TABS[chart], choose))
+    with tabs[[*_TABS].index(chart)]:
+        if chart == "timeline":
             memory_charts.timeline(side.bound, _LOWER_HEIGHT, partial(find, page, [side], "node"))
-    if scaling.open:
-        with scaling:
-            memory_charts.scaling(side.bound, _LOWER_HEIGHT)
+        elif chart == "scaling":
+            memory_charts.scaling(side.bound, _LOWER_HEIGHT, choosing("memory", typed=True))
+        else:
+            on_pick = partial(find, page, [side], "tensor")
+            fields = choosing("filter", typed=True), choosing("list_weights")
+            shape_table.show(side.bound, page.model_name, _LOWER_HEIGHT, on_pick, *fields)
 
 
 def _summary(side: Side, chosen: Bounds) -> list[Block]:

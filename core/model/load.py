@@ -27,6 +27,8 @@ from .weight_files import WeightFiles, among_uploads, in_folder, no_files, store
 from .weights import attach_weights, densify
 from .wire import RawData
 
+MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES, *JSON_SUFFIXES, *TEXTPROTO_SUFFIXES)
+
 # onnx-ir only warns of the faults for which `check_structure` raises a proper error.
 logging.getLogger("onnx_ir.serde").setLevel(logging.ERROR)
 
@@ -102,8 +104,7 @@ def load_uploads(uploads: Iterable[tuple[str, bytes]], name: str = "") -> tuple[
 
 def model_among(files: Sequence[str]) -> str:
     """The name of the one file that is a model."""
-    suffixes = (".onnx", *TEXT_SUFFIXES, *JSON_SUFFIXES, *TEXTPROTO_SUFFIXES)
-    names = [name for name in files if len(files) == 1 or name.lower().endswith(suffixes)]
+    names = [name for name in files if len(files) == 1 or name.lower().endswith(MODEL_SUFFIXES)]
     if len(names) != 1:
         raise ModelError(
             f"Of {listing(files)}, {len(names) or 'none'} are models. "

@@ -101,11 +101,11 @@ def has_type(node: ir.Node, types: set[str] | frozenset[str]) -> bool:
 def operator_types(model: ir.Model) -> frozenset[str]:
     """Every way to write an operator of ONNX, of Passlens or of this model."""
     used = {(node.domain, node.op_type) for node in all_nodes(model)}
-    return _known_types() | _spellings(used)
+    return known_types() | _spellings(used)
 
 
 @functools.cache
-def _known_types() -> frozenset[str]:
+def known_types() -> frozenset[str]:
     standard = {(schema.domain, schema.name) for schema in onnx.defs.get_all_schemas()}
     return _spellings(standard.union(RULES.operators()))
 

@@ -12,7 +12,14 @@ from ..model import all_nodes
 from ..model.axes import axes_by_name
 from ..shapes import Shapes
 from ..support.cache import Cache
-from ..support.errors import InputError, LimitError, ModelError, PipelineError, suggestion
+from ..support.errors import (
+    InputError,
+    LimitError,
+    ModelError,
+    PipelineError,
+    UnknownNameError,
+    suggestion,
+)
 from ..support.text import listing
 from .draft import Draft, clone
 from .log import Remark, Report, Rewrite, total_delta
@@ -294,9 +301,10 @@ class _Runner:
 def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:
     for name in pipeline.may_differ:
         if name not in (known := list(axes_by_name(model.graph))):
-            raise PipelineError(
+            raise UnknownNameError(
                 f"may-differ names '{name}', which no axis of an input is called."
-                f"{suggestion(name, known)} The inputs have {listing(known) or 'no named axes'}."
+                f"{suggestion(name, known)} The inputs have {listing(known) or 'no named axes'}.",
+                name,
             )
 
 
@@ -308,6 +316,6 @@ def _check_skipped_ids(run: PipelineRun) -> None:
     known.update(node for rewrite in run.log for node in rewrite.added)
     for name, node in skipped:
         if node not in known:
-            raise PipelineError(
-                f"{name} cannot skip '{node}': no node has that id.{suggestion(node, known)}"
+            raise UnknownNameError(
+                f"{name} cannot skip '{node}': no node has that id.{suggestion(node, known)}", node
             )

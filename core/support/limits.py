@@ -54,7 +54,7 @@ class Limits:
     run_seconds: int = 120  # one run or one layout
     cache_bytes: int = field(default_factory=lambda: _share_of_memory(8))  # for each visitor
     upload_bytes: int = 8 * 2**30  # of all uploads that are kept on disk for a reload
-    upload_seconds: int = 3600  # for which one is kept, from its last use
+    upload_seconds: int = 8 * 3600  # for which one is kept, from its last use
 
 
 def current_limits() -> Limits:

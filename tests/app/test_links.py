@@ -11,7 +11,8 @@ from tabs import Tab
 
 from passlens.app.panels.model_editor import STARTER
 from passlens.app.state.choices import TYPED, Choices
-from passlens.app.state.visitor import from_link
+from passlens.app.state.links import from_link
+from passlens.app.state.sources import Sources
 from passlens.app.views import VIEWS
 from passlens.core.workspace.examples import examples
 from support.screen_text import screen_text
@@ -42,10 +43,10 @@ def test_choices_survive_the_url(values):
         st.lists(st.sampled_from([*ODD, TYPED, "conv-bn"]) | st.text(), min_size=1, max_size=2),
     )
 )
-def test_any_parameters_give_a_model_to_show(parameters):
-    visitor = from_link(parameters)
-    assert visitor.workspace() is not None
-    assert visitor.error or parameters.keys() <= FIELDS.keys()
+def test_any_parameters_give_choices_or_a_notice(parameters):
+    choices, notice = from_link(parameters, Sources())
+    assert choices.model and choices.view in VIEWS
+    assert notice or parameters.keys() <= FIELDS.keys()
 
 
 @pytest.mark.parametrize("view", VIEWS)
@@ -58,7 +59,7 @@ def test_odd_links_draw_a_page_or_a_notice(server, view):
             literals = [each for each in typing.get_args(FIELDS[name]) if isinstance(each, str)]
             link[name] = chance.choice(ODD if chance.random() < 0.3 else literals or likely)
         with Tab(server, **link) as tab:  # raises if the page shows an exception
-            assert tab.component("pass_list")["rows"]
+            assert tab.find("button", "Go on without them") or tab.component("pass_list")["rows"]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,9 @@ def test_a_stale_link_opens_the_first_example_with_a_notice(server, link, notice
         assert "convnet 21 → 15 operators" in screen_text(tab)
 
 
-def test_a_query_too_long_for_a_link_stays_out_of_it(server):
+def test_a_query_too_long_for_a_link_is_kept_by_the_server(server):
     with Tab(server, view="query", query="Relu(*)" + " " * 40_000) as tab:
-        assert (tab.link, "3 matches" in screen_text(tab)) == ({"view": "query"}, True)
+        tab.reload()
+        assert (len(tab.query) < 100, "3 matches" in screen_text(tab)) == (True, True)
+        with Tab(server, **tab.link) as stranger:
+            assert "too long" in stranger.find("alert")[0].body

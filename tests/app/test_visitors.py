@@ -1,5 +1,6 @@
 """Several visitors on one server: what they may reach, and what they leave behind."""
 
+import io
 import os
 import time
 
@@ -52,7 +53,7 @@ def test_any_host_but_loopback_is_shared(monkeypatch, host, shared):
 def test_an_upload_is_seen_by_its_owner_alone(server):
     with Tab(server) as owner, Tab(server) as other:
         owner.upload("Upload a model", "convnet", (DATA / "ranker.onnx").read_bytes())
-        assert owner.link["model"] == "file:convnet"
+        assert owner.link["model"].startswith("file:convnet@")
         other.type("Pipeline string", "none")
         assert "convnet 21 operators" in screen_text(other)
         assert (
@@ -78,7 +79,8 @@ def test_private_inputs_put_nothing_in_the_shared_cache():
     shared = launch.settings.library.cache
     visitor, before = Visitor(Choices()), shared.used_bytes
     assert visitor.workspace().cache is shared
-    visitor.data = visitor.data.with_files(inputs={"image": np.ones((3, 3, 32, 32), np.float32)})
+    np.save(image := io.BytesIO(), np.ones((3, 3, 32, 32), np.float32))
+    visitor.choose(inputs=(visitor.sources.keep("image.npy", image.getvalue()),))
     run = visitor.workspace().run(Pipeline.parse("set-input-types{complete=true}"), visitor.data)
     assert (len(run.log), shared.used_bytes, visitor.cache.used_bytes > 0) == (1, before, True)
 
@@ -88,11 +90,14 @@ def test_a_class_clicks_at_once_without_crossed_state(server):
     assert len({(visit.model, visit.pipeline) for visit in visits}) > 6
 
 
-def test_uploads_are_freed_when_replaced_and_when_the_visitor_leaves():
+def test_uploads_are_freed_when_replaced_and_when_the_visitor_leaves(tmp_path):
     size = 96 * 2**20
     text = "g (int64[1] i) => (float[1] y) { y = Gather(table, i) }"
     data = parse_proto(text, table=np.ones(size // 4, np.float32)).SerializeToString()
-    settings = os.environ | {"STREAMLIT_SERVER_DISCONNECTED_SESSION_TTL": "1"}
+    settings = os.environ | {
+        "STREAMLIT_SERVER_DISCONNECTED_SESSION_TTL": "1",
+        "TMPDIR": str(tmp_path),
+    }
     with serving(env=settings) as (address, server):
 
         def falls_below(limit):
@@ -107,6 +112,6 @@ def test_uploads_are_freed_when_replaced_and_when_the_visitor_leaves():
             idle = psutil.Process(server.pid).memory_info().rss
             for number in range(3):
                 tab.upload("Upload a model", f"big{number}.onnx", data)
-            assert tab.link["model"] == "file:big2.onnx"
+            assert tab.link["model"].startswith("file:big2.onnx@")
             assert falls_below(idle + 1.5 * size)
         assert falls_below(idle + 0.5 * size)

@@ -1,0 +1,189 @@
+"""From the references in the choices to the models and the data that they stand for."""
+
+import hashlib
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import onnx_ir as ir
+
+from passlens.core.inputs import complete_inputs, read_in_turn
+from passlens.core.inputs.files import input_files, reading_rank
+from passlens.core.model import load_text, load_uploads
+from passlens.core.model.hub import HUB, load_from_hub
+from passlens.core.model.load import load_file
+from passlens.core.quantization.calibration import batch_paths
+from passlens.core.rewrite import PassData, Stage
+from passlens.core.rewrite.registry import NO_DATA
+from passlens.core.support.cache import Cache
+from passlens.core.support.errors import InputError, PasslensError
+from passlens.core.support.files import DataFile
+from passlens.core.workspace.examples import DEFAULT_EXAMPLE
+from passlens.core.workspace.workspace import Workspace
+
+from . import launch
+from .choices import TYPED, Choices
+from .references import FILE, PATH, digest_of, is_own, name_of, to_file
+from .uploads import Upload, server_uploads
+
+T = TypeVar("T")
+Expand = Callable[[str], list[Path]]  # the files that a path stands for
+
+_EVERYONE = ""  # in place of a browser, for what is made of no visitor's own files
+# What any tab has open. A reloaded page finds its model here while its old session lingers.
+_open: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
+
+
+class File(NamedTuple):
+    name: str
+    path: Path
+    version: Hashable  # changes with the contents
+    upload: Upload | None = None  # which lasts while this refers to it
+
+    def read(self) -> bytes:
+        try:
+            return self.path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+
+class Sources:
+    """One tab's. It holds the last thing that was opened in each role, and no more."""
+
+    def __init__(self, browser: str = _EVERYONE, is_shared: bool = False) -> None:
+        self.browser, self.is_shared = browser, is_shared
+        self.has_garbage = False  # something was replaced, and cleanup.py has yet to free it
+        self._held: dict[str, tuple[object, Sequence[File]]] = {}
+        # A file that changes on disk stays as it was first seen, until it is named again.
+        self.seen: dict[tuple[Expand, str], list[File]] = {}
+        if is_shared and launch.settings.sources:
+            self.seen = dict(launch.settings.sources.seen)
+
+    def keep(self, name: str, contents: bytes) -> str:
+        """The reference to a new upload."""
+        return to_file(name, server_uploads().keep(self.browser, contents).digest)
+
+    def look_again(self, reference: str) -> None:
+        self.seen = {key: files for key, files in self.seen.items() if key[1] != reference}
+
+    def lacks(self, reference: str) -> bool:
+        library = launch.settings.library.workspaces
+        return not (reference in ("", TYPED) or reference in library or self._reachable(reference))
+
+    def _reachable(self, reference: str) -> Upload | str | None:
+        """The upload, or else the path or the hub name that this visitor may read for it."""
+        if reference.startswith(FILE):
+            upload = server_uploads().find(self.browser, digest_of(reference))
+            return upload or launch.settings.local(reference)
+        return reference if is_own(reference) and not self.is_shared else None
+
+    def files(
+        self, references: Sequence[str], expand: Expand = lambda path: [Path(path)]
+    ) -> list[File]:
+        files = []
+        for reference in references:
+            if isinstance(found := self._reachable(reference), Upload):
+                files.append(File(name_of(reference), found.path, found.digest, found))
+            elif found is None or not found.startswith(PATH):
+                raise PasslensError(f"{name_of(reference)} is not on this server.")
+            else:
+                if (expand, found) not in self.seen:
+                    self.seen[expand, found] = [*map(_file_at, expand(found.removeprefix(PATH)))]
+                files += self.seen[expand, found]
+        return files
+
+    def input_files(self, model: ir.Model, reference: str) -> list[File]:
+        files = self.files([reference], _inputs_at)
+        return sorted(files, key=lambda file: reading_rank(model, file.name))
+
+    def batch_files(self, references: Sequence[str]) -> list[File]:
+        return self.files(references, batch_paths)
+
+    def model(
+        self, role: str, reference: str, weights: Sequence[str] = (), loaded: ir.Model | None = None
+    ) -> Workspace:
+        """`loaded` is that very model, if the caller has opened it already."""
+        if workspace := launch.settings.library.workspaces.get(reference or DEFAULT_EXAMPLE):
+            self.release(role)
+            return workspace
+        source = self._reachable(reference)
+        hub_name = source if isinstance(source, str) and source.startswith(HUB) else ""
+        files = [] if hub_name else self.files([reference, *weights])
+
+        def load() -> Workspace:
+            model = loaded or (load_from_hub(hub_name)[1] if hub_name else self._load(*files))
+            return Workspace(Stage(model), Cache())
+
+        return self._hold(role, ("model", hub_name), files, load)
+
+    def _load(self, model: File, *weights: File) -> ir.Model:
+        """`weights` are uploads, or a folder."""
+        if uploads := [file for file in (model, *weights) if file.upload]:
+            named = [(file.name, file.read()) for file in dict.fromkeys([model, *uploads])]
+            return load_uploads(named, model.name)[1]
+        return load_file(model.path, weights[-1].path if weights else None, shared=self.is_shared)
+
+    def workspace(self, choices: Choices, private: bool = False) -> Workspace:
+        """What derives from a visitor's own files stays out of the caches that all share."""
+        if choices.model == TYPED:
+            key = self.browser, choices.text
+            return self._hold("model", key, [], lambda: _typed(choices.text))
+        opened = self.model("model", choices.model, choices.weights)
+        launched = launch.settings.local
+        private |= not all(map(launched, choices.inputs + choices.calibration))
+        is_common = not is_own(choices.model) or (self.is_shared and launched(choices.model))
+        if not (private and is_common):
+            return opened
+        key = self.browser, opened.original.key
+        return self._hold("private", key, [], lambda: Workspace(opened.original, Cache()))
+
+    def data(self, choices: Choices) -> PassData:
+        if not (choices.inputs or choices.calibration):
+            self.release("data")
+            return NO_DATA
+        original = self.workspace(choices).original
+        inputs = [f for each in choices.inputs for f in self.input_files(original.model, each)]
+        batches = self.batch_files(choices.calibration)
+        versions = [[(file.name, file.version) for file in files] for files in (inputs, batches)]
+        key = hashlib.sha256(repr((original.key, versions)).encode()).hexdigest()
+
+        def read() -> PassData:
+            given = {name: value for name, (_, value) in given_by(original.model, inputs).items()}
+            examples = complete_inputs(original.model, given) if inputs else None
+            return PassData(examples, tuple(DataFile(f.name, f.read) for f in batches), key)
+
+        return self._hold("data", key, [*inputs, *batches], read)
+
+    def _hold(self, role: str, key: Hashable, files: Sequence[File], make: Callable[[], T]) -> T:
+        owner = self.browser if any(file.upload for file in files) else _EVERYONE
+        key = owner, key, tuple((file.name, file.version) for file in files)
+        value: T = _open.get(key) or _open.setdefault(key, make())
+        if self._held.get(role, (None,))[0] is not value:
+            self.release(role)
+            self._held[role] = value, files
+        return value
+
+    def release(self, role: str) -> None:
+        if self._held.pop(role, None):
+            self.has_garbage = True
+
+
+def given_by(model: ir.Model, files: Sequence[File]) -> dict[str, tuple[int, Any]]:
+    return read_in_turn(model, [(file.name, file.read()) for file in files])
+
+
+def _typed(text: str) -> Workspace:
+    return Workspace(Stage(load_text(text)), Cache())
+
+
+def _inputs_at(path: str) -> list[Path]:
+    return input_files(Path(path))
+
+
+def _file_at(path: Path) -> File:
+    with suppress(OSError, ValueError):  # whatever reads it words the error
+        status = path.stat()
+        return File(path.name, path, (str(path), status.st_size, status.st_mtime_ns))
+    return File(path.name, path, str(path))
