@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from passlens.core.drawing.canvas_data import canvas_json
 from passlens.core.drawing.picture import Picture
@@ -11,6 +12,13 @@ from passlens.core.drawing.view import View
 from .web_component import Handler, WebComponent
 
 _component = WebComponent("canvas")
+
+
+class Window(NamedTuple):
+    """What the page takes the browser's window to be. A "window" event corrects it."""
+
+    theme: str
+    wide: bool  # enough for two panes
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ def canvas(
     highlight: Sequence[str],
     spotlight: Sequence[str],
     focus: str,
-    height: str,
+    window: Window,
     on_event: Handler,
 ) -> None:
     """Show a picture, one to a page.
@@ -45,10 +53,11 @@ def canvas(
     """
     identity = f"{drawing.id} {subject}"
     data = {"id": identity, "json": drawing.json, "subject": subject, "trail": trail}
-    _component("canvas", {**data, "height": height}, on_event)
+    _component("canvas", data, on_event)
     pointer = {
         "picture": identity,
         "selection": {"kind": selection[0], "names": selection[1]},
+        "window": window._asdict(),
         "highlight": highlight,
         "spotlight": spotlight,
         "focus": focus,

@@ -23,8 +23,11 @@ _LONGEST_NAME = 30
 _component = WebComponent("panel")
 
 
-def panel(key: str, label: str, blocks: Sequence[Block], height: str, on_event: Handler) -> None:
-    _component(key, {"label": label, "blocks": list(blocks), "height": height}, on_event)
+def panel(
+    key: str, label: str, blocks: Sequence[Block], quotes: Sequence[str], on_event: Handler
+) -> None:
+    """The lines that hold `quotes` are marked and brought into view."""
+    _component(key, {"label": label, "blocks": list(blocks), "quotes": quotes}, on_event)
 
 
 def link(text: str, event_type: str, **details: Any) -> Link:

@@ -9,7 +9,7 @@ import onnx_ir as ir
 from passlens.core.drawing.view import Side
 from passlens.core.model import MissingTensor, constant_tensor, dtype_name
 from passlens.core.model.tensors import describe_tensor
-from passlens.core.shapes.bounds.labels import formula_label, shape_label
+from passlens.core.shapes.bounds.labels import dim_formula, formula_label, shape_label
 from passlens.core.support.text import format_bytes, format_number, or_unbounded
 from passlens.core.workspace.outputs import describe_value
 from passlens.core.workspace.tensor_summary import heat_map, is_numeric, slice_count, summarise
@@ -24,7 +24,8 @@ def tensor_line(side: Side, value: ir.Value) -> list[str | Link]:
     """A link to the tensor, with its type and shape below."""
     tensor, stored = side.bound[value], constant_tensor(value)
     kind = dtype_name(tensor.dtype) if tensor.dtype else ""
-    shape = shape_label(tensor) if stored is None else describe_tensor(stored, 60)
+    shapes = dict.fromkeys([shape_label(tensor, dim_formula), shape_label(tensor)])
+    shape = "\n".join(shapes) if stored is None else describe_tensor(stored, 60)
     return [tensor_link(side.index.key_of[value], str(value.name)), f"\n{kind} {shape}"]
 
 
@@ -65,7 +66,7 @@ def _dimension_rows(side: Side, value: ir.Value) -> list[tuple[Inline, Inline]]:
         limit += " (assumed)" if dim.assumed else ""
         traced = link(formula, "dimension", axis=axis)
         is_fixed = dim.expr == str(dim.max) and dim.exact
-        notes = "" if is_fixed else f", {limit}\n{dim.kind}"
+        notes = "" if is_fixed else f", {limit}" + f" ({dim.kind.words})" * bool(dim.max)
         rows.append((f"axis {axis}", [traced, notes, ", from ", source]))
     return rows
 

@@ -1,30 +1,27 @@
 """The canvas with the inspector beside it. Every view shows its graph through this."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import PurePath
+from itertools import takewhile
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components.canvas import Drawing, canvas
+from passlens.components.canvas import Drawing, Window, canvas
 from passlens.components.panel import Block, panel
-from passlens.core.drawing.export import FORMATS, export
+from passlens.components.web_component import Event
 from passlens.core.drawing.picture import draw
+from passlens.core.drawing.scene import spot_of
 from passlens.core.drawing.view import Paint, Side, View, build_view
 from passlens.core.model.scopes import MAIN
-from passlens.core.support.cache import Cache
 
+from ..state.choices import MAIN_GRAPH
 from ..state.events import on_graph_event
 from ..state.page import Page
 from ..state.widgets import choosing
-from .inspector import selection_blocks
-
-_INSPECTOR_WIDTH = 300
-_ABOVE = 104  # pixels: the header, the view bar and the margins
-_NOTICE_HEIGHT = 60
-_BLOCK_MODES = {"overview": "Overview", "open": "Open all", "closed": "Collapse all"}
+from . import display_menu
+from .inspector import lesson_quotes, selection_blocks
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,10 @@ class GraphArea:
 def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     choices = page.choices
     scope = _scope(page, area)
+    window = st.session_state.get("window") or Window(st.context.theme.type or "light", wide=False)
+    is_merged = not window.wide if choices.diff == "auto" else choices.diff == "merged"
     options = choices.view_options(scope, (*area.spotlight, choices.reveal))
+    options = replace(options, merged=is_merged and len(area.sides) > 1)
     cache = page.visitor.cache if page.visitor.other else page.workspace.cache
 
     def make() -> tuple[View, Drawing]:
@@ -63,28 +63,28 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     with st.container(key="laying_out"), st.spinner("Laying out the graph"):
         view, drawing = cache.get(key, make, lambda made: 8 * len(made[1].json))
     with bar.popover("Display"):
-        _display_menu(page, view, cache)
+        display_menu.show(page, view, window.theme, cache)
+    _inspector_switch(page, bar)
 
-    taken = _ABOVE + page.banner + _NOTICE_HEIGHT * page.notices + area.reserved
-    height = f"max({area.least_height}px, 100vh - {taken}px)"
-    on_event = partial(on_graph_event, page, area.sides)
+    on_event = partial(_on_event, page, view, scope)
     holder = next(side for side in area.sides if scope in side.index.scopes)
-    with st.container(horizontal=True, wrap=False, gap="xsmall"):
-        with st.container():
-            canvas(
-                drawing,
-                subject=f"{page.run.original.key} {scope} {choices.lesson} {choices.step}",
-                trail=[(outer.key, outer.title) for outer in holder.index.trail(scope)],
-                selection=(choices.kind, choices.select),
-                highlight=_dimension_trail(page, area) or area.highlight or area.spotlight,
-                spotlight=area.spotlight,
-                focus=f"{page.visitor.moves} {choices.view}",
-                height=height,
-                on_event=on_event,
-            )
-        with st.container(width=_INSPECTOR_WIDTH):
+    members = _open_block_members(page, view)
+    # The style sheet gives this the height that the rest of the page leaves.
+    with st.container(key="graph_area"):
+        canvas(
+            drawing,
+            subject=f"{page.run.original.key} {scope} {choices.lesson} {choices.step}",
+            trail=[(outer.key, outer.title) for outer in holder.index.trail(scope)],
+            selection=(choices.kind, choices.select),
+            highlight=_dimension_trail(page, area) or members or area.highlight or area.spotlight,
+            spotlight=members or area.spotlight,
+            focus=f"{page.visitor.moves} {choices.view} {is_merged}",
+            window=window,
+            on_event=on_event,
+        )
+        if choices.inspector:
             blocks = selection_blocks(page, view, area.details) or area.summary
-            panel("inspector", "Inspector", blocks, height, on_event)
+            panel("inspector", "Inspector", blocks, lesson_quotes(page), on_event)
 
 
 def _scope(page: Page, area: GraphArea) -> str:
@@ -114,29 +114,44 @@ def _dimension_trail(page: Page, area: GraphArea) -> list[str]:
     return [str(node.name) for node in trail if node is not None]
 
 
-def _display_menu(page: Page, view: View, cache: Cache) -> None:
-    st.segmented_control(
-        "Blocks",
-        list(_BLOCK_MODES),
-        format_func=_BLOCK_MODES.__getitem__,
-        required=True,
-        **choosing("blocks", opened=(), closed=(), reveal=""),
-    )
-    st.toggle("Hide shape arithmetic", **choosing("hide_shape_arithmetic"))
-    st.toggle("Draw Quantize/Dequantize pairs as badges", **choosing("quant_badges"))
-    if len(view.sides) > 1:
-        st.toggle("Hide what is far from any change", **choosing("changes_only"))
-    theme = st.context.theme.type or "light"
-    with st.container(horizontal=True):
-        for suffix, mime in FORMATS.items():
-            st.download_button(
-                suffix.upper(),
-                partial(export, view, suffix, theme, cache),
-                f"{PurePath(page.model_name).stem}.{suffix}",
-                mime,
-                icon=":material/download:",
-                on_click="ignore",
+def _open_block_members(page: Page, view: View) -> list[str]:
+    """The nodes of the selected block, when it has no card of its own."""
+    choices = page.choices
+    if choices.kind != "block" or not choices.select:
+        return []
+    block = choices.select[-1]
+    if any(spot_of("block", block) in scene.cards for scene in view.scenes):
+        return []
+    return [node for node, path in view.blocks.items() if block in path]
+
+
+def _on_event(page: Page, view: View, scope: str, event: Event) -> None:
+    match event:
+        case {"type": "window", "theme": "light" | "dark" as theme, "wide": wide}:
+            st.session_state["window"] = Window(theme, bool(wide))
+        case {"type": "find", "kind": "block", "name": block}:
+            path = next((path for path in view.blocks.values() if block in path), ())
+            opened = {*page.choices.opened, *takewhile(lambda outer: outer != block, path)}
+            page.visitor.go_to(
+                kind="block",
+                select=(block,),
+                scope=scope or MAIN_GRAPH,
+                opened=tuple(sorted(opened)),
+                changes_only=False,
             )
+        case _:
+            on_graph_event(page, view.sides, event)
+
+
+def _inspector_switch(page: Page, bar: DeltaGenerator) -> None:
+    is_shown = page.choices.inspector
+    bar.button(
+        "Hide the inspector" if is_shown else "Show the inspector",
+        icon=f":material/right_panel_{'close' if is_shown else 'open'}:",
+        type="tertiary",
+        key="inspector_switch",
+        on_click=lambda: page.visitor.choose(inspector=not is_shown),
+    )
 
 
 def stage_switch(page: Page, bar: DeltaGenerator) -> None:

@@ -25,18 +25,21 @@ def show(page: Page) -> None:
         format_change(before.weight_bytes, after.weight_bytes, format_bytes): "The weights",
     }
     failures = notices.failures(page.run)
-    with st.container(horizontal=True, vertical_alignment="center", key="header", wrap=False):
-        spans = "".join(f'<span title="{more}">{figure}</span>' for figure, more in figures.items())
-        name = escape(page.model_name)
-        st.html(f'<div class="summary"><strong>{name}</strong>{spans}</div>', width="content")
-        if failures:
-            label = failures[0].label if len(failures) == 1 else f"{len(failures)} passes failed"
-            st.badge(messages.plain(f"✕ {label}"), color="red")
-        for label, sentence in notices.generated_ranges(page.run):
-            advice = "Give real ones under Calibration, in the Precision view."
-            st.badge(f"⚠ {label}", color="orange", help=f"{sentence} {advice}")
-        _verdict(page, "the other passes: " if failures else "")
-        st.space("stretch")
+    with st.container(horizontal=True, key="header", wrap=False):
+        with st.container(horizontal=True, vertical_alignment="center", key="facts"):
+            spans = "".join(f'<span title="{more}">{text}</span>' for text, more in figures.items())
+            name = escape(page.model_name)
+            title = f'<strong title="{name}">{name}</strong>'
+            st.html(f'<div class="summary">{title}{spans}</div>', width="content")
+            if failures:
+                label = (
+                    failures[0].label if len(failures) == 1 else f"{len(failures)} passes failed"
+                )
+                st.badge(messages.plain(f"✕ {label}"), color="red")
+            for label, sentence in notices.generated_ranges(page.run):
+                advice = "Give real ones under Calibration, in the Precision view."
+                st.badge(f"⚠ {label}", color="orange", help=f"{sentence} {advice}")
+            _verdict(page, "the other passes: " if failures else "")
         _download_report(page)
         _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):
@@ -44,9 +47,8 @@ def show(page: Page) -> None:
             messages.error(failure.sentence)
         if page.visitor.error:
             messages.error(page.visitor.error)
-        for sentence in (warnings := _warnings(page)):
+        for sentence in _warnings(page):
             messages.warning(sentence)
-    page.notices = len(failures) + len(warnings) + bool(page.visitor.error)
 
 
 def _verdict(page: Page, scope: str) -> None:
@@ -75,6 +77,7 @@ def _download_report(page: Page) -> None:
         f"{PurePath(name).stem}.report.html",
         "text/html",
         icon=":material/description:",
+        key="report",
         on_click="ignore",
         help="One HTML file with each pass's changes, pictures, shapes and checks.",
     )
@@ -88,6 +91,7 @@ def _download(page: Page, too_big: bool) -> None:
         f"{PurePath(page.model_name).stem}.optimized.onnx",
         "application/octet-stream",
         icon=":material/download:",
+        key="download",
         on_click="ignore",
         disabled=too_big,
         help="Past 2 GB the weights need a file of their own: use the command under Pipeline."

@@ -1,5 +1,6 @@
 """What the inspector says about the selection."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from passlens.components import graph_facts, panel, tensor_facts
@@ -8,6 +9,7 @@ from passlens.core.drawing.view import Side, View
 from passlens.core.rewrite.log import ancestry
 from passlens.core.support.text import with_short_names
 
+from ..state import launch
 from ..state.page import Page
 
 
@@ -24,6 +26,13 @@ def selection_blocks(
         if blocks := _blocks(page, view, side, name):
             return [blocks[0], *details(choices.kind, name), *blocks[1:]]
     return []
+
+
+def lesson_quotes(page: Page) -> list[str]:
+    """What the current step says that the screen shows."""
+    if (lesson := launch.settings.library.lessons.get(page.choices.lesson)) is None:
+        return []
+    return re.findall(r"\*\*(.+?)\*\*", " ".join(lesson.step(page.choices.step).look.split()))
 
 
 def _blocks(page: Page, view: View, side: Side, name: str) -> list[Block]:

@@ -1,4 +1,4 @@
-"""Before and after, side by side: for the whole pipeline, one pass, or one rewrite."""
+"""Before and after: for the whole pipeline, one pass, or one rewrite."""
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -30,10 +30,10 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         sentence = step.report.rewrites[index].sentence
     else:
         side = page.workspace.side(steps[-1].after if steps else page.run.final, page.bounds)
-        area = GraphArea([side], about, reserved=stepper.HEIGHT)
+        area = GraphArea([side], about)
         sentence = "Nothing was changed." if steps or slot is None else "This pass is switched off."
     show_graph(page, bar, area)
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="stepper"):
         stepper.stepper(
             "Rewrite", number, len(places), sentence, lambda to: page.visitor.go_to(rewrite=to)
         )
@@ -75,7 +75,7 @@ def _rewrite_area(
     spotlight = list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
     operators = page.workspace.operators(run)
     blocks = [*pass_facts.rewrite_blocks(rewrite, step, operators), *about]
-    return GraphArea(sides, blocks, spotlight, reserved=stepper.HEIGHT)
+    return GraphArea(sides, blocks, spotlight)
 
 
 def _about(page: Page, slot: Slot | None, row: PassRow | None) -> list[Block]:

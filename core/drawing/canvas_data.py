@@ -5,7 +5,7 @@ from typing import Any
 
 from .picture import Picture
 from .strokes import Blank, Stroke
-from .style import THEMES
+from .style import HEADER, ROW, THEMES
 from .view import View
 
 
@@ -13,9 +13,12 @@ def canvas_json(view: View, picture: Picture) -> str:
     indexes = [side.index for side in view.sides]
     nodes = {name: node.op_type for index in indexes for name, node in index.nodes.items()}
     tensors = dict.fromkeys(key for index in indexes for key in index.tensors)
-    searchable = [("node", name, op) for name, op in nodes.items() if op != "Constant"]
+    blocks = dict.fromkeys(block for path in view.blocks.values() for block in path)
+    searchable = [("block", block, "") for block in blocks]
+    searchable += [("node", name, op) for name, op in nodes.items() if op != "Constant"]
     searchable += [("tensor", key, "") for key in tensors]
     data = {"picture": picture, "searchable": searchable, "themes": THEMES}
+    data["rows"] = {"top": HEADER, "height": ROW}  # on a card
     return json.dumps(data, separators=(",", ":"), default=_plain)
 
 

@@ -4,7 +4,7 @@ import html
 from collections.abc import Mapping
 
 from ..support.cache import Cache
-from ..support.errors import PasslensError
+from ..support.errors import LimitError, PasslensError
 from .picture import draw
 from .scene import Card
 from .sheet import to_sheet
@@ -20,12 +20,21 @@ def export(view: View, file_format: str, theme: str = "light", cache: Cache | No
         raise PasslensError(f"A picture's name must end in .svg, .png or .dot, not .{file_format}.")
     if file_format == "dot":
         return _to_dot(view, THEMES[theme]).encode()
-    sheet = to_sheet(draw(view, cache), theme)
     if file_format == "svg":
-        return to_svg(sheet).encode()
-    from .png import to_png  # Pillow is slow to import
+        return to_svg(to_sheet(draw(view, cache), theme)).encode()
+    return _to_png(view, theme, cache)
 
-    return to_png(sheet)
+
+def _to_png(view: View, theme: str, cache: Cache | None) -> bytes:
+    """A graph whose text would be too small to read is drawn as blocks."""
+    from .png import is_legible, to_png  # Pillow is slow to import
+
+    if is_legible(sheet := to_sheet(draw(view, cache), theme)):
+        return to_png(sheet)
+    picture = draw(view.as_blocks(), cache)
+    if is_legible(sheet := to_sheet(picture, theme, "Collapsed to fit a PNG. An SVG shows all.")):
+        return to_png(sheet)
+    raise LimitError("This graph is too large for a PNG that can be read. Save it as SVG.")
 
 
 def _to_dot(view: View, theme: Mapping[str, str]) -> str:
@@ -37,18 +46,17 @@ def _to_dot(view: View, theme: Mapping[str, str]) -> str:
         node_attr={**font, "shape": "plain"},
         edge_attr={**font, "color": theme["edge"], "arrowsize": "0.6"},
     )
-    for number, (side, scene) in enumerate(zip(view.sides, view.scenes, strict=True)):
+    for number, (title, scene) in enumerate(zip(view.titles, view.scenes, strict=True)):
         names = {spot: f"n{number}_{position}" for position, spot in enumerate(scene.cards)}
-        part = graphviz.Digraph(f"cluster{number}" if side.title else None)
-        if side.title:
-            part.attr(label=f"<{_escape(side.title)}>", color=theme["border"])
+        part = graphviz.Digraph(f"cluster{number}" if title else None)
+        if title:
+            part.attr(label=f"<{_escape(title)}>", color=theme["border"])
         for spot, card in scene.cards.items():
             part.node(names[spot], _table(card, theme))
         for link in scene.links:
             style = "dashed" if link.captured else None
-            part.edge(
-                names[link.source], names[link.target], style=style, xlabel=link.badge or None
-            )
+            ends = names[link.source], names[link.target]
+            part.edge(*ends, style=style, xlabel=link.badge or None, color=theme.get(link.change))
         dot.subgraph(part)
     return str(dot.source)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ..support.text import format_count, plural
 from .ranking import stretches
-from .scene import Card, Link, Scene, spot_of
+from .scene import Card, Link, Row, Scene, spot_of
 from .style import CHANGE_SIGNS, elide
 
 
@@ -14,12 +14,11 @@ def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
     """Replace the cards in `groups` by one card for each group's spot."""
     if not groups:
         return scene
-    links: dict[tuple[str, str], Link] = {}
+    links: dict[tuple[str, str, str], Link] = {}
     for link in scene.links:
-        ends = groups.get(link.source, link.source), groups.get(link.target, link.target)
-        if ends[0] != ends[1]:
-            links[ends] = replace(link, source=ends[0], target=ends[1])
-    leaving = {link.source: link for link in links.values()}
+        source, target = groups.get(link.source, link.source), groups.get(link.target, link.target)
+        if source != target:
+            links[source, target, link.tensor] = replace(link, source=source, target=target)
     members = defaultdict(list)
     for position, (spot, card) in enumerate(scene.cards.items()):
         members[groups.get(spot, spot)].append((position, card))
@@ -27,38 +26,39 @@ def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
     # The median keeps a block in its place when an exporter has put one of its nodes far ahead.
     for spot, found in sorted(members.items(), key=lambda item: item[1][len(item[1]) // 2][0]):
         inside = [card for _, card in found]
-        is_group = spot not in scene.cards
-        cards[spot] = _group_card(spot, inside, leaving.get(spot)) if is_group else inside[0]
+        cards[spot] = inside[0] if spot in scene.cards else _group_card(spot, inside)
     return Scene(cards, list(links.values()))
 
 
-def _group_card(spot: str, members: Sequence[Card], leaving: Link | None) -> Card:
+def _group_card(spot: str, members: Sequence[Card]) -> Card:
     kind, _, name = spot.partition(":")
     nodes = tuple(node for card in members for node in card.nodes)
-    label, tensor = (leaving.label, leaving.tensor) if leaving else ("", "")
     if kind == "gap":
-        return Card("gap", name, f"{len(nodes):,} hidden", label=label, tensor=tensor, nodes=nodes)
+        return Card("gap", name, f"{len(nodes):,} hidden", nodes=nodes)
     parameters = sum(card.parameters for card in members)
-    rows = [(plural(len(nodes), "operator"), "")]
-    if parameters:
-        rows.append((f"{format_count(parameters)} parameters", ""))
-    changes = Counter(card.change for card in members)
-    counts = [f"{sign}{changes[kind]}" for kind, sign in CHANGE_SIGNS.items() if changes[kind]]
-    if counts:
-        rows.append(("changes", "  ".join(counts)))
-    whole = len(changes) == 1 and members[0].change
+    tally = Counter(card.change for card in members if card.change)
+    whole = next((change for change, count in tally.items() if count == len(members)), "")
     return Card(
         "block",
         name,
         block_title(name),
         "block",
-        tuple(rows),
-        label,
-        tensor,
-        change=whole or ("altered" if counts else ""),
+        block_rows(len(nodes), len(nodes), parameters, tally),
+        change=whole or ("altered" if tally else ""),
         nodes=nodes,
         parameters=parameters,
+        tally=tally,
     )
+
+
+def block_rows(before: int, after: int, parameters: int, tally: Counter[str]) -> tuple[Row, ...]:
+    """`before` and `after` count its operators."""
+    rows = [(f"{before:,} → " * (before != after) + plural(after, "operator"), "")]
+    if parameters:
+        rows.append((f"{format_count(parameters)} parameters", ""))
+    if counts := [f"{sign}{tally[kind]}" for kind, sign in CHANGE_SIGNS.items() if tally[kind]]:
+        rows.append(("changes", "  ".join(counts)))
+    return tuple(rows)
 
 
 def block_title(path: str) -> str:

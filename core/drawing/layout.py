@@ -4,10 +4,10 @@ Graphviz's time grows with the length of edges and faster than the number of nod
 is cut into two labelled stubs, and a big graph is laid out in bands that are then joined.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, takewhile
 from statistics import fmean
 
 from .dot import Box, Curve, LayoutError, Problem, Size, Solution, bend, solve
@@ -16,12 +16,13 @@ from .ranking import Edge, estimate_ranks
 _LONGEST_EDGE = 24  # ranks
 _NEAR = 2  # ranks
 _WIDE_FAN = 6  # edges
+_DEEP_FAN = 4  # ranks
 _BANDS_FROM = 600  # cards
 _BAND_CARDS = 300
 _MOST_CROSSINGS = 32  # edges drawn from one band into the next
 _FRAMES_UP_TO = 320  # cards; clusters cost up to twenty times as much
 _BAND_GAP = 24
-_STUB: Size = (104, 18)
+_STUB: Size = (136, 18)
 _PORT: Size = (2, 2)
 
 
@@ -54,7 +55,7 @@ def lay_out(
     cut.update(blocked)
     problems = _problems(sizes, routed + blocked, cut, band_of)
     if len(sizes) <= _FRAMES_UP_TO:
-        problems[0].frames = {key: frames.get(_owner(key), ()) for key in problems[0].sizes}
+        problems[0].frames = _frames_with_stubs(problems[0], frames)
     try:
         solutions = solve(problems, keep_going)
     except LayoutError:
@@ -69,18 +70,41 @@ def lay_out(
     return layout
 
 
-def _owner(key: Hashable) -> str:
-    """The spot that a stub stands next to."""
-    return str(key[-1] if isinstance(key, tuple) else key)
+def _frames_with_stubs(
+    problem: Problem, frames: Mapping[str, tuple[str, ...]]
+) -> dict[Hashable, tuple[str, ...]]:
+    """A stub is level with its card's neighbours, and so belongs in their frames.
+
+    In its card's own, it would stretch that frame alongside the next, and push the two apart.
+    """
+    sources, targets = defaultdict(list), defaultdict(list)
+    for source, target in problem.edges:
+        if isinstance(source, str) and isinstance(target, str):
+            sources[target].append(frames.get(source, ()))
+            targets[source].append(frames.get(target, ()))
+
+    def around(key: Hashable) -> tuple[str, ...]:
+        if not isinstance(key, tuple):
+            return frames.get(str(key), ())
+        own = frames.get(key[-1], ())
+        if key[0] == "out":
+            return next(iter(targets[key[-1]]), own)
+        shared = takewhile(lambda b: len(set(b)) == 1, zip(own, *sources[key[-1]], strict=False))
+        return tuple(blocks[0] for blocks in shared)
+
+    return {key: around(key) for key in problem.sizes}
 
 
 def _long_edges(edges: Sequence[Edge], ranks: Mapping[str, int]) -> set[Edge]:
     spans = {edge: ranks[edge[1]] - ranks[edge[0]] for edge in edges}
     cut = {edge for edge, span in spans.items() if not 0 < span <= _LONGEST_EDGE}
     # A tensor that every layer reads, such as a mask, would be a wide fan of parallel lines.
-    far = [edge for edge, span in spans.items() if span > _NEAR]
-    fans = Counter(source for source, _ in far)
-    cut.update(edge for edge in far if fans[edge[0]] >= _WIDE_FAN)
+    far = defaultdict(list)
+    for (source, _), span in spans.items():
+        if span > _NEAR:
+            far[source].append(span)
+    fans = {s for s, fan in far.items() if len(fan) >= _WIDE_FAN or len(set(fan)) >= _DEEP_FAN}
+    cut.update(edge for edge, span in spans.items() if span > 1 and edge[0] in fans)
     # Graphviz adds a hidden node wherever an edge passes a rank. Keep their number linear.
     excess = sum(span - 1 for edge, span in spans.items() if edge not in cut)
     excess -= 400 + 2 * len(ranks)

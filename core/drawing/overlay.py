@@ -25,7 +25,7 @@ def all_spots(scenes: Sequence[Scene]) -> list[str]:
 
 
 def all_edges(scenes: Sequence[Scene]) -> list[Edge]:
-    return list(dict.fromkeys((link.source, link.target) for s in scenes for link in s.links))
+    return list(dict.fromkeys(link.edge for s in scenes for link in s.links))
 
 
 def find_bypasses(scenes: Sequence[Scene]) -> dict[Edge, list[Edge]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 from ..support.cache import Cache
@@ -15,6 +15,7 @@ from .overlay import all_edges, all_spots, find_bypasses
 from .scene import Card, Link, Scene
 from .stencils import Stencil, Stencils
 from .style import (
+    CHANGE_SIGNS,
     FAMILY_COLOURS,
     HEADER,
     LABEL_STRIP,
@@ -25,10 +26,12 @@ from .style import (
     elide,
     text_width,
 )
+from .titles import point_on, title_place
 from .view import View
 
 _NARROWEST = 96
 _MARGIN = 16
+_ROW_CHANGES = {f"{sign} ": change for change, sign in CHANGE_SIGNS.items()}
 _LAYOUT_BYTES = 1024  # for a card or an edge, roughly
 
 # A card, link, badge or frame. It is drawn by putting its `stencils` at its `x` and `y`.
@@ -69,12 +72,16 @@ def draw(
         box.x + side * box.width / 2 for box in boxes for side in (-1, 1)
     ]
     used = Stencils()
+    panes = [
+        _pane(title, scene, layout, used)
+        for title, scene in zip(view.titles, view.scenes, strict=True)
+    ]
+    curves = list(_drawn_curves(panes)) if layout.frames else []
     return {
-        "panes": [
-            _pane(side.title, scene, layout, used)
-            for side, scene in zip(view.sides, view.scenes, strict=True)
+        "panes": panes,
+        "frames": [
+            _frame(block, box, curves, used) for block, box in sorted(layout.frames.items())
         ],
-        "frames": [_frame(block, box, used) for block, box in sorted(layout.frames.items())],
         "stencils": used.all,
         "extent": [
             round(min(xs) - _MARGIN),
@@ -106,27 +113,39 @@ def _rectangle(box: Box) -> dict[str, int]:
     return {"x": round(left), "y": round(box.top), "w": round(box.width), "h": round(box.height)}
 
 
-def _frame(block: str, box: Box, used: Stencils) -> Figure:
+def _drawn_curves(panes: Sequence[Pane]) -> Iterator[Curve]:
+    for link in (link for pane in panes for link in pane["links"]):
+        for numbers in link["curves"]:
+            points = zip(numbers[::2], numbers[1::2], strict=True)
+            yield [(link["x"] + x, link["y"] + y) for x, y in points]
+
+
+def _frame(block: str, box: Box, curves: Sequence[Curve], used: Stencils) -> Figure:
+    title = block_title(block)
+    wanted = stencils.FRAME_SIGN + text_width(title, ROW_FONT)
+    offset, room = title_place(box, wanted, curves)
+    if room < wanted:
+        title = elide(title, max(2, int(len(title) * (room - stencils.FRAME_SIGN) / wanted) + 1))
     place = _rectangle(box)
-    stencil = used.number(stencils.frame, place["w"], place["h"])
-    return {"name": block, "title": block_title(block), **place, "stencils": [stencil]}
+    stencil = used.number(stencils.frame, place["w"], place["h"], round(offset), round(room))
+    return {"name": block, "title": title, **place, "stencils": [stencil]}
 
 
 def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
     cards = {spot: _placed_card(spot, card, layout) for spot, card in scene.cards.items()}
     number = {spot: position for position, spot in enumerate(cards)}
-    stubs, links, badges = [], [], []
-    far_targets = defaultdict(list)
+    stubs: dict[Hashable, Figure] = {}
+    links, badges = [], []
+    far_targets: dict[str, dict[str, None]] = defaultdict(dict)
     for link in scene.links:
-        edge = link.source, link.target
+        edge = link.edge
         if edge in layout.cut:
             key = ("in", *edge)
-            source = scene.cards[link.source]
-            name = source.rows[0][0] if source.kind == "node" else source.title
-            stubs.append(_stub(key, f"↑ {elide(name, 14)}", [link.source], layout))
+            title_of_stub = f"↑ {_stub_name(link, scene.cards[link.source])}"
+            stubs[key] = _stub(key, title_of_stub, [link.source], layout)
             curves = [layout.curves[link.source, ("out", link.source)]]
             curves.append(layout.curves[key, link.target])
-            far_targets[link.source].append(link.target)
+            far_targets[link.source][link.target] = None
         else:
             curves = [layout.curves[edge]]
         curves[-1] = _ending_at(curves[-1], cards[link.target])
@@ -134,11 +153,20 @@ def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
         if link.badge:
             badges.append(_badge(link.badge, curves[-1], used))
     for spot, targets in far_targets.items():
-        stubs.append(_stub(("out", spot), f"↓ {plural(len(targets), 'reader')}", targets, layout))
-    placed, sources = [*cards.values(), *stubs], {link.source for link in scene.links}
+        readers = f"↓ {plural(len(targets), 'reader')}"
+        stubs[spot] = _stub(("out", spot), readers, list(targets), layout)
+    placed, sources = [*cards.values(), *stubs.values()], {link.source for link in scene.links}
     for card in placed:
         card["stencils"] = _card_stencils(card, card["spot"] in sources, used)
     return {"title": title, "cards": placed, "links": links, "badges": badges}
+
+
+def _stub_name(link: Link, source: Card) -> str:
+    if source.kind in ("input", "capture"):
+        return elide(source.title, 20)
+    if link.origin:
+        return f"from {elide(link.origin, 16)}"
+    return elide(source.rows[0][0] if source.kind == "node" else source.title, 20)
 
 
 def _card_stencils(card: Figure, has_readers: bool, used: Stencils) -> list[int]:
@@ -147,10 +175,11 @@ def _card_stencils(card: Figure, has_readers: bool, used: Stencils) -> list[int]
     stem = used.number(
         stencils.stem, width / 2, height, card["foot"] - card["y"], has_readers, label
     )
-    body = width, height, len(card.get("rows", ())), card.get("change", "")
-    if "colour" in card:
-        return [stem, used.number(stencils.operator, *body, kind == "block")]
-    return [stem, used.number(stencils.terminal, *body, kind)]
+    rows, change = card.get("rows", ()), card.get("change", "")
+    if "colour" not in card:
+        return [stem, used.number(stencils.terminal, width, height, len(rows), change, kind)]
+    marks = tuple(_ROW_CHANGES.get(role[:2], "") if change else "" for role, _ in rows)
+    return [stem, used.number(stencils.operator, width, height, marks, change, kind == "block")]
 
 
 def _pill_width(text: str) -> int:
@@ -166,8 +195,10 @@ def _placed_card(spot: str, card: Card, layout: Layout) -> Figure:
         "tensor": card.tensor,
         "change": card.change,
         "enters": card.enters,
+        "doors": card.doors,
+        "sides": card.sides,
         "colour": card.colour or FAMILY_COLOURS.get(card.family),
-        "nodes": card.nodes if card.kind != "node" else (),
+        "nodes": card.nodes if card.nodes != (card.name,) else (),
     }
     return {
         "spot": spot,
@@ -197,8 +228,7 @@ def _ending_at(curve: Curve, card: Figure) -> Curve:
 
 def _badge(text: str, curve: Curve, used: Stencils) -> Figure:
     """Halfway along the last Bézier segment."""
-    a, b, c, d = curve[-4:]
-    x, y = (round((a[axis] + 3 * b[axis] + 3 * c[axis] + d[axis]) / 8) for axis in (0, 1))
+    x, y = map(round, point_on(curve[-4:], 0.5))
     stencil = used.number(stencils.badge, _pill_width(text))
     return {"title": text, "x": x, "y": y, "stencils": [stencil]}
 
@@ -215,8 +245,9 @@ def _placed_link(
         "to": number[link.target],
         "tensor": link.tensor,
         "label": link.label,
+        "aside": link.aside,
         "x": x,
         "y": y,
         "curves": [[n for a, b in curve for n in (round(a) - x, round(b) - y)] for curve in curves],
-        "stencils": [used.number(stencils.link, degrees, link.captured)],
+        "stencils": [used.number(stencils.link, degrees, link.captured, link.change)],
     }

@@ -13,15 +13,24 @@ from .sheet import Sheet
 from .strokes import Curves, Rectangle, Stroke, Triangle
 
 # Viewers refuse larger pictures, so a huge graph is drawn smaller. SVG has no such limit.
-_MOST_PIXELS = 64e6
-_LONGEST_SIDE = 32_000
+_MOST_PIXELS = 88e6
+_LONGEST_SIDE = 32_000  # only some refuse more, so this gives way to legibility
 _SHARP = 2  # pixels for each unit of the layout
+_LEGIBLE = 0.75
 _ANCHORS = {"start": "ls", "middle": "ms", "end": "rs"}
 
 
-def to_png(sheet: Sheet) -> bytes:
+def is_legible(sheet: Sheet) -> bool:
+    return _scale(sheet) >= _LEGIBLE
+
+
+def _scale(sheet: Sheet) -> float:
     by_area = math.sqrt(_MOST_PIXELS / (sheet.width * sheet.height))
-    scale = min(_SHARP, by_area, _LONGEST_SIDE / max(sheet.width, sheet.height))
+    return min(_SHARP, by_area, max(_LEGIBLE, _LONGEST_SIDE / max(sheet.width, sheet.height)))
+
+
+def to_png(sheet: Sheet) -> bytes:
+    scale = _scale(sheet)
     size = math.ceil(sheet.width * scale), math.ceil(sheet.height * scale)
     image = Image.new("RGB", size, sheet.background)
     pen = ImageDraw.Draw(image, "RGBA")
@@ -53,7 +62,7 @@ def _draw(pen: ImageDraw.ImageDraw, stroke: Stroke, shift: np.ndarray, scale: fl
                 pen.line(piece, stroke.colour, max(1, round(stroke.thickness * scale)))
     elif isinstance(stroke, Triangle):
         pen.polygon(placed(stroke.corners), stroke.colour)
-    elif stroke.text and stroke.size * scale >= 4:
+    elif stroke.text:
         font = _font(stroke.size * scale, stroke.weight)
         (at,) = placed([stroke.x, stroke.y])
         pen.text(at, stroke.text, stroke.colour, font, _ANCHORS[stroke.align])

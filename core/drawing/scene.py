@@ -1,7 +1,8 @@
 """The visible graph of one scope: a card for each operator, with constants as rows inside it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import onnx_ir as ir
@@ -9,14 +10,16 @@ import onnx_ir as ir
 from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
 from ..model.scopes import ModelIndex
 from ..model.tensors import describe_tensor
-from ..ops import operator_of
+from ..ops import Trait, is_kind, operator_of
 from ..ops.schemas import input_name
 from ..support.text import format_shape, plural
 from .clutter import quantization_pairs, shape_arithmetic
 from .style import elide
 
 Kind = Literal["node", "input", "output", "capture", "block", "gap"]
-Label = Callable[[ir.Value], str]
+# A tensor's shape as it is drawn, and written the other way for hovering.
+Label = Callable[[ir.Value], tuple[str, str]]
+Row = tuple[str, str]
 
 _MOST_ROWS = 6
 
@@ -27,14 +30,17 @@ class Card:
     name: str  # what a click selects: a node's id, a tensor's key or a block's path
     title: str
     family: str = ""
-    rows: tuple[tuple[str, str], ...] = ()
-    label: str = ""  # the shape of its result
-    tensor: str = ""  # and that result's key
+    rows: tuple[Row, ...] = ()
+    label: str = ""  # the shape of what leaves it
+    tensor: str = ""  # and its key, if that is one tensor
     change: str = ""  # removed, added or altered
     nodes: tuple[str, ...] = ()  # the nodes that it stands for
     parameters: int = 0
     enters: str = ""  # the scope that a double click opens
+    doors: Mapping[str, str] = field(default_factory=dict)  # or, on one of these rows, this scope
     colour: str = ""  # in place of the family's
+    tally: Mapping[str, int] = field(default_factory=dict)  # a block's nodes, by their change
+    sides: tuple[int, ...] = ()  # in a merged diff, those that have it
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,15 @@ class Link:
     target: str
     tensor: str
     label: str
+    aside: str = ""  # the shape written the other way
+    origin: str = ""  # of several inputs, the only one whose values reach the tensor
     captured: bool = False  # crosses the border of a subgraph
     badge: str = ""  # stands for a Quantize/Dequantize pair on the way
+    change: str = ""  # in a merged diff: removed or added
+
+    @property
+    def edge(self) -> tuple[str, str]:
+        return self.source, self.target
 
 
 @dataclass
@@ -68,7 +81,7 @@ def build_scene(
     if scope not in index.scopes:
         return Scene()
     graph = index.scopes[scope].graph
-    builder = _Builder(index, label, twins)
+    builder = _Builder(index, label, twins, _origins(graph))
     for value in graph.inputs:
         if not value.is_initializer():
             builder.add_source("input", value)
@@ -84,14 +97,49 @@ def build_scene(
     return builder.scene
 
 
+def with_labels(scene: Scene) -> Scene:
+    """Under each card, the shape of what its links carry. A block or a Split can give several."""
+    leaving: dict[str, dict[str, str]] = defaultdict(dict)
+    for link in scene.links:
+        leaving[link.source][link.tensor] = link.label
+    cards = dict(scene.cards)
+    for spot, labels in leaving.items():
+        if labels == {cards[spot].tensor: cards[spot].label}:
+            continue
+        (first, label), *others = labels.items()
+        if any(other != label for _, other in others):
+            label = plural(len(labels), "tensor")
+        cards[spot] = replace(cards[spot], label=label, tensor="" if others else first)
+    return Scene(cards, scene.links)
+
+
+def _origins(graph: ir.Graph) -> dict[ir.Value, str]:
+    """The tensors that are made of one input's values, as a mask is, in a graph with several."""
+    inputs = [value for value in graph.inputs if not value.is_initializer()]
+    if len(inputs) < 2:
+        return {}
+    origins = {value: str(value.name) for value in inputs}  # "" for a mixture
+    for node in graph:
+        names = {origins[value] for value in node.inputs if value in origins}
+        if names and not is_kind(node, Trait.MEASURES):
+            origins.update(dict.fromkeys(node.outputs, names.pop() if len(names) == 1 else ""))
+    return origins
+
+
 def spot_of(kind: Kind, name: str | None) -> str:
     return f"{kind}:{name}"
 
 
 class _Builder:
-    def __init__(self, index: ModelIndex, label: Label, twins: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        index: ModelIndex,
+        label: Label,
+        twins: Mapping[str, str],
+        origins: Mapping[ir.Value, str],
+    ) -> None:
         self.scene = Scene()
-        self._index, self._label, self._twins = index, label, twins
+        self._index, self._label, self._twins, self._origins = index, label, twins, origins
         self._source: dict[ir.Value, str] = {}
         self._badges: dict[ir.Value, str] = {}
         self._quantized_weights: dict[ir.Value, ir.TensorProtocol] = {}
@@ -103,7 +151,7 @@ class _Builder:
             self._index.key_of[value],
             elide(str(value.name), 28),
             rows=((note, ""),) if note else (),
-            label=self._label(value),
+            label=self._label(value)[0],
             tensor=self._index.key_of[value],
         )
         self._source[value] = self._place(spot_of(kind, value.name), card)
@@ -167,18 +215,15 @@ class _Builder:
             self._link(value, spot, captured=value not in linked)
         self._source.update(dict.fromkeys(node.outputs, spot))
 
-    def _card(
-        self, node: ir.Node, rows: list[tuple[str, str]], parameters: int, change: str
-    ) -> Card:
+    def _card(self, node: ir.Node, rows: list[Row], parameters: int, change: str) -> Card:
         if len(rows) > _MOST_ROWS:
             rows[_MOST_ROWS - 1 :] = [(f"{len(rows) - _MOST_ROWS + 1} more", "")]
-        rows += [
-            (f"› {name}", plural(sum(n.op_type != "Constant" for n in body), "operator"))
-            for name, body in subgraphs_of(node)
-        ]
+        bodies, doors = self._index.entered_by(node), {}
+        for (attribute, body), scope in zip(subgraphs_of(node), bodies, strict=False):
+            role = elide(f"› {attribute}", 16)
+            rows.append((role, plural(sum(n.op_type != "Constant" for n in body), "operator")))
+            doors[role] = scope.key
         results = [value for value in node.outputs if value.name]
-        label = self._label(results[0]) if results else ""
-        bodies = self._index.entered_by(node)
         name = str(node.name)
         return Card(
             "node",
@@ -186,12 +231,13 @@ class _Builder:
             elide(node.op_type, 28),
             operator_of(node).family,
             ((elide(name, 22), ""), *((elide(role, 16), text) for role, text in rows)),
-            label=f"{label}  +{len(results) - 1}" if len(results) > 1 else label,
+            label=self._label(results[0])[0] if results else "",
             tensor=self._index.key_of[results[0]] if results else "",
             change=change,
             nodes=(name,),
             parameters=parameters,
             enters=bodies[0].key if bodies else "",
+            doors=doors,
         )
 
     def _place(self, spot: str, card: Card) -> str:
@@ -203,9 +249,9 @@ class _Builder:
         source = self._source[value]
         captured = captured or self.scene.cards[source].kind == "capture"
         key = self._index.key_of[value]
-        self.scene.links.append(
-            Link(source, target, key, self._label(value), captured, self._badges.get(value, ""))
-        )
+        origin, badge = self._origins.get(value, ""), self._badges.get(value, "")
+        link = Link(source, target, key, *self._label(value), origin, captured, badge)
+        self.scene.links.append(link)
 
 
 def _stored(value: ir.Value) -> ir.TensorProtocol | None:

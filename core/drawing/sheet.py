@@ -8,7 +8,7 @@ from typing import Any
 
 from .picture import Figure, Picture
 from .strokes import Blank, Stroke, Text
-from .style import THEMES, elide
+from .style import ROW_FONT, THEMES, elide
 
 _TITLE_STRIP = 30
 _PANE_GAP = 24
@@ -24,7 +24,7 @@ class Sheet:
     figures: list[tuple[int, int, list[Stroke]]]
 
 
-def to_sheet(picture: Picture, theme_name: str) -> Sheet:
+def to_sheet(picture: Picture, theme_name: str, footnote: str = "") -> Sheet:
     theme, panes = THEMES[theme_name], picture["panes"]
     left, top, right, bottom = picture["extent"]
     if any(pane["title"] for pane in panes):
@@ -32,12 +32,15 @@ def to_sheet(picture: Picture, theme_name: str) -> Sheet:
     pitch = right - left + _PANE_GAP
     figures: list[tuple[int, int, list[Stroke]]] = []
     for number, pane in enumerate(panes):
-        if title := elide(pane["title"], 60):
+        if title := elide(pane["title"], 80):
             figures.append((number * pitch, 0, [Text(title, 8, 21, 15, theme["text"], weight=600)]))
         for figure in (*picture["frames"], *pane["links"], *pane["cards"], *pane["badges"]):
             strokes = (stroke for n in figure["stencils"] for stroke in picture["stencils"][n])
             filled = [_filled(stroke, figure, theme) for stroke in strokes if not stroke.hint]
             figures.append((number * pitch + figure["x"] - left, figure["y"] - top, filled))
+    if footnote:
+        bottom += _TITLE_STRIP
+        figures.append((0, bottom - top, [Text(footnote, 8, -10, ROW_FONT, theme["muted"])]))
     return Sheet(pitch * len(panes) - _PANE_GAP, bottom - top, theme["background"], figures)
 
 

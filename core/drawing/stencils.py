@@ -12,6 +12,7 @@ from .style import CHANGE_SIGNS, HEADER, PADDING, ROW, ROW_FONT, TITLE_FONT
 
 Stencil = tuple[Stroke, ...]
 
+FRAME_SIGN = 14  # the width of the sign before a frame's title
 _RADIUS = 5
 _EDGE = 1.1
 _TITLE_BASELINE = 15.5
@@ -32,7 +33,9 @@ class Stencils:
         return self._numbers[key]
 
 
-def operator(width: int, height: int, rows: int, change: str, is_block: bool) -> Iterator[Stroke]:
+def operator(
+    width: int, height: int, row_changes: tuple[str, ...], change: str, is_block: bool
+) -> Iterator[Stroke]:
     """A card with a coloured header. A block looks like a pile of them."""
     room = width - 2 * PADDING
     if is_block:
@@ -44,10 +47,10 @@ def operator(width: int, height: int, rows: int, change: str, is_block: bool) ->
     yield _title(PADDING + 2, "onColour", "start", room)
     if is_block:
         yield _hint("⊞", width - 6, "onColour", "end")
-    for row in range(rows):
+    for row, ink in enumerate(row_changes):
         y = HEADER + ROW * row + 12.5
-        yield _small(own("rows", row, 0), PADDING, y, "muted", "start", room)
-        yield _small(own("rows", row, 1), width - PADDING, y, "text", "end", room)
+        yield _small(own("rows", row, 0), PADDING, y, ink or "muted", "start", room)
+        yield _small(own("rows", row, 1), width - PADDING, y, ink or "text", "end", room)
 
 
 def terminal(width: int, height: int, rows: int, change: str, kind: str) -> Iterator[Stroke]:
@@ -74,12 +77,13 @@ def stem(x: float, top: int, foot: int, has_readers: bool, label_width: int) -> 
         yield _small(own("label"), x, top + 16.5, "edgeLabel", "middle")
 
 
-def link(degrees: int, is_captured: bool) -> Iterator[Stroke]:
+def link(degrees: int, is_captured: bool, change: str) -> Iterator[Stroke]:
     """Measured from the tip of its arrow, which points `degrees` clockwise from the right."""
-    yield Curves(own("curves"), "edge", _EDGE, (5, 3) if is_captured else ())
+    dashes = (2, 3) if change == "removed" else (5, 3) if is_captured else ()
+    yield Curves(own("curves"), change or "edge", 1.8 if change == "added" else _EDGE, dashes)
     barbs = [math.radians(degrees) + side for side in (-0.45, 0.45)]
     corners = [round(-7 * along(barb), 1) for barb in barbs for along in (math.cos, math.sin)]
-    yield Triangle((0, 0, *corners), "edge")
+    yield Triangle((0, 0, *corners), change or "edge")
 
 
 def badge(width: int) -> Iterator[Stroke]:
@@ -87,11 +91,12 @@ def badge(width: int) -> Iterator[Stroke]:
     yield _small(own("title"), 0, 1, "onColour", "middle")
 
 
-def frame(width: int, height: int) -> Iterator[Stroke]:
+def frame(width: int, height: int, title_x: int, room: int) -> Iterator[Stroke]:
     """Around an open block."""
     yield Rectangle(0, 0, width, height, 8, "frame", "border", 1)
-    yield _hint("⊟", 8, "muted", "start")
-    yield _title(22, "muted", "start", width - 30)
+    yield _hint("⊟", title_x, "muted", "start")
+    x, room = title_x + FRAME_SIGN, max(room - FRAME_SIGN, 1)
+    yield Text(own("title"), x, 15, ROW_FONT, "muted", "start", _BOLD, room, fine=True)
 
 
 def _tint(width: int, height: int, radius: float, change: str) -> Iterator[Stroke]:

@@ -1,18 +1,20 @@
-"""What to draw: one model or two side by side, and which parts of them are open or hidden."""
+"""What to draw: one model or the diff of two, and which parts of them are open or hidden."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Literal
 
 import onnx_ir as ir
 
 from ..model.scopes import MAIN, ModelIndex
 from ..shapes import BoundShapes
-from ..shapes.bounds.labels import shape_label
+from ..shapes.bounds.labels import dim_formula, shape_label
 from .blocks import Paths, all_blocks, find_blocks, module_path, outermost_closed, overview
 from .grouping import far_from, fold
+from .merging import merge
 from .overlay import all_edges, all_spots
-from .scene import Scene, build_scene, spot_of
+from .scene import Scene, build_scene, spot_of, with_labels
 
 # Given the nodes that a card stands for: its colour and a note, or None to leave it as it is.
 Paint = Callable[[Sequence[str]], tuple[str, str] | None]
@@ -31,9 +33,6 @@ class Side:
     twins: Mapping[str, str] = field(default_factory=dict)  # own spot -> the other side's
     scope_twins: Mapping[str, str] = field(default_factory=dict)  # the other side's -> own
 
-    def label(self, value: ir.Value) -> str:
-        return shape_label(self.bound[value])
-
 
 @dataclass(frozen=True)
 class ViewOptions:
@@ -46,24 +45,34 @@ class ViewOptions:
     quant_badges: bool = False
     changes_only: bool = False
     around: str = ""  # a node: hide what is far from it
+    sizes: Literal["formulas", "bounds"] = "formulas"  # on the edges
+    merged: bool = False  # a diff as one graph
 
 
 @dataclass(frozen=True)
 class View:
     sides: Sequence[Side]
-    scenes: Sequence[Scene]
+    scenes: Sequence[Scene]  # one for each side, or one for both
     frames: Paths  # the open blocks around each card
     blocks: Paths  # all blocks around each node, by its id
+    as_blocks: Callable[[], "View"]  # the same as an overview
+
+    @property
+    def titles(self) -> list[str]:
+        """One for each scene."""
+        titles = [side.title for side in self.sides]
+        return titles if len(titles) == len(self.scenes) else [" → ".join(titles)]
 
 
 def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None = None) -> View:
+    is_merged = options.merged and len(sides) > 1
     scenes = [
         build_scene(
             side.index,
             side.scope_twins.get(options.scope, options.scope),
-            side.label,
+            cache(partial(_shape_labels, side.bound, options.sizes)),
             side.changes,
-            side.twins,
+            _without_heirs(side.twins, sides[0]) if is_merged else side.twins,
             options.hide_shape_arithmetic,
             options.quant_badges,
         )
@@ -87,10 +96,27 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
             groups[spot] = spot_of("block", block)
             path = path[: path.index(block)]
         frames[groups.get(spot, spot)] = path
-    scenes = [_painted(fold(scene, groups), paint) for scene in scenes]
+    scenes = [_painted(with_labels(fold(scene, groups)), paint) for scene in scenes]
+    if is_merged:
+        scenes = [merge(*scenes)]
     # Frames around every module of a flat graph would only be clutter.
     everything_is_open = not any(spot.startswith("block:") for spot in frames)
-    return View(sides, scenes, {} if everything_is_open else frames, blocks)
+    plain = replace(options, blocks="overview", opened=frozenset(), reveal=frozenset())
+    as_blocks = partial(build_view, sides, plain, paint)
+    return View(sides, scenes, {} if everything_is_open else frames, blocks, as_blocks)
+
+
+def _shape_labels(bound: BoundShapes, sizes: str, value: ir.Value) -> tuple[str, str]:
+    formulas, bounds = shape_label(bound[value], dim_formula), shape_label(bound[value])
+    if formulas == bounds:
+        return formulas, ""
+    return (formulas, bounds) if sizes == "formulas" else (bounds, formulas)
+
+
+def _without_heirs(twins: Mapping[str, str], first: Side) -> dict[str, str]:
+    """Side by side, a new node takes the spot of the one that it replaces. Merged, both show."""
+    gone = {spot_of("node", name) for name, change in first.changes.items() if change == "removed"}
+    return {own: other for own, other in twins.items() if other not in gone}
 
 
 def _block_paths(sides: Sequence[Side], scenes: Sequence[Scene], spots: Sequence[str]) -> Paths:

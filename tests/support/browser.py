@@ -103,9 +103,9 @@ class Screen:
         assert not (faults or self.script_errors), (faults, self.script_errors)
 
     def cards(self, pane=0, **data):
-        """The cards in view, by `name`, `kind` or `change`."""
+        """The cards in view, by `name`, `kind` or `change`. In a diff, `pane` is the side."""
         tests = "".join(f'[data-{key}="{value}"]' for key, value in data.items())
-        return self.page.locator(".pane").nth(pane).locator(f".node-list li{tests}")
+        return self.page.locator(f'.node-list li[data-sides~="{pane}"]{tests}')
 
     def click(self, name, pane=0, clicks=1, on_edge=False):
         """A real click on the canvas: on a card, or on the shape label under it."""

@@ -13,8 +13,9 @@ export function click(viewer, hit, pane, extend = false) {
   const name = card?.name ?? hit?.tensor;
   const earlier = extend && kind === "node" && viewer.selection.kind === kind ? viewer.selection.names : [];
   const names = earlier.includes(name) ? earlier.filter((other) => other !== name) : [...earlier, name];
+  const side = (card ?? hit?.source)?.sides?.at(-1) ?? viewer.panes.indexOf(pane);
   viewer.select(hit && { kind, names });
-  viewer.send({ type: "select", ...viewer.selection, pane: viewer.panes.indexOf(pane) });
+  viewer.send({ type: "select", ...viewer.selection, pane: side });
 }
 
 /** A stub leads to the other end of its edge; one with several ends leads to each in turn. */
@@ -25,11 +26,12 @@ function jump(viewer, stub, pane) {
   viewer.bringIntoView([card]);
 }
 
-export function openCard(viewer, card) {
+/** `row` is the one under the pointer: each branch of an If has its own. */
+export function openCard(viewer, card, row) {
   viewer.held = card;
   if (card?.kind === "block") viewer.send({ type: "open", block: card.name });
   else if (card?.kind === "gap") viewer.send({ type: "show-all" });
-  else if (card?.enters) viewer.send({ type: "enter", scope: card.enters });
+  else if (card?.enters) viewer.send({ type: "enter", scope: card.doors?.[card.rows[row]?.[0]] ?? card.enters });
 }
 
 export function leave(viewer) {

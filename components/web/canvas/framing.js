@@ -3,6 +3,7 @@
 import { areaAround, fitting, snug, visibleArea } from "./camera.js";
 
 const READING_ZOOM = 0.8; // the least at which a graph opens
+const MARGIN = 40;
 
 export function openingCamera(extent, pane) {
   const { zoom } = fitting({ ...extent, bottom: extent.top + 1 }, pane, READING_ZOOM);
@@ -32,10 +33,21 @@ export function following(camera, landmarks, graph) {
 export function showing(camera, cards, extent, pane) {
   const zoom = Math.max(camera.zoom, READING_ZOOM);
   const seen = visibleArea({ ...camera, zoom }, pane);
-  let area = areaAround(cards);
-  const tooBig = area.bottom - area.top > seen.bottom - seen.top || area.right - area.left > seen.right - seen.left;
-  if (tooBig) area = areaAround(cards.slice(0, 1));
+  const area = areaThatFits(cards, seen.right - seen.left - MARGIN, seen.bottom - seen.top - 2 * MARGIN);
   const inView =
     area.left >= seen.left && area.right <= seen.right && area.top >= seen.top + 30 && area.bottom <= seen.bottom;
   return inView && zoom === camera.zoom ? null : snug(fitting(area, pane, zoom, zoom), extent, pane);
+}
+
+/** Around the first card, or the one that a rewrite made, and as many of the others as fit. */
+function areaThatFits(cards, width, height) {
+  const anchor = cards.findLast((card) => card.change === "added") ?? cards[0];
+  const distance = (card) => Math.hypot(card.x - anchor.x, card.y - anchor.y);
+  let area = areaAround([anchor]);
+  for (const card of cards.toSorted((a, b) => distance(a) - distance(b))) {
+    const { left, top, right, bottom } = area;
+    const grown = areaAround([card, { x: left, y: top, w: right - left, foot: bottom }]);
+    if (grown.right - grown.left <= width && grown.bottom - grown.top <= height) area = grown;
+  }
+  return area;
 }

@@ -9,7 +9,7 @@ export class Graph {
     this.byNode = new Map();
     for (const card of cards) {
       Object.assign(card, areaAround([card]), { ins: [], outs: [] });
-      for (const node of card.kind === "node" ? [card.name] : (card.nodes ?? [])) {
+      for (const node of card.nodes ?? (card.kind === "node" ? [card.name] : [])) {
         this.byNode.set(node, card);
       }
     }
@@ -47,15 +47,16 @@ export class Graph {
     return reached;
   }
 
-  /** What lies under a point: `{card}`, `{tensor, label}` or null. */
+  /** What lies under a point: `{card}`, `{tensor, links}` or null. */
   hit({ x, y }, slack) {
     const near = { left: x - slack, right: x + slack, top: y - slack, bottom: y + slack };
     const card = this.cards.find((c) => x >= c.left && x <= c.right && y >= c.top && y <= c.bottom);
     if (card && y <= card.y + card.h) return { card };
-    if (card?.tensor) return { tensor: card.tensor, label: card.label };
-    return this.links.find(
-      (link) => overlaps(near, link) && link.curves.some((curve) => passesNear(curve, x - link.x, y - link.y, slack)),
-    );
+    if (card && !card.outs.length) return card.tensor ? { tensor: card.tensor, source: card } : null;
+    const isNear = (link) =>
+      overlaps(near, link) && link.curves.some((curve) => passesNear(curve, x - link.x, y - link.y, slack));
+    const links = card ? card.outs : this.links.filter(isNear);
+    return links.length ? { tensor: card?.tensor ?? links[0].tensor, links, source: links[0].source } : null;
   }
 }
 

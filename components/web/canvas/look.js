@@ -4,9 +4,11 @@
 export function currentLook(root, themes) {
   const { outlineColor, fontFamily: font } = getComputedStyle(root);
   const [red, green, blue] = outlineColor.match(/[\d.]+/g).map(Number);
-  const colours = themes[red + green + blue < 384 ? "dark" : "light"];
+  const theme = red + green + blue < 384 ? "dark" : "light";
+  const colours = themes[theme];
   const lit = { ...colours, edge: colours.accent, edgeLabel: colours.accent };
   return {
+    theme,
     font,
     colours: { ...colours, halo: `${colours.accent}33` },
     lit: { font, colours: lit, curveThickness: 1.8 },

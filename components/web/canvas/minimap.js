@@ -29,7 +29,7 @@ export class Minimap {
     const down = height / (extent.bottom - extent.top);
     const context = this.drawing.getContext("2d");
     const cards = graphs.flatMap((graph) => graph.cards);
-    const isDiff = graphs.length > 1;
+    const isDiff = graphs.length > 1 || cards.some((card) => card.sides);
     const layers = [
       [cards, (card) => (isDiff ? colours.border : (card.colour ?? colours.border))],
       [cards.filter((card) => card.change), (card) => colours[card.change]],
@@ -42,7 +42,7 @@ export class Minimap {
           (card.x - extent.left) * across,
           (card.y - extent.top) * down,
           Math.max(2, card.w * across),
-          Math.max(1.5, card.h * down),
+          Math.min(8, Math.max(1.5, card.h * down)),
         );
       }
     }

@@ -2,37 +2,50 @@
 
 import { click, openCard } from "./actions.js";
 import { toGraph, zoomed } from "./camera.js";
+import { tooltip } from "./hover.js";
 
 const DRAG_FROM = 4; // pixels
 
 export function listenToMouse(viewer, pane) {
   const surface = pane.context.canvas;
+  const fingers = new Map();
   let press = null;
+  const begin = (dragged) => (press = fingers.size ? { ...grip(fingers), camera: viewer.camera, dragged } : null);
   surface.onpointerdown = (event) => {
-    press = { x: event.clientX, y: event.clientY, camera: viewer.camera, dragged: false };
+    fingers.set(event.pointerId, event);
+    begin(fingers.size > 1);
     surface.setPointerCapture(event.pointerId);
   };
   surface.onpointermove = (event) => {
-    if (!press) return hover(surface, hitAt(viewer, pane, event));
-    const [dx, dy] = [event.clientX - press.x, event.clientY - press.y];
+    if (!fingers.has(event.pointerId)) return hover(surface, hitAt(viewer, pane, event));
+    const now = grip(fingers.set(event.pointerId, event));
+    const [dx, dy] = [now.x - press.x, now.y - press.y];
     press.dragged ||= Math.hypot(dx, dy) > DRAG_FROM;
-    const { x, y, zoom } = press.camera;
+    const { x, y, zoom } = zoomed(press.camera, pane, now.spread / press.spread);
     if (press.dragged) viewer.move({ x: x - dx / zoom, y: y - dy / zoom, zoom });
   };
+  surface.onpointercancel = (event) => fingers.delete(event.pointerId) && begin(true);
   surface.onpointerup = (event) => {
     if (press && !press.dragged) click(viewer, hitAt(viewer, pane, event), pane, event.shiftKey);
-    press = null;
+    surface.onpointercancel(event);
   };
-  surface.onpointercancel = () => (press = null);
-  surface.ondblclick = (event) => openCard(viewer, hitAt(viewer, pane, event)?.card);
+  surface.ondblclick = (event) => {
+    const hit = hitAt(viewer, pane, event);
+    openCard(viewer, hit?.card, hit?.row);
+  };
   surface.addEventListener("wheel", (event) => wheel(viewer, pane, event), { passive: false });
+}
+
+/** The middle between one or two pointers, and how far apart they are. */
+function grip(fingers) {
+  const [a, b = a] = fingers.values();
+  const spread = Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY) || 1;
+  return { x: (a.clientX + b.clientX) / 2, y: (a.clientY + b.clientY) / 2, spread };
 }
 
 function hover(surface, hit) {
   surface.style.cursor = hit ? "pointer" : "grab";
-  const hint = hit?.card?.kind === "block" || hit?.card?.enters ? "\nDouble-click to open" : "";
-  const tensor = hit?.tensor ? `${hit.tensor}\n${hit.label}` : "";
-  surface.title = hit?.frame ? `Collapse ${hit.frame.name}` : (hit?.card?.name ?? tensor) + hint;
+  surface.title = tooltip(hit);
 }
 
 /** Graphs are tall, so the wheel scrolls. With Ctrl, which is also how a pinch arrives, it zooms. */
@@ -54,5 +67,6 @@ function hitAt(viewer, pane, event) {
   const frame = viewer.frames.findLast(onTitle);
   const hit = pane.graph.hit(point, 5 / viewer.camera.zoom);
   const onPlus = hit?.card?.kind === "block" && point.x > hit.card.right - 22 && point.y < hit.card.y + 22;
-  return hit?.card || !frame ? hit && { ...hit, onPlus } : { frame };
+  const row = hit?.card && Math.floor((point.y - hit.card.y - viewer.rows.top) / viewer.rows.height);
+  return hit?.card || !frame ? hit && { ...hit, onPlus, row } : { frame };
 }

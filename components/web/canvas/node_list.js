@@ -12,7 +12,7 @@ export function listNodes(viewer, pane) {
   const cards = pane.graph.cards.filter((card) => overlaps(area, card)).slice(0, MOST_LISTED);
   const items = cards.map((card) => {
     const { x, y } = toScreen(camera, pane, card.x, card.y);
-    card.item ??= listItem(card, () => click(viewer, { card }, pane));
+    card.item ??= listItem(card, card.sides ?? [viewer.panes.indexOf(pane)], () => click(viewer, { card }, pane));
     card.item.style.cssText = `left:${x}px;top:${y}px;width:${card.w * camera.zoom}px;height:${card.h * camera.zoom}px`;
     return card.item;
   });
@@ -23,8 +23,8 @@ export function listNodes(viewer, pane) {
   pane.list.ariaBusy = false;
 }
 
-function listItem(card, onclick) {
+function listItem(card, sides, onclick) {
   const data = { "data-kind": card.kind, "data-name": card.name, "data-change": card.change };
   const words = [card.title, card.name, card.change, card.label].filter(Boolean).join(", ");
-  return element("li", { ...data, onclick }, words);
+  return element("li", { ...data, "data-sides": sides.join(" "), onclick }, words);
 }

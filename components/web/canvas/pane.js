@@ -17,10 +17,17 @@ export function makePane(viewer) {
 
 export function labelPane(pane) {
   const { title, cards } = pane.graph;
-  pane.title.textContent = cards.length ? title : `${title}: this graph does not exist here`;
+  pane.title.replaceChildren(element("b", {}, cards.length ? title : `${title}: this graph does not exist here`));
   pane.title.hidden = !title;
+  if (cards.some((card) => card.sides)) pane.title.append(...legend());
   const keys = "Arrow keys move between nodes, Enter opens one, Backspace leaves, slash searches.";
   pane.context.canvas.setAttribute("aria-label", `${title || "Graph"}. ${keys}`);
+}
+
+function legend() {
+  const signs = { removed: "−", added: "+", altered: "~" };
+  const key = ([change, sign]) => element("span", { style: `color: var(--${change})` }, `${sign} ${change}`);
+  return Object.entries(signs).map(key);
 }
 
 export function measurePane(pane) {

@@ -1,6 +1,7 @@
-// Finds nodes by id or operator, and tensors by name, in every block and subgraph.
+// Finds blocks and tensors by name, and nodes by id or operator, in every block and subgraph.
 
 import { element } from "../dom.js";
+import { bestMatches, spaced } from "./ranking.js";
 
 const MOST_RESULTS = 50;
 
@@ -12,7 +13,7 @@ export class Search {
     this.choose = choose;
     this.input = element("input", {
       type: "search",
-      placeholder: "Find a node, operator or tensor",
+      placeholder: "Find a node, block or tensor",
       "aria-label": "Search the graph",
       oninput: () => this.update(),
       onfocus: () => this.update(),
@@ -25,21 +26,15 @@ export class Search {
 
   /** Each entry is [kind, name, operator]. */
   setEntries(entries) {
-    this.entries = entries.map(([kind, name, operator]) => ({
-      kind,
-      name,
-      operator,
-      text: `${name} ${operator}`.toLowerCase(),
-    }));
+    this.entries = entries.map(([kind, name, operator]) => ({ kind, name, operator }));
   }
 
   update() {
-    const typed = this.input.value.trim().toLowerCase();
-    const words = typed.split(/\s+/);
-    const isExact = (entry) => [entry.name, entry.operator].some((text) => text.toLowerCase() === typed);
-    const all = typed ? this.entries.filter((entry) => words.every((w) => entry.text.includes(w))) : [];
+    // Not before the first search, which the first picture should not wait for.
+    for (const entry of this.entries) entry.words ??= spaced(`${entry.name} ${entry.operator}`);
+    const all = bestMatches(this.entries, this.input.value);
     this.total = all.length;
-    this.found = [...all.filter(isExact), ...all.filter((e) => !isExact(e))].slice(0, MOST_RESULTS);
+    this.found = all.slice(0, MOST_RESULTS);
     this.active = 0;
     this.render();
   }
@@ -49,7 +44,7 @@ export class Search {
       element(
         "div",
         { role: "option", "aria-selected": String(index === this.active), onmousedown: () => this.pick(entry) },
-        element("b", {}, entry.operator || "tensor"),
+        element("b", {}, entry.operator || entry.kind),
         element("span", {}, entry.name),
       ),
     );

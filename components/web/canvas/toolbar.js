@@ -1,4 +1,4 @@
-// The row above the panes: search, the way out of a subgraph, tracing and zoom.
+// The row above the panes: search, tracing and zoom. Under it, the way out of a subgraph.
 
 import { element } from "../dom.js";
 
@@ -12,7 +12,6 @@ export function toolbar(viewer) {
     "div",
     { class: "toolbar" },
     viewer.search.root,
-    viewer.trail,
     Object.values(viewer.traceButtons),
     button("−", "Zoom out (−, or Ctrl and the wheel)", () => viewer.zoom(0.8)),
     button("+", "Zoom in (+, or Ctrl and the wheel)", () => viewer.zoom(1.25)),

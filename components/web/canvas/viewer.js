@@ -13,6 +13,7 @@ import { Search } from "./search.js";
 import { breadcrumbs, toolbar } from "./toolbar.js";
 
 const NOTHING = { kind: "node", names: [] };
+const WIDE_WINDOW = 2000; // pixels; beside the sidebar and the inspector, two panes of 650 fit
 
 export class Viewer {
   constructor() {
@@ -25,7 +26,7 @@ export class Viewer {
     this.minimap = new Minimap((x, y) => this.moveNear(x, y));
     this.trail = element("nav", { class: "trail", "aria-label": "Subgraph" });
     this.stage = element("div", { class: "stage" });
-    this.root = element("div", { class: "viewer" }, toolbar(this), this.stage);
+    this.root = element("div", { class: "viewer" }, toolbar(this), this.trail, this.stage);
     // The theme's colours have a short transition, whose end is the only sign of a new theme.
     this.root.ontransitionend = (event) => event.target === this.root && this.restyle();
     new ResizeObserver(() => this.restyle()).observe(this.stage);
@@ -33,15 +34,16 @@ export class Viewer {
   }
 
   setPicture(data) {
-    this.root.style.height = data.height;
+    this.root.style.height = data.height ?? "";
     if (data.id === this.data?.id) return;
     const isSameSubject = this.camera && data.subject === this.data.subject;
     const landmarks = isSameSubject ? landmarksNear(this.held ?? this.camera, this.panes[0].graph) : [];
     if (isSameSubject) this.held = null;
-    const { picture, searchable, themes } = JSON.parse(data.json);
+    const { picture, searchable, themes, rows } = JSON.parse(data.json);
     const [left, top, right, bottom] = picture.extent;
     const { frames, stencils } = picture;
-    Object.assign(this, { data, frames, stencils, themes, extent: { left, top, right, bottom }, cursor: null });
+    const extent = { left, top, right, bottom };
+    Object.assign(this, { data, frames, stencils, themes, rows, extent, cursor: null });
     this.panes = picture.panes.map((pane, index) =>
       Object.assign(this.panes[index] ?? makePane(this), { graph: new Graph(pane) }),
     );
@@ -69,7 +71,10 @@ export class Viewer {
     if (!this.data || !this.stage.clientWidth) return;
     this.panes.forEach(measurePane);
     this.look = currentLook(this.root, this.themes);
-    this.stage.style.background = this.look.colours.background;
+    for (const name of ["background", "removed", "added", "altered"]) {
+      this.stage.style.setProperty(`--${name}`, this.look.colours[name]);
+    }
+    this.reportWindow();
     this.camera ??= openingCamera(this.extent, this.panes[0]);
     if (this.unsettled) this.camera = snug(this.camera, this.extent, this.panes[0]);
     this.unsettled = false;
@@ -83,6 +88,16 @@ export class Viewer {
       this.bringIntoView(selected.length ? selected : this.spotlight());
     }
     this.paint();
+  }
+
+  /** Python chooses a picture's theme and a diff's form, and cannot see the window itself. */
+  reportWindow() {
+    const seen = { theme: this.look.theme, wide: innerWidth >= WIDE_WINDOW };
+    const { window: assumed } = this.pointer;
+    const isKnown = !assumed || (assumed.theme === seen.theme && assumed.wide === seen.wide);
+    const news = isKnown ? "" : JSON.stringify(seen);
+    if (news && news !== this.reported) this.send({ type: "window", ...seen });
+    this.reported = news;
   }
 
   spotlight() {

@@ -3,6 +3,7 @@
 import { element, show } from "../dom.js";
 import { sender } from "../events.js";
 import { heatMap, histogram } from "./charts.js";
+import { pointAt } from "./quotes.js";
 
 const unfolded = new Set(); // the titles of the sections that the reader has opened
 
@@ -54,6 +55,8 @@ export default function mount(component) {
     heatMap,
   };
   const make = (block) => makers[block.type](block);
-  const properties = { class: "panel", role: "region", "aria-label": data.label, style: `height:${data.height}` };
-  show(parentElement, JSON.stringify(data.blocks[0] ?? ""), element("div", properties, data.blocks.map(make)));
+  const properties = { class: "panel", role: "region", "aria-label": data.label };
+  const panel = element("div", properties, data.blocks.map(make));
+  pointAt(panel, data.quotes);
+  show(parentElement, JSON.stringify(data.blocks[0] ?? ""), panel);
 }

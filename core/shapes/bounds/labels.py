@@ -1,9 +1,13 @@
 """A tensor's bound shape in a few characters."""
 
+import re
+from collections.abc import Callable
+
 from ...support.text import format_shape
 from .. import DimBound, TensorBound
 
 _LONGEST_FORMULA = 16
+_LONGEST_FACTOR = 20
 
 
 def dim_label(dim: DimBound) -> str:
@@ -13,10 +17,17 @@ def dim_label(dim: DimBound) -> str:
     return dim.expr if dim.exact and len(dim.expr) <= _LONGEST_FORMULA else "?"
 
 
-def shape_label(tensor: TensorBound) -> str:
+def dim_formula(dim: DimBound) -> str:
+    """As a factor: `seq` or `(2*seq)`. Where there is no short, exact formula, the bound."""
+    if not dim.exact or len(dim.expr) > _LONGEST_FACTOR:
+        return dim_label(dim)
+    return dim.expr if re.fullmatch(r"[\w.]+(\([^()]*\))?", dim.expr) else f"({dim.expr})"
+
+
+def shape_label(tensor: TensorBound, write: Callable[[DimBound], str] = dim_label) -> str:
     if tensor.dims is None:
         return "?"
-    label = format_shape(map(dim_label, tensor.dims))
+    label = format_shape(map(write, tensor.dims))
     return label if label.isprintable() else "?"
 
 

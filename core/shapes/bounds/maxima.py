@@ -28,6 +28,19 @@ class Kind(StrEnum):
     BATCH_OF_FEATURE_MAX = "BATCH_OF_FEATURE_MAX"
     UNKNOWN = "UNKNOWN"
 
+    @property
+    def words(self) -> str:
+        """What sets the size, for a reader. JSON has the value."""
+        return {
+            Kind.CONSTANT: "fixed",
+            Kind.BATCH: "batch",
+            Kind.FEATURE_MAX_DEFAULT: "sequence",
+            Kind.FEATURE_MAX: "own limit",
+            Kind.BATCH_OF_FEATURE_MAX_DEFAULT: "batch and sequence",
+            Kind.BATCH_OF_FEATURE_MAX: "batch and own limit",
+            Kind.UNKNOWN: "unbounded",
+        }[self]
+
 
 class Basis(Flag):
     """What a maximum depends on."""

@@ -30,7 +30,7 @@ def shape_rows(bound: BoundShapes, with_weights: bool) -> list[dict[str, Any]]:
             formula_label(tensor),
             shape_label(tensor),
             tensor.bytes,
-            ", ".join(dim.kind for dim in dims),
+            ", ".join(dim.kind.words for dim in dims),
             ", ".join(filter(None, notes)),
         )
         rows.append(dict(zip(COLUMNS, cells, strict=True)))

@@ -2,14 +2,18 @@ import io
 from itertools import combinations
 from xml.etree import ElementTree
 
+import numpy as np
 import psutil
 import pygraphviz
 import pytest
 from PIL import Image
 
+from passlens.core import PasslensError
+from passlens.core.drawing import png
 from passlens.core.drawing.export import export
 from passlens.core.drawing.layout import lay_out
 from passlens.core.drawing.picture import draw
+from passlens.core.drawing.titles import point_on
 from passlens.core.drawing.view import ViewOptions, build_view
 from passlens.core.model import from_proto, load_model
 from passlens.core.rewrite import Pipeline, Stage
@@ -57,7 +61,10 @@ def assert_well_drawn(pane):
 def test_weights_are_rows_and_shapes_are_labels():
     conv = by_name(draw(diff_of("convnet", "none"))["panes"][0])["conv1"]
     assert ("W", "8×3×3×3") in conv["rows"]
-    assert conv["label"] == "≤8×8×32×32"
+    assert conv["label"] == "batch×8×32×32"
+    (pane, _) = draw(diff_of("convnet", "none", sizes="bounds"))["panes"]
+    assert by_name(pane)["conv1"]["label"] == "≤8×8×32×32"
+    assert pane["links"][0]["aside"] == "batch×3×32×32"
 
 
 @pytest.mark.parametrize("example", ["convnet", "transformer"])
@@ -186,3 +193,85 @@ def test_a_file_has_the_titles_of_blocks_but_not_the_signs_that_invite_a_click()
     texts = set(ElementTree.fromstring(export(view, "svg", "dark")).itertext())
     assert {"layer.7", "layer.8", "10 operators"} <= texts
     assert not texts & {"⊞", "⊟"}
+
+
+def test_a_merged_diff_has_every_node_of_both_sides_in_its_own_place():
+    passes = "default,fuse-activation"
+    before, after = map(by_name, draw(diff_of("convnet", passes))["panes"])
+    (pane,) = draw(diff_of("convnet", passes, merged=True))["panes"]
+    merged = by_name(pane)
+    assert {name: card.get("change") for name, card in merged.items()} == {
+        name: card.get("change") for name, card in (before | after).items()
+    }
+    assert {name for name, card in merged.items() if 0 in card["sides"]} == before.keys()
+    assert {name for name, card in merged.items() if 1 in card["sides"]} == after.keys()
+    assert_well_drawn(pane)
+
+
+def test_a_merged_diff_marks_rewired_edges_and_changed_constants():
+    view = diff_of("convnet", "default", merged=True)
+    (scene,) = view.scenes
+    changes = {link.edge: link.change for link in scene.links}
+    assert changes["node:average", "node:gate"] == "added"
+    assert changes["node:average_again", "node:gate"] == "removed"
+    # One line runs through a card that was cut out of it.
+    assert changes["node:conv1", "node:bn1"] == changes["node:bn1", "node:relu1"] == ""
+    assert ("node:conv1", "node:relu1") not in changes
+    assert scene.cards["node:conv1"].rows[1:] == (("W", "8×3×3×3"), ("+ B", "8"))
+    assert {"Before → After", "bn1", "−"} <= set(
+        ElementTree.fromstring(export(view, "svg")).itertext()
+    )
+    assert b"bn1" in export(view, "dot")
+
+
+def test_two_models_merge_by_structure_and_not_by_name():
+    text = "g (float[n] x) => (float[n] y) {{ [{}] t = Relu(x) [{}] y = {}(t) }}"
+    models = (text.format("a", "b", "Sigmoid"), text.format("b", "a", "Tanh"))
+    first, second = (Stage(from_proto(parse_proto(model))) for model in models)
+    sides = Workspace(first, Cache()).comparison_sides(first, second, ("1", "2"), Bounds())
+    (scene,) = build_view(sides, ViewOptions(merged=True)).scenes
+    nodes = [(card.title, card.change) for card in scene.cards.values() if card.kind == "node"]
+    assert nodes == [("Relu", ""), ("Sigmoid → Tanh", "altered")]
+
+
+def test_each_branch_of_an_if_is_entered_by_its_own_row():
+    cards = view_of(examples()["control_flow"].stage.model).scenes[0].cards.values()
+    card = next(card for card in cards if card.title == "If")
+    branches = {role: card.doors[role] for role, _ in card.rows if role in card.doors}
+    assert branches == {f"› {b}": f"{card.name}/{b}" for b in ("then_branch", "else_branch")}
+
+
+def test_no_edge_crosses_the_title_of_an_open_block():
+    view = view_of(from_proto(deep_network(400, scoped=True)), opened={"net/layer.7"})
+    picture = draw(view)
+    points = [
+        point_on(list(zip(curve[i : i + 8 : 2], curve[i + 1 : i + 8 : 2], strict=True)), step / 50)
+        + np.array([link["x"], link["y"]])
+        for link in picture["panes"][0]["links"]
+        for curve in link["curves"]
+        for i in range(0, len(curve) - 2, 6)
+        for step in range(51)
+    ]
+    assert picture["frames"]
+    for frame in picture["frames"]:
+        title = picture["stencils"][frame["stencils"][0]][-1]
+        left, top = frame["x"] + title.x, frame["y"] + title.y - title.size
+        assert not any(0 < x - left < title.room and 0 < y - top < title.size for x, y in points)
+
+
+def test_a_mask_that_six_layers_read_becomes_stubs_that_name_its_input():
+    layers = " ".join(f"h{i + 1} = Add(h{i}, bias)" for i in range(6))
+    text = f"g (float[n] h0, float[n] mask) => (float[n] h6) {{ bias = Neg(mask) {layers} }}"
+    (pane,) = draw(view_of(from_proto(parse_proto(text))))["panes"]
+    stubs = [card["title"] for card in pane["cards"] if card["kind"] == "stub"]
+    assert stubs == ["↑ from mask"] * 5 + ["↓ 5 readers"]
+
+
+def test_a_png_too_large_to_read_is_drawn_as_blocks_or_refused(monkeypatch):
+    view = view_of(from_proto(deep_network(400, scoped=True)), blocks="open")
+    monkeypatch.setattr(png, "_MOST_PIXELS", 2e6)
+    left, _, right, _ = draw(view.as_blocks())["extent"]
+    assert Image.open(io.BytesIO(export(view, "png"))).width >= 0.75 * (right - left)
+    monkeypatch.setattr(png, "_MOST_PIXELS", 1e4)
+    with pytest.raises(PasslensError, match="as SVG"):
+        export(view, "png")

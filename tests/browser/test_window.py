@@ -1,0 +1,79 @@
+"""The graph gets the window, at any size."""
+
+import re
+import shutil
+from xml.etree import ElementTree
+
+from playwright.sync_api import expect
+
+from passlens.core.drawing.style import THEMES
+from support import DATA
+
+LAPTOP = {"width": 1366, "height": 768}
+
+
+def resize(screen, **size):
+    screen.page.set_viewport_size(size)
+    screen.settle()
+
+
+def test_the_graph_has_most_of_a_laptop_and_all_of_it_when_the_sides_fold(visit):
+    screen = visit(model="transformer")
+    resize(screen, **LAPTOP)
+    stage, panes = screen.page.locator(".stage"), screen.page.locator(".pane")
+    assert stage.bounding_box()["width"] >= 0.6 * LAPTOP["width"]
+    expect(screen.sentence).to_be_in_viewport(ratio=1)
+    expect(panes).to_have_count(1)
+    screen.press("Hide the inspector")
+    screen.page.get_by_test_id("stSidebarContent").hover()
+    screen.page.get_by_test_id("stSidebarCollapseButton").get_by_role("button").click()
+    screen.page.wait_for_function("stage => stage.clientWidth > 1300", arg=stage.element_handle())
+    assert "inspector=0" in screen.page.url
+
+    resize(screen, width=2200, height=768)
+    expect(panes).to_have_count(2)
+    screen.press("Display")
+    screen.page.get_by_text("One graph").click()
+    expect(panes).to_have_count(1)
+    expect(screen.page).to_have_url(re.compile("diff=merged"))
+
+    screen.page.emulate_media(color_scheme="dark")
+    expect(stage).to_have_css("background-color", "rgb(18, 22, 30)")
+    screen.settle()
+    svg = ElementTree.fromstring(screen.download("SVG"))
+    assert svg[0].get("fill") == THEMES["dark"]["background"]
+    assert {"Before → After", "batch×seq×32"} <= set(svg.itertext())
+
+
+def test_a_narrow_window_keeps_the_download_and_a_phone_the_diff(visit, tmp_path):
+    path = tmp_path / f"{'a_very_long_name_' * 8}.onnx"
+    shutil.copy(DATA / "ranker.onnx", path)
+    screen = visit()
+    screen.upload(path)
+    download = screen.page.get_by_role("button", name="Download model")
+    for width in (960, 390):
+        resize(screen, width=width, height=780)
+        expect(download).to_be_in_viewport(ratio=1)
+        expect(screen.sentence).to_be_in_viewport()
+    assert screen.page.locator(".stage").bounding_box()["width"] > 360
+
+
+def test_a_lesson_and_what_it_quotes_are_in_view(visit):
+    screen = visit(lesson="activation-fusion")
+    resize(screen, **LAPTOP)
+    lesson = screen.page.locator(".lesson")
+    assert lesson.evaluate("text => text.scrollHeight <= text.clientHeight + 1")
+    expect(screen.inspector.locator(".quoted")).to_have_text("Peak memory")
+    expect(screen.inspector.locator(".quoted")).to_be_in_viewport(ratio=1)
+    expect(screen.sentence).to_be_in_viewport(ratio=1)
+
+
+def test_a_row_enters_its_own_branch_and_an_edge_tells_its_bound(visit):
+    screen = visit(model="control_flow", view="graph", passes="none")
+    screen.find("If")
+    card = screen.cards(kind="node").filter(has_text=re.compile("^If,"))
+    box = card.bounding_box()
+    screen.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] + 11)
+    expect(screen.page.locator(".pane canvas")).to_have_attribute("title", re.compile("≤8×4"))
+    screen.page.mouse.dblclick(box["x"] + 30, box["y"] + box["height"] - 10)
+    expect(screen.page.get_by_role("navigation", name="Subgraph")).to_contain_text("else_branch")
