@@ -21,7 +21,7 @@ FILE_LISTS = ("weights", "inputs", "calibration")
 _OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size")
 _GENERAL = (
     *("passes", "off", "max_batch", "max_seq", "view", "hide_shape_arithmetic", "quant_badges"),
-    *("other", "other_weights", "lesson", "step", "resume"),
+    *("diff", "inspector", "other", "other_weights", "lesson", "step", "resume"),
 )
 
 
@@ -55,6 +55,8 @@ class Choices:
     hide_shape_arithmetic: bool = False
     quant_badges: bool = False
     changes_only: bool = False
+    diff: Literal["auto", "merged", "panes"] = "auto"  # merged where the panes would be narrow
+    inspector: bool = True
     around: str = ""
     colour: Literal["operator", "flops", "parameters", "bytes"] = "operator"
     error: Literal["own", "accumulated"] = "own"  # which colours the Precision view

@@ -214,13 +214,7 @@ def test_the_long_tail_runs_through_onnx_reference():
 
 @pytest.mark.parametrize(("domain", "expected"), [("passlens", 5), ("my", -1)])
 def test_a_kernel_beats_a_local_function_only_in_our_domain(domain, expected, monkeypatch):
-<<<<<<< HEAD
     monkeypatch.setattr(KERNELS, "entries", {key: KERNELS.get(*key) for key in KERNELS.operators()})
-=======
-    monkeypatch.setattr(
-        KERNELS, "entries", {key: KERNELS.get(*key) for key in KERNELS.operators()}
-    )
->>>>>>> b79df05 (Write once what several packages had each written)
 
     @kernel("Probe", domain=domain)
     def probe(x, *, factor):
