@@ -21,7 +21,7 @@ FILE_LISTS = ("weights", "inputs", "calibration")
 _OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size")
 _GENERAL = (
     *("passes", "off", "max_batch", "max_seq", "view", "hide_shape_arithmetic", "quant_badges"),
-    *("diff", "inspector", "other", "other_weights", "lesson", "step", "resume"),
+    *("diff", "sizes", "inspector", "other", "other_weights", "lesson", "step", "resume"),
 )
 
 
@@ -56,6 +56,7 @@ class Choices:
     quant_badges: bool = False
     changes_only: bool = False
     diff: Literal["auto", "merged", "panes"] = "auto"  # merged where the panes would be narrow
+    sizes: Literal["formulas", "bounds"] = "formulas"  # on the edges
     inspector: bool = True
     around: str = ""
     colour: Literal["operator", "flops", "parameters", "bytes"] = "operator"
@@ -138,6 +139,7 @@ class Choices:
             self.quant_badges,
             self.changes_only,
             self.around,
+            self.sizes,
         )
 
     def to_url(self) -> dict[str, list[str]]:

@@ -14,12 +14,11 @@ from passlens.core.quantization.figures import format_decibels
 from passlens.core.quantization.half import half_kernels
 from passlens.core.quantization.lowered import Lowered, describe_data, find_lowered, with_lowering
 from passlens.core.quantization.noise import NoiseReport
-from passlens.core.rewrite import Pipeline
 
 from ..panels.calibration_field import calibration_field
 from ..panels.graph_area import Colouring, GraphArea, show_graph
 from ..panels.progress import job_controls
-from ..state.events import find
+from ..state.events import find, use_passes
 from ..state.jobs import Job
 from ..state.page import Page
 from ..state.widgets import choosing, showing
@@ -92,8 +91,8 @@ def _mode_switch(page: Page, lowered: Lowered | None) -> DeltaGenerator:
     """Returns its row, for more controls."""
 
     def choose(mode: str) -> None:
-        pipeline = Pipeline.parse(page.visitor.choices.passes)
-        page.visitor.choose(passes=str(with_lowering(pipeline, None if mode == _FLOAT else mode)))
+        board = page.visitor.choices.switchboard()
+        use_passes(page, with_lowering(board, None if mode == _FLOAT else mode))
 
     row = st.container(horizontal=True, vertical_alignment="center", wrap=False)
     row.segmented_control(
@@ -116,7 +115,7 @@ def _table_controls() -> bool:
         label_visibility="collapsed",
         **choosing("error"),
     )
-    return st.toggle("Weights and inputs too")
+    return st.toggle("Weights and inputs too", **choosing("list_operands"))
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..inputs import bind_inputs
-from ..rewrite import PassData, Pipeline, PipelineRun, Stage, Step
+from ..rewrite import PassData, PipelineRun, Stage, Step
 from ..rewrite.blocklist import Blocklist, entry_for
-from ..rewrite.pipeline import make_pass
+from ..rewrite.pipeline import UNUSED, Slot
+from ..rewrite.switchboard import Switchboard
 from ..support.text import plural
 from .calibration import GENERATED_BATCHES, MEASURED_BATCHES, Batch, batches
 from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
@@ -81,13 +83,17 @@ def find_lowered(run: PipelineRun) -> Lowered | None:
     return None
 
 
-def with_lowering(pipeline: Pipeline, name: str | None) -> Pipeline:
-    """The pipeline with its last lowering pass replaced or removed. The blocklist carries over."""
-    held = [(slot, old) for slot, old, _ in pipeline.slots() if slot.name in LOWERING_PASSES]
-    if not held:
-        return pipeline if name is None else pipeline.added(make_pass(name, {}))
-    slot, old = held[-1]
+def with_lowering(board: Switchboard, name: str | None) -> Switchboard:
+    """With the last lowering pass switched off, and `name` on with the options that it last had.
+
+    The blocklist carries over.
+    """
+    blocklist: tuple[str, ...] = ()
+    if held := [each for each in board.switches() if each.on and each.slot.name in LOWERING_PASSES]:
+        blocklist = getattr(held[-1].held, "blocklist", ())
+        board = board.switched(held[-1].id, False)
     if name is None:
-        return pipeline.toggled(slot)
-    carried = {"blocklist": getattr(old, "blocklist", ())}
-    return pipeline.configured(slot, replace(make_pass(name, {}), **carried))
+        return board
+    slot = Slot(UNUSED, name)
+    carried: dict[str, Any] = {"blocklist": blocklist} if blocklist else {}
+    return board.with_options(slot, replace(board.options_at(slot), **carried))

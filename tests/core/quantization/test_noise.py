@@ -5,7 +5,7 @@ import pytest
 
 from passlens.core.model import to_proto
 from passlens.core.quantization.lowered import find_lowered, with_lowering
-from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.support.errors import LimitError
 from passlens.core.workspace.examples import examples
 from support import ort_run, parse_proto, signed
@@ -88,7 +88,14 @@ def test_a_batch_too_large_to_hold_is_refused(monkeypatch):
 
 
 def test_the_blocklist_carries_over_to_another_precision():
-    pipeline = with_lowering(Pipeline.parse("default,fake-fp16{blocklist=a}"), "convert-fp16")
-    assert str(pipeline) == "default,convert-fp16{blocklist=a}"
-    assert str(with_lowering(pipeline, None)) == "default"
-    assert str(with_lowering(Pipeline.parse("default"), "quantize")) == "default,quantize"
+    board = with_lowering(Switchboard.parse("default,fake-fp16{blocklist=a}"), "convert-fp16")
+    assert str(board.pipeline) == "default,convert-fp16{blocklist=a}"
+    assert str(with_lowering(board, None).pipeline) == "default"
+    plain = Switchboard.parse("default")
+    assert str(with_lowering(plain, "quantize").pipeline) == "default,quantize"
+
+
+@pytest.mark.parametrize("other", [None, "fake-fp16", "convert-fp16"])
+def test_int8_comes_back_with_its_options(other):
+    board = Switchboard.parse("default,quantize{per-channel=false blocklist=a}")
+    assert with_lowering(with_lowering(board, other), "quantize").pipeline == board.pipeline
