@@ -1,5 +1,4 @@
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -8,11 +7,25 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PUBLIC = {
+    "passlens",
+    "passlens.core.passes",
+    "passlens.core.passes.recommender",
+    "passlens.core.plugin",
+    "passlens.core.runtime.backend",
+}
 
 
-def python_block(page):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+def examples_in(page):
+    """Each Python block by a module's name, with the heading that it stands under."""
+    text, found = page.read_text(encoding="utf-8"), {}
+    for number, block in enumerate(re.finditer(r"```python\n(.*?)```", text, re.DOTALL), start=1):
+        heading = re.findall(r"^#+ (.*)", text[: block.start()], re.MULTILINE)[-1]
+        found[f"{page.stem.replace('-', '_')}_{number}"] = heading, block[1]
+    return found
+
+
+EXAMPLES = {name: example for page in PAGES for name, example in examples_in(page).items()}
 
 
 def test_the_page_of_passes_is_current():
@@ -30,26 +43,28 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_api_example_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_runs(name, tmp_path):
     (tmp_path / "assets").symlink_to(ROOT / "assets")
-    (tmp_path / "example.py").write_text(python_block("command-line.md"), encoding="utf-8")
-    runpy.run_path("example.py")
-    assert (tmp_path / "small.onnx").exists()
-    assert (tmp_path / "diff.svg").exists()
+    subprocess.run([sys.executable, "-c", EXAMPLES[name][1]], cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize("page", ["shapes.md", "runtime.md", "checking.md", "queries.md"])
-def test_a_topic_example_runs_on_the_public_api(page, tmp_path, monkeypatch):
-    code = python_block(page)
-    assert re.findall(r"^(?:from|import) .*", code, re.MULTILINE) == ["from passlens import core"]
-    monkeypatch.chdir(ROOT)
-    (tmp_path / "example.py").write_text(code, encoding="utf-8")
-    runpy.run_path(str(tmp_path / "example.py"))
+def test_only_examples_for_contributors_import_internals():
+    for name, (heading, code) in EXAMPLES.items():
+        imported = set(re.findall(r"^(?:from|import) (passlens\S*)", code, re.MULTILINE))
+        assert imported <= PUBLIC or heading.startswith("Adding"), name
+
+
+def test_the_examples_pass_the_type_checker(tmp_path):
+    for name, (_, code) in EXAMPLES.items():
+        (tmp_path / f"{name}.py").write_text(code, encoding="utf-8")
+    command = [sys.executable, "-m", "mypy", *map(str, tmp_path.glob("*.py"))]
+    checked = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert checked.returncode == 0, checked.stdout
 
 
 def test_the_example_pass_works_as_a_plug_in(tmp_path):
-    (tmp_path / "my_passes.py").write_text(python_block("extending.md"), encoding="utf-8")
+    (tmp_path / "my_passes.py").write_text(EXAMPLES["extending_1"][1], encoding="utf-8")
     (installed := tmp_path / "my_passes-1.dist-info").mkdir()
     (installed / "METADATA").write_text("Name: my-passes\nVersion: 1\n")
     (installed / "entry_points.txt").write_text("[passlens.passes]\nmine = my_passes\n")

@@ -40,7 +40,7 @@ def commands() -> None:
     """See what a model compiler does to an ONNX graph.
 
     With no command, `passlens [MODEL]` opens the app. A MODEL is a file, `example:NAME`, or
-    `hub:OWNER/REPO[/FILE.onnx]` on the Hugging Face Hub.
+    `hub:OWNER/REPO[@REVISION][/FILE.onnx]` on the Hugging Face Hub.
     """
 
 

@@ -71,7 +71,10 @@ def _line_named(message: str, text: str) -> str:
 
 
 def _hub(visitor: Visitor) -> None:
-    st.caption("OWNER/REPO, or OWNER/REPO/FILE.onnx where it holds several models.")
+    st.caption(
+        "OWNER/REPO, or OWNER/REPO/FILE.onnx where it holds several models. "
+        "Write REPO@REVISION for a branch, a tag or a commit."
+    )
     with st.form("hub", border=False):
         name = st.text_input(
             "Hub name", placeholder="Xenova/all-MiniLM-L6-v2", label_visibility="collapsed"

@@ -97,5 +97,5 @@ def test_the_blocklist_carries_over_to_another_precision():
 
 @pytest.mark.parametrize("other", [None, "fake-fp16", "convert-fp16"])
 def test_int8_comes_back_with_its_options(other):
-    board = Switchboard.parse("default,quantize{per-channel=false blocklist=a}")
+    board = Switchboard.parse("default,quantize{method=percentile blocklist=a}")
     assert with_lowering(with_lowering(board, other), "quantize").pipeline == board.pipeline
