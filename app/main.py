@@ -21,7 +21,7 @@ POLL_SECONDS = 0.4
 
 
 def main() -> None:
-    st.set_page_config("Passlens", layout="wide", initial_sidebar_state=292)
+    st.set_page_config("Passlens", layout="wide", initial_sidebar_state=276)
     sheets = (files("passlens.app") / name for name in ("streamlit_internals.css", "page.css"))
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     st.html(f"<style>{style}</style>")

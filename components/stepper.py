@@ -10,7 +10,6 @@ from passlens.core.support.text import with_short_names
 from .mailbox import current_mailbox
 from .web_component import WebComponent
 
-HEIGHT = 44  # pixels, with the gap above it
 _component = WebComponent("stepper", width="content")
 
 

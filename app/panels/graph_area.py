@@ -39,8 +39,6 @@ class GraphArea:
     colouring: Colouring | None = None
     # More for the inspector about what is selected, given its kind and its name.
     details: Callable[[str, str], Sequence[Block]] = lambda kind, name: ()
-    reserved: int = 0  # pixels of the window's height that the view needs for itself
-    least_height: int = 360
 
 
 def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:

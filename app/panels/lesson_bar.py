@@ -9,8 +9,6 @@ import streamlit as st
 from ..state import launch
 from ..state.page import Page
 
-_HEIGHT = 104  # pixels, with the gap under it; page.css has the rest
-
 
 def show(page: Page) -> None:
     visitor, name = page.visitor, page.choices.lesson
@@ -58,7 +56,6 @@ def show(page: Page) -> None:
                 type="tertiary",
                 on_click=lambda: visitor.leave_lesson(visitor.choices),
             )
-    page.banner = _HEIGHT
 
 
 def marked_up(text: str) -> str:

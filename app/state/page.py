@@ -34,8 +34,6 @@ class Page:
     bounds: Bounds  # with defaults
     chosen_bounds: Bounds
     checks: Checks = field(default_factory=dict)
-    notices: int = 0  # how many messages stand above the view
-    banner: int = 0  # pixels that a lesson's step takes there
     # While there is one of these, the page polls them, and is drawn again when one says True.
     watched: list[Callable[[], bool]] = field(default_factory=list)
     made_at: float = field(default_factory=time.monotonic)

@@ -9,7 +9,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import panel, stepper
+from passlens.components import panel
 from passlens.components.group_facts import cut_blocks, group_blocks
 from passlens.components.panel import Block, link
 from passlens.core.backends.base import BACKEND_NAMES
@@ -85,7 +85,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             colouring=_colouring(cut),
             details=partial(_details, cut, run),
         )
-    show_graph(page, bar, replace(area, reserved=stepper.HEIGHT))
+    show_graph(page, bar, area)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         _controls(page, cut)
         if cut.groups:

@@ -86,9 +86,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         summary.append(panel.text(_PRIMES, tone="muted"))
     if text:
         summary += [panel.heading("As text"), panel.code(text[:_MOST_TEXT], diff=True)]
-    area = GraphArea(
-        sides, summary, spotlight, details=partial(_details, diff), reserved=stepper.HEIGHT
-    )
+    area = GraphArea(sides, summary, spotlight, details=partial(_details, diff))
     show_graph(page, bar, area)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         stepper.stepper(

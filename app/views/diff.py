@@ -33,7 +33,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         area = GraphArea([side], about)
         sentence = "Nothing was changed." if steps or slot is None else "This pass is switched off."
     show_graph(page, bar, area)
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False, key="stepper"):
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         stepper.stepper(
             "Rewrite", number, len(places), sentence, lambda to: page.visitor.go_to(rewrite=to)
         )

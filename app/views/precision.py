@@ -26,7 +26,7 @@ from ..state.widgets import choosing, showing
 _FLOAT = "float"
 _MODES = {_FLOAT: "Float", "quantize": "int8", "fake-fp16": "Fake fp16", "convert-fp16": "fp16"}
 _ERRORS = {"own": "Own error", "accumulated": "Accumulated"}
-_TABLE_HEIGHT, _CONTROLS_HEIGHT = 188, 52
+_TABLE_HEIGHT = 188
 _MOST_ROWS = 5000
 _QUICK_SECONDS = 0.5  # a measurement that ends within this is shown at once
 _INTRODUCTION = (
@@ -42,11 +42,10 @@ _LEGEND = (
 def show(page: Page, bar: DeltaGenerator) -> None:
     with bar.popover("Calibration"):
         calibration_field(page)
-    reserved = _TABLE_HEIGHT + _CONTROLS_HEIGHT
     if (lowered := find_lowered(page.run)) is None:
         summary = [panel.title("Precision"), panel.text(_INTRODUCTION)]
         side = page.workspace.side(page.run.final, page.bounds)
-        show_graph(page, bar, GraphArea([side], summary, reserved=_CONTROLS_HEIGHT - 8))
+        show_graph(page, bar, GraphArea([side], summary))
         _mode_switch(page, None)
         return
     data = page.visitor.data
@@ -73,8 +72,6 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         spotlight=[tensor.node for tensor in facts.report.ranked()[:1] if tensor.own.error],
         colouring=colouring,
         details=facts.details,
-        reserved=reserved,
-        least_height=320,
     )
     show_graph(page, bar, area)
     with _mode_switch(page, lowered):

@@ -65,7 +65,6 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         [*summary, *_match_blocks(current, number)] if current else [*summary, *_help(examples)],
         spotlight=current.nodes if current else (),
         highlight=list({node: None for match in matches for node in match.nodes}),
-        reserved=stepper.HEIGHT + _EDITOR_HEIGHT + 8,
     )
     show_graph(page, bar, area)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):

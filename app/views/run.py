@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import messages, panel, stepper
+from passlens.components import messages, panel
 from passlens.components.panel import Block, node_link, tensor_link
 from passlens.components.tensor_facts import value_blocks
 from passlens.core.drawing.paint import heat, warning
@@ -52,9 +52,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
 
     job = page.visitor.jobs.get("run", key)
     trace: Trace | None = job.result if job else None
-    area = GraphArea(
-        [side], [panel.title("Run"), panel.text(_INTRODUCTION)], reserved=stepper.HEIGHT
-    )
+    area = GraphArea([side], [panel.title("Run"), panel.text(_INTRODUCTION)])
     if job is not None and job.error:
         area = replace(
             area, summary=[panel.title("The run failed"), panel.text(job.error, tone="bad")]

@@ -20,7 +20,6 @@ from ..state.page import Page
 from ..state.widgets import choosing, showing
 
 _LOWER_HEIGHT = 290
-_TABS_HEIGHT = 56
 _TABS = {"": "Tensors", "timeline": "Memory while it runs", "scaling": "Memory against size"}
 
 
@@ -33,8 +32,6 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         [side],
         _summary(side, page.chosen_bounds),
         colouring=colour_menu(page, bar, side),
-        reserved=_LOWER_HEIGHT + _TABS_HEIGHT,
-        least_height=320,
     )
     show_graph(page, bar, area)
     _lower_part(page, side)

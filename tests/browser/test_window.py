@@ -21,7 +21,7 @@ def test_the_graph_has_most_of_a_laptop_and_all_of_it_when_the_sides_fold(visit)
     screen = visit(model="transformer")
     resize(screen, **LAPTOP)
     stage, panes = screen.page.locator(".stage"), screen.page.locator(".pane")
-    assert stage.bounding_box()["width"] >= 0.6 * LAPTOP["width"]
+    assert panes.bounding_box()["width"] >= 0.6 * LAPTOP["width"]
     expect(screen.sentence).to_be_in_viewport(ratio=1)
     expect(panes).to_have_count(1)
     screen.press("Hide the inspector")

@@ -1,0 +1,155 @@
+"""What a visitor has chosen, typed or brought stays until they take it away."""
+
+import io
+import re
+
+import numpy as np
+import onnx
+import pytest
+from tabs import Tab
+
+from passlens.app.views import VIEWS
+from passlens.core.workspace.examples import examples
+from support import DATA, parse_proto, signed
+from support.screen_text import screen_text
+
+TWO_INPUTS = "g (float[n] a, float[m] b) => (float[n] y, float[m] z) { y = Log(a) z = Neg(b) }"
+
+
+def npz(**arrays):
+    np.savez(stream := io.BytesIO(), **arrays)
+    return stream.getvalue()
+
+
+def alerts(tab):
+    return " ".join(alert.body for alert in tab.find("alert")).replace("\\", "")
+
+
+def field(tab, label):
+    return tab.find("text_input", label)[0].default
+
+
+def upload_text(tab, text, name="model.onnx"):
+    tab.upload("Upload a model", name, parse_proto(text).SerializeToString())
+
+
+def test_two_uploads_of_one_name_stay_apart(server):
+    with Tab(server, passes="none", view="graph") as tab:
+        links = {}
+        for operator in ("Tanh", "Sigmoid"):
+            upload_text(tab, f"g (float[2] x) => (float[2] y) {{ y = {operator}(x) }}")
+            links[operator] = tab.query
+        for operator, query in links.items():
+            tab.query = query
+            tab.reload()
+            assert re.findall("Tanh|Sigmoid", screen_text(tab))[-1] == operator
+
+
+def test_calibration_files_add_up_and_outlive_a_reload(server):
+    with Tab(server, model="overflow", view="precision") as tab:
+        tab.pick("Precision", "int8")
+        generated = tab.download("Download model")
+        assert "generated inputs" in screen_text(tab)
+        for seed in range(2):
+            tab.upload("Calibration batches", f"{seed}.npz", npz(features=signed(8, 16, seed=seed)))
+        calibrated = tab.download("Download model")
+        tab.reload()
+        assert "on 2 calibration files" in screen_text(tab)
+        assert "generated inputs" not in screen_text(tab)
+        assert tab.download("Download model") == calibrated != generated
+
+
+def test_input_files_add_up_and_may_make_the_model_fail(server):
+    with Tab(server, view="run") as tab:
+        upload_text(tab, "g (float[n] a, float[m] b) => (float[n] y) { y = Add(a, b) }")
+        tab.upload("Your own inputs", "a.npz", npz(a=signed(3)))
+        tab.upload("Your own inputs", "b.npz", npz(b=signed(5)))
+        tab.reload()
+        tab.press("Run")
+        tab.settle()
+        assert alerts(tab) == ""
+        assert re.search(r"broadcast.*\b3\b.*\b5\b", screen_text(tab))
+
+
+def test_example_inputs_leave_other_bounds_and_a_bound_can_be_cleared(server):
+    with Tab(server, view="shapes") as tab:
+        upload_text(tab, TWO_INPUTS)
+        tab.type("m", 7)
+        tab.upload("Take the bounds from example inputs", "a.npz", npz(a=signed(3)))
+        assert (field(tab, "n"), field(tab, "m")) == ("3", "7")
+        tab.type("m", "")
+        assert (field(tab, "n"), field(tab, "m")) == ("3", "")
+
+
+def test_node_ids_are_dropped_with_a_notice_for_another_model(server):
+    passes = "default{fuse-conv-bn.skip=bn1},fake-fp16{blocklist=conv1,Relu}"
+    with Tab(server, passes=passes) as tab:
+        tab.pick("Model", examples()["transformer"].title)
+        assert tab.link["passes"] == "default,fake-fp16{blocklist=Relu}"
+        assert "bn1 and conv1" in alerts(tab)
+
+
+def test_the_id_of_a_node_that_a_pass_made_goes_with_that_pass(server):
+    with Tab(server, passes="fuse-activation,fake-fp16", view="precision") as tab:
+        tab.settle()
+        made = re.search(r'"item": ?"([^"]+)"', tab._component("inspector").json)[1]
+        tab.send("pass_list", type="block", id="fake-fp16", item=made)
+        assert made in tab.link["passes"]
+        tab.send("pass_list", type="switch", id="fuse-activation", on=False)
+        assert tab.link["passes"] == "fake-fp16"
+        assert made in alerts(tab)
+
+
+@pytest.mark.parametrize("way_out", ["Leave lesson", "Finish"])
+def test_a_lesson_gives_back_what_was_there_before_it(server, way_out):
+    own = {"model": "typed.onnxtxt", "text": TWO_INPUTS, "passes": "fuse-activation"}
+    with Tab(server, view="lessons", **own) as tab:
+        tab.press(next(each.label for each in tab.find("button") if each.label[0] == "1"))
+        while tab.find("button", "Next step"):
+            tab.press("Next step")
+        tab.reload()
+        tab.press(way_out)
+        assert tab.link == own | {"view": "lessons"}
+
+
+@pytest.mark.parametrize(
+    "entry", ["upgrade-opset{to=20}", 'rewrite-rule{rule="Relu(%x) => Max(%x, 0)"}']
+)
+def test_a_pass_that_is_switched_off_keeps_its_options_and_its_place(server, entry):
+    with Tab(server, passes=f"{entry},default") as tab:
+        row = next(row for row in tab.component("pass_list")["rows"] if row.get("own"))
+        tab.send("pass_list", type="switch", id=row["id"], on=False)
+        assert "passes" not in tab.link
+        tab.reload()
+        tab.send("pass_list", type="switch", id=row["id"], on=True)
+        assert tab.link["passes"] == f"{entry},default"
+
+
+def test_a_mistyped_blocklist_stays_in_its_field(server):
+    with Tab(server, passes="partition", view="backends") as tab:
+        tab.type("Blocklist", "Relu, Softmux")
+        assert "Softmux" in alerts(tab)
+        assert (field(tab, "Blocklist"), tab.link["passes"]) == ("Relu, Softmux", "partition")
+
+
+def test_a_views_settings_wait_for_the_return(server):
+    with Tab(server, view="run") as tab:
+        tab.type("batch", 5)
+        for view in ("shapes", "run"):
+            tab.pick("View", VIEWS[view])
+        assert field(tab, "batch") == "5"
+
+
+def test_weights_can_follow_their_model_and_another_model_can_too(server, tmp_path):
+    model = onnx.load(DATA / "ranker.onnx")
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    with Tab(server) as tab:
+        tab.upload("Upload a model", "m.onnx", (tmp_path / "m.onnx").read_bytes())
+        without_weights = tab.query
+        assert "m.data are missing" in alerts(tab)
+        upload_text(tab, TWO_INPUTS)
+        assert alerts(tab) == ""
+        tab.go_back_to(without_weights)
+        tab.upload("Upload a model", "m.data", (tmp_path / "m.data").read_bytes())
+        tab.reload()
+        assert (alerts(tab), tab.link["model"][:12]) == ("", "file:m.onnx@")
