@@ -28,8 +28,8 @@ from tabs import Tab
 
 from models import MAIN, model_path
 from passlens.core import optimize
-from passlens.core.model import count_operators
 from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.rewrite.pipeline import Slot
 from passlens.core.workspace.examples import examples
 
@@ -111,7 +111,7 @@ def hold_class(address: str, visitors: int, clicks: int, pause: float) -> list[V
         visits = list(pool.map(lambda n: visit(address, n, clicks, pause), range(visitors)))
     for each in visits:
         alone = optimize(examples()[each.model].stage.model, each.pipeline, verify=False)
-        if count_operators(alone.model).total() != each.operators:
+        if count_shown_operators(alone.model).total() != each.operators:
             raise RuntimeError(f"The page's operator count is not that of its pipeline: {each}.")
     return visits
 

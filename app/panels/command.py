@@ -19,7 +19,7 @@ from passlens.core.workspace.outputs import save_npz
 from ..state import launch
 from ..state.choices import TYPED
 from ..state.page import Page
-from ..state.references import PATH, is_own
+from ..state.references import FILE, PATH, is_own
 from ..state.sources import File
 
 _INPUTS = "all-inputs.npz"
@@ -36,7 +36,8 @@ class Command:
             "optimized.onnx" if Path(model).name != "optimized.onnx" else "optimized-again.onnx"
         )
         words = ["passlens", "optimize", model, "-o", output, "--passes", str(page.run.pipeline)]
-        for weights in self._sources.files(choices.weights):
+        has_files = choices.model.startswith((FILE, PATH))
+        for weights in self._sources.files(choices.weights if has_files else ()):
             place = self._place(weights)
             words += [] if weights.upload or "--weights-dir" in words else ["--weights-dir", place]
         if choices.model.startswith(PATH) and self.beside:  # its weights were uploaded

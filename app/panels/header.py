@@ -101,7 +101,7 @@ def _download(page: Page, too_big: bool) -> None:
 
 
 def _warnings(page: Page) -> list[str]:
-    warnings = list(load_notices(page.run.original.model))
+    warnings = [*page.visitor.notices, *load_notices(page.run.original.model)]
     if files := page.workspace.totals(page.run.original).missing_files:
         warnings.append(
             f"The weights in {listing(files)} are missing, so running, checking and the passes "

@@ -91,8 +91,7 @@ def test_node_ids_are_dropped_with_a_notice_for_another_model(server):
 
 def test_the_id_of_a_node_that_a_pass_made_goes_with_that_pass(server):
     with Tab(server, passes="fuse-activation,fake-fp16", view="precision") as tab:
-        tab.settle()
-        made = re.search(r'"item": ?"([^"]+)"', tab._component("inspector").json)[1]
+        made = re.search(r"ConvRelu_\w+", screen_text(tab))[0]
         tab.send("pass_list", type="block", id="fake-fp16", item=made)
         assert made in tab.link["passes"]
         tab.send("pass_list", type="switch", id="fuse-activation", on=False)

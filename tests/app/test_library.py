@@ -34,7 +34,7 @@ def course(tmp_path):
 
 def test_links_name_a_teachers_models_and_lessons_even_in_shared_mode(course):
     with serving("--library", course, "--shared") as (address, _):
-        with Tab(address, lesson="début") as tab:
+        with Tab(address, lesson="début", sizes="bounds") as tab:
             assert tab.link["model"] == "semaine 1/couché.ONNXTXT"
             assert "x float32 ≤3×2" in screen_text(tab)
         with Tab(address, model="ranker.onnx", view="lessons") as tab:

@@ -26,7 +26,7 @@ NAMES = ["conv1", "image", "c1", "refine/body", "fc_weight", "fold-constants", "
 def values_of(kind):
     if kind == tuple[str, ...]:
         return st.lists(st.text(), max_size=3).map(tuple)
-    return st.integers(0, 10**9 - 1) if kind is int else st.from_type(kind)
+    return st.integers(0, 10**9 - 1) if kind in (int, int | None) else st.from_type(kind)
 
 
 @seeded

@@ -166,7 +166,8 @@ def save_and_kill(model, path, step, number):
                 os.kill(os.getpid(), number)
 
         try:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            for inherited in (signal.SIGTERM, signal.SIGHUP):  # nohup has one of them ignored
+                signal.signal(inherited, signal.SIG_DFL)
             sys.setprofile(watch)
             core.save_model(model, path)
             os._exit(0)

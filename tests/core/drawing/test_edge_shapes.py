@@ -68,7 +68,13 @@ def check_edges(stage):
         for spot, card in merged.cards.items():
             if card.kind == "gap":  # numbered anew when merged
                 continue
-            labels = [scene.cards[spot].label for scene in scenes if spot in scene.cards]
+            if (
+                len(card.sides) == 1
+            ):  # side by side, it may have had the spot of the node it replaced
+                cards = scenes[card.sides[0]].cards.values()
+                labels = [c.label for c in cards if (c.kind, c.name) == (card.kind, card.name)]
+            else:
+                labels = [scene.cards[spot].label for scene in scenes]
             assert set(card.label.split(" → ")) - {""} == set(labels) - {""}
 
 
