@@ -90,12 +90,12 @@ def test_node_ids_are_dropped_with_a_notice_for_another_model(server):
 
 
 def test_the_id_of_a_node_that_a_pass_made_goes_with_that_pass(server):
-    with Tab(server, passes="fuse-activation,fake-fp16", view="precision") as tab:
-        made = re.search(r"ConvRelu_\w+", screen_text(tab))[0]
-        tab.send("pass_list", type="block", id="fake-fp16", item=made)
+    with Tab(server, passes="fuse-activation,convert-fp16", view="graph") as tab:
+        made = re.search(r"AddRelu_\w+", screen_text(tab))[0]
+        tab.send("pass_list", type="block", id="convert-fp16", item=made)
         assert made in tab.link["passes"]
         tab.send("pass_list", type="switch", id="fuse-activation", on=False)
-        assert tab.link["passes"] == "fake-fp16"
+        assert tab.link["passes"] == "convert-fp16"
         assert made in alerts(tab)
 
 

@@ -42,6 +42,7 @@ def what_is_shown(screen):
 def test_reload_back_and_forward(visit, way_in):
     screen = visit()
     page, first = screen.page, what_is_shown(screen)
+    start = page.evaluate("history.length")
     WAYS_IN[way_in](screen)
     screen.toggle("upgrade-opset")
     screen.type("Max batch", 3)
@@ -58,10 +59,7 @@ def test_reload_back_and_forward(visit, way_in):
     assert what_is_shown(screen) == unselected
     page.go_forward()
     assert what_is_shown(screen) == selected
-    for _ in range(8):
-        if page.url != first["address"]:
-            page.go_back()
-            screen.settle()
+    page.evaluate("start => history.go(start - history.length)", start)
     assert what_is_shown(screen) == first
 
 
@@ -73,5 +71,6 @@ def test_another_browser_is_asked_for_the_upload_and_keeps_the_pipeline(visit, b
         page.goto(owner.page.url)
         expect(page.get_by_test_id("stAlert")).to_contain_text("the model 'ranker.onnx'")
         page.locator("input[type=file]").set_input_files(DATA / "ranker.onnx")
-        expect(page.locator(".summary")).to_have_text(owner.page.locator(".summary").text_content())
+        summary = owner.header.locator(".summary").text_content()
+        expect(page.locator("div.summary")).to_have_text(summary)
         assert page.url == owner.page.url

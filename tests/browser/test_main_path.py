@@ -32,7 +32,7 @@ def test_the_first_screen_shows_a_checked_diff_and_asks_nothing_outside(visit):
 
 
 def test_a_toggle_changes_the_picture_and_the_count(visit):
-    screen = visit()
+    screen = visit(diff="panes")
     after = screen.page.locator(".pane canvas").nth(1)
     picture = after.screenshot()
     screen.toggle("fuse-conv-bn")
@@ -53,7 +53,7 @@ def test_a_click_opens_a_node_or_a_tensor(visit):
 
 
 def test_the_panes_pan_and_zoom_together(visit):
-    screen = visit()
+    screen = visit(diff="panes")
 
     def places():
         return [screen.cards(pane, name="relu1").bounding_box() for pane in (0, 1)]
@@ -72,6 +72,10 @@ def test_the_panes_pan_and_zoom_together(visit):
 
 def test_a_new_max_batch_changes_the_shapes(visit):
     screen = visit()
+    expect(screen.cards(0, name="conv1")).to_contain_text("batch×8×32×32")
+    screen.press("Display")
+    screen.page.get_by_text("Bounds", exact=True).click()
+    screen.page.keyboard.press("Escape")
     expect(screen.cards(0, name="conv1")).to_contain_text("≤8×8×32×32")
     screen.type("Max batch", 3)
     expect(screen.cards(0, name="conv1")).to_contain_text("≤3×8×32×32")
@@ -130,7 +134,7 @@ def test_external_weights_are_missed_and_then_uploaded(visit, tmp_path):
     screen = visit()
     screen.upload(tmp_path / "m.onnx")
     expect(screen.alerts).to_contain_text("m.data are missing")
-    expect(screen.cards(kind="node")).to_contain_text("≤8×64")
+    expect(screen.cards(kind="node")).to_contain_text("N×64")
     screen.upload(tmp_path / "m.data")
     expect(screen.alerts).to_have_count(0)
 
@@ -160,7 +164,7 @@ def test_streamlit_run_works_and_listens_on_loopback_only(visit):
 )
 def test_the_same_path_on_a_real_model(visit, name, toggled, inputs, dark):
     path = real_model_path(name)
-    screen = visit(dark=dark)
+    screen = visit(dark=dark, sizes="bounds")
     screen.upload(path)
     expect(screen.header).to_contain_text(re.compile(f"{name}.*outputs match"))
     removed = screen.cards(0, kind="node", change="removed").first.get_attribute("data-name")
@@ -171,7 +175,7 @@ def test_the_same_path_on_a_real_model(visit, name, toggled, inputs, dark):
     expect(screen.cards(0).filter(has_text="≤3×").first).to_be_attached()
     inputs = {key: x.astype("int64") if x.dtype == bool else x for key, x in inputs.items()}
     assert_same_outputs(ort_run(screen.download("Download model"), inputs), ort_run(path, inputs))
-    summary = screen.page.locator(".summary").inner_text()
+    summary = screen.header.locator(".summary").inner_text()
     screen.toggle(toggled)
-    expect(screen.page.locator(".summary")).not_to_have_text(summary, use_inner_text=True)
+    expect(screen.header.locator(".summary")).not_to_have_text(summary, use_inner_text=True)
     assert screen.hosts <= {"localhost", None}

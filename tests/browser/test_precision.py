@@ -51,7 +51,7 @@ def test_calibration_files_are_uploaded_or_named(visit, tmp_path):
     screen.upload(*files[:2], label="Calibration batches")
     expect(screen.inspector).to_contain_text("on 2 calibration files")
     expect(screen.inspector).not_to_contain_text("mean little")
-    screen.type("Or name them on this machine", tmp_path / "batch*.npz")
+    screen.type("Or name them on this machine", tmp_path / "batch*2.npz")
     expect(screen.inspector).to_contain_text("on 3 calibration files")
 
 

@@ -48,7 +48,7 @@ def test_a_shape_error_is_shown_on_its_node(visit, tmp_path):
     open_text(screen, tmp_path, text, w=signed(4, 5))
     screen.click("bad")
     expect(screen.inspector.locator(".bad")).to_contain_text(re.compile(r"N, 3.*4, 5"))
-    expect(screen.cards(kind="node").filter(has_text="Neg")).to_contain_text("≤8×3")
+    expect(screen.cards(kind="node").filter(has_text="Neg")).to_contain_text("N×3")
 
 
 def test_a_run_on_the_visitors_inputs_shows_any_tensor(visit, tmp_path):

@@ -68,9 +68,7 @@ def check_edges(stage):
         for spot, card in merged.cards.items():
             if card.kind == "gap":  # numbered anew when merged
                 continue
-            if (
-                len(card.sides) == 1
-            ):  # side by side, it may have had the spot of the node it replaced
+            if len(card.sides) == 1:  # side by side, it may have another spot
                 cards = scenes[card.sides[0]].cards.values()
                 labels = [c.label for c in cards if (c.kind, c.name) == (card.kind, card.name)]
             else:
