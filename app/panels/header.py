@@ -1,5 +1,6 @@
 """The line above the views: the model, what the passes did to it, and whether it still matches."""
 
+from contextlib import suppress
 from html import escape
 from pathlib import PurePath
 
@@ -7,11 +8,13 @@ import streamlit as st
 
 from passlens.components import messages
 from passlens.components.verdicts import describe
+from passlens.core.check import Check
 from passlens.core.model import load_notices
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.report.contents import build_report
-from passlens.core.rewrite import notices
+from passlens.core.rewrite import Stage, notices
 from passlens.core.rewrite.counting import describe_bodies, describe_change
+from passlens.core.support.errors import PasslensError
 from passlens.core.support.text import format_bytes, format_change, listing
 
 from ..state.page import Page
@@ -39,7 +42,9 @@ def show(page: Page) -> None:
             for label, sentence in notices.generated_ranges(page.run):
                 advice = "Give real ones under Calibration, in the Precision view."
                 st.badge(f"⚠ {label}", color="orange", help=f"{sentence} {advice}")
-            _verdict(page, "the other passes: " if failures else "")
+            if other := _compared(page):
+                _badge(page.check_against(other), "the two files: ")
+            _verdict(page, "the other passes: " if failures else "the passes: " if other else "")
         _download_report(page)
         _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):
@@ -51,17 +56,27 @@ def show(page: Page) -> None:
             messages.warning(sentence)
 
 
-def _verdict(page: Page, scope: str) -> None:
-    if page.run.final is page.run.original:
-        st.badge("unchanged", color="gray")
-        return
-    check = page.checks.get(None)
+def _compared(page: Page) -> Stage | None:
+    with suppress(PasslensError):  # the view says why
+        return page.other_model() if page.choices.view == "compare" else None
+    return None
+
+
+def _badge(check: Check | None, scope: str) -> None:
     verdict = describe(check)
     st.badge(
         f"{scope}{verdict.sign} {verdict.words}",
         color=verdict.colour,
         help=messages.plain(verdict.reason),
     )
+
+
+def _verdict(page: Page, scope: str) -> None:
+    if page.run.final is page.run.original:
+        st.badge(f"{scope}unchanged", color="gray")
+        return
+    check = page.checks.get(None)
+    _badge(check, scope)
     if where := page.fault_position(check):
         st.button("Show the first wrong rewrite", on_click=lambda: page.visitor.go_to(**where))
     for label, sentence in notices.assumptions(page.run):
@@ -107,4 +122,4 @@ def _warnings(page: Page) -> list[str]:
             f"The weights in {listing(files)} are missing, so running, checking and the passes "
             "that read weights are off. Upload them with the model, or open it by its path."
         )
-    return warnings + notices.unsettled(page.run)
+    return warnings + notices.warnings(page.run)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from passlens.core.check import Check, Checker
+from passlens.core.check import Check, Checker, compare_models
 from passlens.core.drawing.view import Side
 from passlens.core.rewrite import PipelineRun, Stage, all_passes
 from passlens.core.rewrite.pipeline import UNUSED, Slot
@@ -94,6 +94,26 @@ class Page:
             calibration=data.calibration,
             cache=cache,
         )
+
+    def other_model(self) -> Stage | None:
+        """That of the Compare view. Raises PasslensError if it cannot be opened."""
+        other, weights = self.choices.other, self.choices.other_weights
+        return self.visitor.sources.model("other", other, weights).original if other else None
+
+    def check_against(self, other: Stage) -> Check | None:
+        """Of the original model. None while it is still running."""
+        original, visitor = self.run.original, self.visitor
+        inputs, cache = visitor.data.inputs, visitor.cache
+
+        def work(job: Job[Check]) -> Check:
+            return compare_models(
+                original, other, inputs=inputs, cache=cache, on_node=lambda _: job.tick()
+            )
+
+        job = visitor.jobs.ensure("compare", (original.key, other.key, visitor.data.key), work)
+        if job.running:
+            self.watched.append(lambda: not job.running)
+        return Check("not checked", job.error) if job.error else job.result
 
     def keep_checking(self) -> None:
         """Called last, so that the checks never hold up the picture."""

@@ -8,19 +8,16 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.components import messages, panel, stepper
 from passlens.components.panel import Block, link
 from passlens.components.pass_facts import check_blocks
-from passlens.core.check import Check, compare_models
 from passlens.core.diff.model_diff import ModelDiff
 from passlens.core.diff.primes import PRIME
 from passlens.core.diff.text_diff import text_diff
 from passlens.core.model import load_notices
-from passlens.core.rewrite import Stage
 from passlens.core.support.errors import PasslensError
 from passlens.core.workspace.workspace import Workspace
 
 from ..panels.file_fields import model_fields
 from ..panels.graph_area import GraphArea, show_graph
 from ..state.bringing import open_other
-from ..state.jobs import Job
 from ..state.page import Page
 from ..state.references import name_of
 
@@ -41,9 +38,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     )
     name, other, cause = name_of(page.choices.other), None, ""
     try:
-        if name:
-            opened = visitor.sources.model("other", page.choices.other, page.choices.other_weights)
-            other = opened.original
+        other = page.other_model()
     except PasslensError as error:
         cause = f"Bring the other model again. {error}"
     if other is None:
@@ -80,7 +75,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             workspace.original.model, other.model, workspace.model_diff(workspace.original, other)
         ),
     )
-    summary = [*_summary(diff), *check_blocks(_check(page, other))]
+    summary = [*_summary(diff), *check_blocks(page.check_against(other))]
     summary += [panel.text(f"{name}: {each}", tone="warn") for each in load_notices(other.model)]
     if has_primes:
         summary.append(panel.text(_PRIMES, tone="muted"))
@@ -100,21 +95,6 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             on_click="ignore",
             disabled=not text,
         )
-
-
-def _check(page: Page, other: Stage) -> Check | None:
-    original, visitor = page.run.original, page.visitor
-    inputs, cache = visitor.data.inputs, visitor.cache
-
-    def work(job: Job[Check]) -> Check:
-        return compare_models(
-            original, other, inputs=inputs, cache=cache, on_node=lambda _: job.tick()
-        )
-
-    job = visitor.jobs.ensure("compare", (original.key, other.key, visitor.data.key), work)
-    if job.running:
-        page.watched.append(lambda: not job.running)
-    return Check("not checked", job.error) if job.error else job.result
 
 
 def _summary(diff: ModelDiff) -> list[Block]:

@@ -42,7 +42,7 @@ _LEGEND = (
 def show(page: Page, bar: DeltaGenerator) -> None:
     with bar.popover("Calibration"):
         calibration_field(page)
-    if (lowered := find_lowered(page.run)) is None:
+    if (lowered := find_lowered(page.run, page.workspace.replay)) is None:
         summary = [panel.title("Precision"), panel.text(_INTRODUCTION)]
         side = page.workspace.side(page.run.final, page.bounds)
         show_graph(page, bar, GraphArea([side], summary))

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..inputs import bind_inputs
+from ..model import all_nodes
 from ..rewrite import PassData, PipelineRun, Stage, Step
 from ..rewrite.blocklist import Blocklist, entry_for
+from ..rewrite.log import originals_of_copies
 from ..rewrite.pipeline import UNUSED, Slot
 from ..rewrite.switchboard import Switchboard
 from ..support.text import plural
@@ -31,10 +33,14 @@ class Lowered:
         """The ids of the blocklisted nodes."""
         model = self.step.before.model
         blocked = Blocklist(self.blocklist, model)
-        return [str(node.name) for node in model.graph.all_nodes() if node in blocked]
+        ids = [str(node.name) for node in all_nodes(model) if node in blocked]
+        return ids + [copy for copy, original in self._originals().items() if original in ids]
 
     def entry(self, node: str) -> str:
-        return entry_for(node, self.step.before.model)
+        return entry_for(self._originals().get(node, node), self.step.before.model)
+
+    def _originals(self) -> dict[str, str]:
+        return originals_of_copies(self.step.report.rewrites)
 
     def measure(self, data: PassData, progress: Callable[[float], None]) -> NoiseReport:
         """On the data that `describe_data` names. `progress` may raise to cancel."""
@@ -73,13 +79,18 @@ def describe_data(data: PassData) -> str:
     return plural(files, "calibration file") if files else "generated inputs"
 
 
-def find_lowered(run: PipelineRun) -> Lowered | None:
-    """The last such step."""
+def find_lowered(
+    run: PipelineRun, replay: Callable[[Step, int], Stage] = Step.replay
+) -> Lowered | None:
+    """The last such step. `replay` may cache."""
     for position, step in reversed(list(enumerate(run.steps))):
         if step.pass_.name in LOWERING_PASSES:
             earlier = run.steps[max(position - 1, 0)]
             start = earlier if earlier.pass_.name == "insert-observers" else step
-            return Lowered(step, start.before, getattr(step.pass_, "blocklist", ()))
+            # With its functions inlined, so that layers are measured, and not whole groups.
+            rewrites = enumerate(start.report.rewrites, start=1)
+            inlined = max((count for count, each in rewrites if each.copies), default=0)
+            return Lowered(step, replay(start, inlined), getattr(step.pass_, "blocklist", ()))
     return None
 
 

@@ -32,6 +32,7 @@ class Edit:
         self.added: dict[ir.Node, None] = {}
         self.removed: dict[ir.Node, None] = {}
         self.altered: dict[ir.Node, None] = {}
+        self.copies: dict[str, str] = {}  # as in Rewrite
         self.operator_delta: Counter[str] = Counter()
         self.new_weight_bytes = 0
         self._fresh: set[ir.Value] = set()  # made here, and free to take another's name

@@ -19,6 +19,8 @@ class Rewrite:
     assumes_nonempty: tuple[str, ...] = ()
     # Names whose input axes it may need to be equally long.
     assumes_equal: tuple[str, ...] = ()
+    # For each added node that was copied from a function's body: its id, and that of the original.
+    copies: tuple[tuple[str, str], ...] = ()
 
     @property
     def touched(self) -> tuple[str, ...]:
@@ -68,6 +70,14 @@ def total_delta(deltas: Iterable[Mapping[str, int]]) -> Counter[str]:
     for delta in deltas:
         total.update(delta)
     return Counter({op: change for op, change in total.items() if change})
+
+
+def originals_of_copies(rewrites: Iterable[Rewrite]) -> dict[str, str]:
+    """For each inlined node, the node of a function's body that it stands for."""
+    originals: dict[str, str] = {}
+    for rewrite in rewrites:
+        originals |= {copy: originals.get(source, source) for copy, source in rewrite.copies}
+    return originals
 
 
 class Decline(Exception):

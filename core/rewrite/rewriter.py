@@ -52,7 +52,7 @@ class Rewriter:
         self.written: dict[ir.Node, Place] = {}  # each new or altered node, and its last rewrite
         self._draft, self._pass, self._stop_after = draft, running, stop_after
         self._rule = running.name
-        self._rewrites: list[Rewrite] = []
+        self.rewrites: list[Rewrite] = []
         self._remarks: list[Remark] = []
         self._delta: Counter[str] = Counter()
         self._unfit = unfit or {}  # rewrites to decline, each with the reason
@@ -115,7 +115,7 @@ class Rewriter:
         self, node: ir.Node, sentence: str, *, formula: str = "", nonempty: Iterable[str] = ()
     ) -> Iterator[Edit]:
         """One logged change at `node`. `nonempty` names symbols that it needs above 0."""
-        if len(self._rewrites) == self._stop_after:
+        if len(self.rewrites) == self._stop_after:
             raise _Stopped
         if node.name in self._pass.skip:
             raise Decline("this rewrite is switched off")
@@ -140,7 +140,7 @@ class Rewriter:
         if equal := names_relied_on(self._seen, self._draft.facts):
             sentence += f" It assumes that the {axes_named(equal)} are equally long."
         changes = (_ids(edit.removed), _ids(edit.added), _ids(edit.altered))
-        self._rewrites.append(
+        self.rewrites.append(
             Rewrite(
                 self._pass.name,
                 self._rule,
@@ -150,6 +150,7 @@ class Rewriter:
                 formula,
                 symbols,
                 equal,
+                tuple(edit.copies.items()),
             )
         )
 
@@ -163,9 +164,9 @@ class Rewriter:
                 running.run(self)
         except _Stopped:
             self._remarks.clear()
-        if self._rewrites:
+        if self.rewrites:
             if needs - training_needs(self.model):
-                self._remarks.append(drop_training(self.model, self._rewrites[0]))
+                self._remarks.append(drop_training(self.model, self.rewrites[0]))
             self._verify()
         else:
             # A cached step that changed nothing is not run again, so it must leave no trace.
@@ -173,7 +174,7 @@ class Rewriter:
         delta = Counter({op: n for op, n in self._delta.items() if n and op != "Constant"})
         body_delta = count_body_operators(self.model)
         body_delta.subtract(bodies)
-        return Report(tuple(self._rewrites), tuple(self._remarks), delta, body_delta=body_delta)
+        return Report(tuple(self.rewrites), tuple(self._remarks), delta, body_delta=body_delta)
 
     def _allow_empty(self, symbols: tuple[str, ...]) -> None:
         """Make sure that no fact takes one of these input sizes to be at least 1."""

@@ -119,6 +119,7 @@ def test_two_models_are_compared_whatever_their_names(visit, tmp_path):
     screen.upload(tmp_path / "other.onnx", label="Upload another model")
     expect(screen.sentence).to_contain_text(re.compile("Change 1 of 1.*Sigmoid → Tanh"))
     expect(screen.inspector).to_contain_text("Outputs differ")
+    expect(screen.header).to_contain_text(re.compile("two files: ✕.*passes: ✓", re.DOTALL))
     expect(screen.inspector.locator("pre .good").last).to_contain_text("Tanh")
     expect(screen.cards(1, change="altered")).to_have_text([re.compile("^Sigmoid → Tanh")])
     screen.press("Close it")

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ...model.graphs import defined_values, function_key, nested_nodes
 from ...ops.schemas import find_schema
 from ...rewrite import Decline, Pass, Rewriter, register
-from ...rewrite.edit import is_used
+from ...rewrite.edit import Edit, is_used
 from ...rewrite.names import rename
 from ...rewrite.upkeep import INLINE_RULE
 from .dead_code import remove_uncalled_functions
@@ -56,7 +56,7 @@ def inline_call(call: ir.Node, rewriter: Rewriter) -> None:
     sentence = f"Replaced {call.name} by a copy of the body of {function_key(function)}."
     with rewriter.rewrite(call, sentence) as edit:
         edit.import_opsets(function.opset_imports)
-        nodes, results = _body_for(call, function, rewriter)
+        nodes, results = _body_for(call, function, rewriter, edit)
         for node in nodes:
             edit.insert(node)
         unnamed = {value for node in nodes for value in node.outputs}
@@ -70,7 +70,7 @@ def inline_call(call: ir.Node, rewriter: Rewriter) -> None:
 
 
 def _body_for(
-    call: ir.Node, function: ir.Function, rewriter: Rewriter
+    call: ir.Node, function: ir.Function, rewriter: Rewriter, edit: Edit
 ) -> tuple[list[ir.Node], list[ir.Value | None]]:
     """Loose copies of the nodes, with the call's inputs and attributes, and their results."""
     body = function.graph.clone()
@@ -78,7 +78,9 @@ def _body_for(
     defaults = {name: a for name, a in function.attributes.items() if a.value is not None}
     attributes = {**defaults, **call.attributes}
     for node in nested_nodes(body):
-        node.name = rewriter.names.node(f"{call.name}/{str(node.name).rpartition('/')[2]}")
+        original = str(node.name)
+        node.name = rewriter.names.node(f"{call.name}/{original.rpartition('/')[2]}")
+        edit.copies[node.name] = original
         for index, value in enumerate(node.inputs):
             if value in arguments:
                 node.replace_input_with(index, arguments[value])

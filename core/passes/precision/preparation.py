@@ -7,6 +7,7 @@ import onnx_ir as ir
 from ...model.graphs import nested_nodes
 from ...ops import OWN_DOMAIN
 from ...rewrite import blocklist
+from ...rewrite.log import originals_of_copies
 from ...rewrite.rewriter import Rewriter
 from ...rewrite.upkeep import INLINE_RULE
 from ...runtime import KERNELS
@@ -33,11 +34,9 @@ def inline_unless_blocked(rewriter: Rewriter, entries: Iterable[str]) -> dict[st
         and not (node.name in reasons or node in tried)
     ]:
         tried.update(calls)
-        for call in calls:
-            for inner in nested_nodes(model.functions[call.op_identifier()].graph):
-                if why := reasons.get(str(inner.name)):
-                    reasons[f"{call.name}/{str(inner.name).rpartition('/')[2]}"] = why
         rewriter.apply_at(inline_call, calls, name=INLINE_RULE)
+        copies = originals_of_copies(rewriter.rewrites).items()
+        reasons |= {copy: reasons[original] for copy, original in copies if original in reasons}
     if tried:
         remove_uncalled_functions(rewriter)
         rewriter.infer_again()

@@ -21,7 +21,7 @@ def dim_formula(dim: DimBound) -> str:
     """As a factor: `seq` or `(2*seq)`. Where there is no short, exact formula, the bound."""
     if not dim.exact or len(dim.expr) > _LONGEST_FACTOR:
         return dim_label(dim)
-    return dim.expr if re.fullmatch(r"[\w.]+(\([^()]*\))?", dim.expr) else f"({dim.expr})"
+    return dim.expr if re.fullmatch(r"[\w.]+(\([^()]*\)|\[\d+\])?", dim.expr) else f"({dim.expr})"
 
 
 def shape_label(tensor: TensorBound, write: Callable[[DimBound], str] = dim_label) -> str:

@@ -99,3 +99,19 @@ def test_the_blocklist_carries_over_to_another_precision():
 def test_int8_comes_back_with_its_options(other):
     board = Switchboard.parse("default,quantize{method=percentile blocklist=a}")
     assert with_lowering(with_lowering(board, other), "quantize").pipeline == board.pipeline
+
+
+@pytest.mark.parametrize("name", ["fake-fp16", "convert-fp16", "quantize"])
+def test_layers_are_ranked_and_spared_inside_a_group(name):
+    # Inlined, both would be called Group_1/MatMul.
+    text = """g (float[2, 4] x) => (float[2, 4] y) {
+        ["/first/MatMul"] a = MatMul(x, w)  ["/second/MatMul"] y = MatMul(a, w)
+    }"""
+    proto = parse_proto(text, w=signed(4, 4))
+    report, result = measured(f"partition,{name}", proto)
+    ranked = {find_lowered(result.run).entry(each.node): each.node for each in report.ranked()}
+    assert ranked.keys() == {"/first/MatMul", "/second/MatMul"}
+    _, result = measured(f"partition,{name}{{blocklist=/second/MatMul}}", proto)
+    assert ranked["/second/MatMul"] in find_lowered(result.run).spared()
+    kept = {each.node for each in result.run.steps[-1].report.remarks if not each.is_warning}
+    assert kept & set(ranked.values()) == {ranked["/second/MatMul"]}
