@@ -37,6 +37,7 @@ def on_pass_event(page: Page, event: Event) -> None:
             visitor.editing = Slot(entry, name)
         case _ if (slot := _slot_of(board, event)) is not None:
             use_passes(page, board.edited(_edited(board, slot, event)))
+            visitor.moves += event["type"] == "skip"  # another rewrite now has its number
 
 
 def _slot_of(board: Switchboard, event: Event) -> Slot | None:
