@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PIP := $(BIN)/pip
 BIOME := npx --yes @biomejs/biome@2.6.11
+
+# The tests start many processes, which would each compile the source if Python may not cache it.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-real lint
 
 run: $(INSTALLED)
 	$(BIN)/passlens
 
-# The tests start many processes, which would each compile the source if Python may not cache it.
 test: $(INSTALLED)
-	$(BIN)/python -m compileall -q app assets components core
 	$(BIN)/pytest -n auto --dist worksteal
 
 test-real: $(INSTALLED)
@@ -19,11 +21,11 @@ test-real: $(INSTALLED)
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers auto
 	PYTHONPATH=.src $(BIN)/lint-imports
 	$(BIOME) lint --error-on-warnings
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(PIP) install --quiet --editable ".[dev]"
 	touch $@

@@ -16,16 +16,19 @@ from playwright.sync_api import expect
 
 READY = '[data-passlens-graph="ready"]'
 PASSLENS = str(Path(sys.executable).with_name("passlens"))
+CHROMIUMS = ("chromium-headless-shell", "chromium", "chromium-browser")  # the lightest first
 PATIENCE = 60_000  # milliseconds
 
 expect.set_options(timeout=PATIENCE)
 
 
 def launch_chromium(playwright):
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    path = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
-    return playwright.chromium.launch(executable_path=path)
+    # A tab lives for seconds, too short for the optimising compilers to repay their work.
+    args = ["--disable-gpu", "--js-flags=--no-opt --no-maglev"]
+    return playwright.chromium.launch(executable_path=path, args=args)
 
 
 def free_port():
@@ -87,9 +90,9 @@ class Screen:
         self.settle()
 
     def settle(self):
-        """Until the script has finished and the checks are in."""
+        """Until the script has finished, the checks are in and every widget's code has loaded."""
         idle = """() => document.querySelector('[data-test-script-state="notRunning"]')
-            && !document.querySelector(".st-key-watcher")"""
+            && !document.querySelector(".st-key-watcher, [data-testid=stSkeleton]")"""
         for _ in range(2):
             self.page.wait_for_timeout(150)
             self.page.wait_for_function(idle)
