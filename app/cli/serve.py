@@ -1,5 +1,6 @@
 """`passlens [MODEL]`: open the app."""
 
+import gc
 from contextlib import suppress
 from dataclasses import replace
 
@@ -37,6 +38,8 @@ def open_app(
     from ..state.library import load_library
     from ..state.references import to_path
     from ..state.sources import Sources
+
+    gc.freeze()  # the modules stay for good, and are most of what a collection would walk
 
     # Whatever is wrong with the arguments is reported here, before a server starts.
     name = model or EXAMPLE + DEFAULT_EXAMPLE

@@ -9,6 +9,7 @@ import ctypes
 import gc
 import sys
 import threading
+import time
 from contextlib import suppress
 
 import streamlit as st
@@ -19,6 +20,9 @@ from .visitor import Visitor
 
 _SETTLE_SECONDS = 1  # for the script to end
 _CANCEL_SECONDS = 60
+_REST_FACTOR = 9  # a collection stops every visitor, so it gets a tenth of the time at most
+
+_is_wanted = threading.Event()
 
 
 def before_run(visitor: Visitor) -> None:
@@ -34,7 +38,7 @@ def after_run(visitor: Visitor) -> None:
         visitor.sources.has_garbage = False
         # A callback holds the page that it was made for, and so that page's model.
         Session().forget_old_callbacks()
-        _collect_soon()
+        _is_wanted.set()
 
 
 def _disconnected(held: tuple[Session, Jobs]) -> None:
@@ -56,19 +60,26 @@ def _close_if_gone(session: Session, jobs: Jobs) -> None:
     if not session.is_connected():
         jobs.clear()
         session.close()
-        _collect_soon()
+        _is_wanted.set()
 
 
-def _collect_soon() -> None:
-    timer = threading.Timer(_SETTLE_SECONDS, _collect)
-    timer.daemon = True
-    timer.start()
+def _collect_when_wanted() -> None:
+    """One collection serves all who asked since the last, such as a class that leaves at once."""
+    while _is_wanted.wait():
+        _is_wanted.clear()
+        time.sleep(_SETTLE_SECONDS)
+        wait_for_cancelled(_CANCEL_SECONDS)
+        start = time.thread_time()
+        _collect()
+        time.sleep(_REST_FACTOR * (time.thread_time() - start))
 
 
 def _collect() -> None:
-    wait_for_cancelled(_CANCEL_SECONDS)
     # Graphs are cyclic, and the collector goes by counts of objects, not by the bytes they hold.
     gc.collect()
     # glibc keeps freed memory for the thread that freed it, and each click has a new thread.
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+threading.Thread(target=_collect_when_wanted, name="collector", daemon=True).start()

@@ -27,8 +27,9 @@ def audit_with_our_runtime(seed):
     plan = Plan(model)
     strict = infer_shapes(model, assume=False, may_be_empty="nmk")
     assert not strict.assumed_nonempty(*model.graph.outputs)
+    nonempty = infer_shapes(model, assume=False)
     for feeds in some_feeds(seed, 8):
-        for shapes in (strict, infer_shapes(model, assume=False)):
+        for shapes in (strict, nonempty):
             with contextlib.suppress(RunError):
                 plan.run(feeds, hook=Auditor(model, feeds, shapes).hook)
 
@@ -36,14 +37,14 @@ def audit_with_our_runtime(seed):
 def audit_with_onnxruntime(seed):
     proto = random_shape_graph(seed)
     model, runs = from_proto(proto), 0
-    shapes = infer_shapes(model)
+    shapes, plan = infer_shapes(model), Plan(model)
     try:
         session = ort_session(proto)
     except Exception:  # its own inference refuses some valid graphs
         return 0
     for index, feeds in enumerate(some_feeds(seed, 8)):
         try:
-            Plan(model).run(feeds)
+            plan.run(feeds)
             outputs = session.run(None, feeds)
         except Exception:  # these sizes do not suit the graph
             continue
