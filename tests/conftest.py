@@ -1,4 +1,10 @@
 import gc
+import os
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since a test often waits for a server or a browser."""
+    return os.cpu_count() + 1
 
 
 def pytest_collection_finish():
