@@ -27,8 +27,9 @@ def nested_nodes(graph: Iterable[ir.Node]) -> Iterator[ir.Node]:
     """The nodes of a graph in order, each followed by those of its subgraphs."""
     for node in graph:
         yield node
-        for _, body in subgraphs_of(node):
-            yield from nested_nodes(body)
+        if node.attributes.data:
+            for _, body in subgraphs_of(node):
+                yield from nested_nodes(body)
 
 
 def top_graphs(model: ir.Model) -> list[ir.Graph]:
@@ -42,10 +43,18 @@ def all_nodes(model: ir.Model) -> Iterator[ir.Node]:
 
 
 def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
-    yield from top_graphs(model)
-    for node in all_nodes(model):
-        for _, body in subgraphs_of(node):
-            yield body
+    tops = top_graphs(model)
+    yield from tops
+    for graph in tops:
+        yield from _bodies_in(graph)
+
+
+def _bodies_in(graph: ir.Graph) -> Iterator[ir.Graph]:
+    for node in graph:
+        if node.attributes.data and (bodies := subgraphs_of(node)):
+            yield from (body for _, body in bodies)
+            for _, body in bodies:
+                yield from _bodies_in(body)
 
 
 def defined_values(graph: ir.Graph) -> list[ir.Value]:

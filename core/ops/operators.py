@@ -83,9 +83,10 @@ def is_kind(node: ir.Node | None, *kinds: str) -> TypeGuard[ir.Node]:
     """Whether the node is any of these. Each is a `Trait`, or the name of a standard operator."""
     if node is None:
         return False
-    if not node.domain and node.op_type in kinds:
+    domain, op_type = node.domain, node.op_type
+    if not domain and op_type in kinds:
         return True
-    declared = DECLARED.of(node)
+    declared = DECLARED.get(domain, op_type)
     return declared is not None and not declared.traits.isdisjoint(kinds)
 
 

@@ -40,9 +40,10 @@ class OperatorTable(Generic[T]):
         return add_function
 
     def get(self, domain: str, op_type: str) -> T | None:
-        if domain or (domain, op_type) not in self.entries:
+        if domain or (entry := self.entries.get(("", op_type))) is None:
             _import_other_domains()
-        return self.entries.get((domain, op_type))
+            return self.entries.get((domain, op_type))
+        return entry
 
     def of(self, node: ir.Node) -> T | None:
         return self.get(node.domain, node.op_type)

@@ -61,7 +61,9 @@ def _test_for(*kinds: str) -> Callable[[Test], Test]:
 def remove_passthrough(node: ir.Node, rewriter: Rewriter) -> None:
     if not node.inputs or not node.outputs or not is_used(result := node.outputs[0]):
         return
-    same = next(test for kind, test in _TESTS.items() if is_kind(node, kind))(node, rewriter)
+    by_name = None if node.domain else _TESTS.get(node.op_type)
+    test = by_name or next(each for kind, each in _TESTS.items() if is_kind(node, kind))
+    same = test(node, rewriter)
     if same is None or same.source is None:
         return
     if any(map(is_used, node.outputs[1:])):
