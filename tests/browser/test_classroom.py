@@ -23,7 +23,7 @@ def test_a_lesson_is_chosen_followed_reloaded_and_left(visit):
         expect(note).to_contain_text(f"Step {number} of 3")
         assert screen.page.evaluate(SCROLLS) == []
         screen.press("Next step")
-    expect(screen.page.get_by_label("Max sequence")).to_have_value("256")
+    expect(screen.field("Max sequence")).to_have_value("256")
     screen.view("Run")
     screen.page.reload()
     expect(note).to_contain_text(load_library().lessons["bound-shapes"].steps[2].experiment[:24])
@@ -41,17 +41,17 @@ def test_a_typed_model_shows_its_errors_and_travels_in_the_link(visit):
         + " {}" * 3000
         + "\n}"
     )
-    dialog.get_by_label("Model text").fill(text)
+    screen.field("Model text").fill(text)
     screen.press("Open", dialog)
     expect(dialog).to_contain_text("Line 2: There is no operator 'Sigmod'")
     text = text.replace("Sigmod", "Sigmoid")
-    dialog.get_by_label("Model text").fill(text)
+    screen.field("Model text").fill(text)
     screen.press("Open", dialog)
     expect(screen.cards(name="mine")).to_contain_text("Sigmoid")
     screen.page.reload()
     expect(screen.cards(name="mine")).to_contain_text("Sigmoid")
     screen.press("Edit the text")
-    expect(dialog.get_by_label("Model text")).to_have_value(text)
+    expect(screen.field("Model text")).to_have_value(text)
 
 
 def test_names_stay_text_in_the_page_the_pictures_the_csv_and_the_report(visit, tmp_path):

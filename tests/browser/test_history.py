@@ -33,7 +33,7 @@ def what_is_shown(screen):
         "address": screen.page.url,
         "header": screen.header.inner_text(),
         "inspector": screen.inspector.inner_text(),
-        "batch": screen.page.get_by_label("Max batch").input_value(),
+        "batch": screen.field("Max batch").input_value(),
         "lesson": screen.page.get_by_role("note").all_inner_texts(),
     }
 

@@ -104,7 +104,7 @@ def test_the_download_runs_in_onnxruntime_and_keeps_the_bounds(visit, tmp_path):
     (tmp_path / "saved.onnx").write_bytes(data)
     fresh = visit()
     fresh.upload(tmp_path / "saved.onnx")
-    expect(fresh.page.get_by_label("Max batch")).to_have_value("5")
+    expect(fresh.field("Max batch")).to_have_value("5")
 
 
 def test_an_upload_opens_and_a_bad_one_leaves_it_open(visit, tmp_path):

@@ -53,7 +53,7 @@ def test_a_bad_pipeline_leaves_the_last_good_one(visit):
     expect(screen.header).to_contain_text("21 → 19 operators")
     screen.page.reload()
     screen.press("Pipeline")
-    expect(screen.page.get_by_label("Pipeline string")).to_have_value("fuse-conv-nb")
+    expect(screen.field("Pipeline string")).to_have_value("fuse-conv-nb")
     screen.type("Pipeline string", "default")
     assert urlsplit(screen.page.url).query.count("mistyped") == 0
 

@@ -132,8 +132,12 @@ class Screen:
         search.fill("")
         self.settle()
 
+    def field(self, label):
+        """Streamlit keeps a replaced field in the page, hidden, until the run ends."""
+        return self.page.get_by_label(label, exact=True).filter(visible=True)
+
     def type(self, label, text, key="Enter"):
-        field = self.page.get_by_label(label, exact=True)
+        field = self.field(label)
         field.fill(str(text))
         field.press(key)
         self.settle()
@@ -142,9 +146,10 @@ class Screen:
         self.type("Search the graph", text)
 
     def upload(self, *paths, label="Upload a model"):
-        field = self.page.locator(f'[aria-label="{label}"] input[type=file]')
+        field = self.page.locator(f'[aria-label="{label}"] input[type=file]').element_handle()
         field.set_input_files(list(paths))
-        self.page.wait_for_timeout(300)
+        # The app puts an empty field in its place once it has the files.
+        self.page.wait_for_function("field => !field.isConnected", arg=field)
         self.settle()
 
     def download(self, label):
