@@ -41,17 +41,17 @@ def test_a_typed_model_shows_its_errors_and_travels_in_the_link(visit):
         + " {}" * 3000
         + "\n}"
     )
-    screen.field("Model text").fill(text)
+    screen.field("Model text", dialog).fill(text)
     screen.press("Open", dialog)
     expect(dialog).to_contain_text("Line 2: There is no operator 'Sigmod'")
     text = text.replace("Sigmod", "Sigmoid")
-    screen.field("Model text").fill(text)
+    screen.field("Model text", dialog).fill(text)
     screen.press("Open", dialog)
     expect(screen.cards(name="mine")).to_contain_text("Sigmoid")
     screen.page.reload()
     expect(screen.cards(name="mine")).to_contain_text("Sigmoid")
     screen.press("Edit the text")
-    expect(screen.field("Model text")).to_have_value(text)
+    expect(screen.field("Model text", dialog)).to_have_value(text)
 
 
 def test_names_stay_text_in_the_page_the_pictures_the_csv_and_the_report(visit, tmp_path):

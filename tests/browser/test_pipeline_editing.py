@@ -29,10 +29,10 @@ def test_passes_are_reordered_and_configured_and_the_command_does_the_same(
 
     screen.press("fuse-conv-bn")
     screen.press("Options")
-    screen.page.get_by_label("skip (one a line)").fill("bn7")
+    screen.field("skip (one a line)").fill("bn7")
     screen.press("Apply")
     expect(screen.page.get_by_role("dialog")).to_contain_text("no node has that id")
-    screen.page.get_by_label("skip (one a line)").fill("bn1")
+    screen.field("skip (one a line)").fill("bn1")
     screen.press("Apply")
     expect(screen.page.get_by_role("dialog")).to_have_count(0)
     assert pipeline_of(screen) == "fuse-conv-bn{skip=bn1},fuse-activation"

@@ -132,9 +132,9 @@ class Screen:
         search.fill("")
         self.settle()
 
-    def field(self, label):
+    def field(self, label, inside=None):
         """Streamlit keeps a replaced field in the page, hidden, until the run ends."""
-        return self.page.get_by_label(label, exact=True).filter(visible=True)
+        return (inside or self.page).get_by_label(label, exact=True).filter(visible=True)
 
     def type(self, label, text, key="Enter"):
         field = self.field(label)
