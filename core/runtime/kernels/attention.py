@@ -1,6 +1,7 @@
 """Attention and rotary embeddings."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -12,16 +13,16 @@ from .layout import concat
 from .linear import matmul
 
 
-def _split_heads(x: Array, heads: int) -> Array:
+def split_heads(x: Array, heads: int) -> Array:
     """[batch, sequence, heads * size] as [batch, heads, sequence, size]."""
     if x.ndim == 4:
         return x
     if x.ndim != 3 or heads < 1 or x.shape[2] % heads:
-        raise ValueError("an input of rank 3 needs a number of heads that divides its last axis")
+        raise ValueError(f"{heads} heads do not divide the last axis of an input of rank 3")
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
 
 
-def _join_heads(x: Array) -> Array:
+def join_heads(x: Array) -> Array:
     batch, heads, length, size = x.shape
     return x.swapaxes(1, 2).reshape(batch, length, heads * size)
 
@@ -41,6 +42,59 @@ def _add_mask(scores: Array, mask: Array) -> None:
     covered = mask.shape[-1] if mask.ndim else scores.shape[3]
     scores[..., covered:] = -np.inf
     scores[..., :covered] += np.where(mask, 0, np.float32(-np.inf)) if mask.dtype == bool else mask
+
+
+def attend(
+    query: Array,
+    key: Array,
+    value: Array,
+    scale: float | None,
+    masks: Iterable[Array | None],
+    hidden: Iterable[Array],
+    *,
+    softcap: float = 0.0,
+    sinks: Array | None = None,
+    stage: int | None = None,
+) -> tuple[Array, ...]:
+    """Attention on [batch, heads, sequence, size], followed by the scores at `stage`, if any.
+
+    Args:
+        masks: Added to the scores.
+        hidden: True where a query may not see a key.
+        sinks: For each head, a score that takes its share of the softmax and has no value.
+        stage: 0 after the product, 1 after the cap, 2 after the masks, 3 after the softmax.
+    """
+    reserve([*query.shape[:3], key.shape[2]], query.dtype, copies=2 if stage is None else 3)
+    factor = 1 / math.sqrt(query.shape[3]) if scale is None else scale
+    scores = _by_key_head(query * factor, key.swapaxes(2, 3))
+    shown = []
+
+    def show(reached: int) -> None:
+        if reached == stage:
+            shown.append(scores.copy())
+
+    show(0)
+    if softcap:
+        scores /= softcap
+        np.tanh(scores, out=scores)
+        scores *= softcap
+    show(1)
+    for mask in masks:
+        if mask is not None:
+            _add_mask(scores, mask)
+    for places in hidden:
+        np.copyto(scores, -np.inf, where=places)
+    show(2)
+    # A softmax in which a query that sees no key gets zeros, and not NaN.
+    top = scores.max(3, keepdims=True, initial=np.finfo(scores.dtype).min)
+    scores -= top
+    np.exp(scores, out=scores)
+    total = scores.sum(3, keepdims=True)
+    if sinks is not None:
+        total += np.exp(sinks.reshape(-1, 1, 1) - top)
+    scores /= np.maximum(total, 1)
+    show(3)
+    return _by_key_head(scores, value.astype(query.dtype, copy=False)), *shown
 
 
 @kernel("Attention", copies=2, widen=True)
@@ -66,46 +120,24 @@ def attention(
 ) -> tuple[Array, ...]:
     check_choice("qk_matmul_output_mode", qk_matmul_output_mode, 0, 1, 2, 3)
     check_same_type(q, k)
-    query = _split_heads(q, q_num_heads)
-    key, value = _split_heads(k, kv_num_heads), _split_heads(v, kv_num_heads)
+    query = split_heads(q, q_num_heads)
+    key, value = split_heads(k, kv_num_heads), split_heads(v, kv_num_heads)
     position = np.arange(query.shape[2])[:, None]  # of each query, among the keys
     if past_key is not None and past_value is not None:
         key, value = concat(past_key, key, axis=2), concat(past_value, value, axis=2)
         position = position + past_key.shape[2]
     elif valid_keys is not None:
         position = position + valid_keys.reshape(-1, 1, 1, 1) - query.shape[2]
-    reserve([*query.shape[:3], key.shape[2]], q.dtype, copies=2 if outputs < 4 else 3)
-    factor = 1 / math.sqrt(query.shape[3]) if scale is None else scale
-    scores = _by_key_head(query * factor, key.swapaxes(2, 3))
-    shown = []
-
-    def show(mode: int) -> None:
-        if outputs == 4 and mode == qk_matmul_output_mode:
-            shown.append(scores.copy())
-
-    show(0)
-    if softcap:
-        scores /= softcap
-        np.tanh(scores, out=scores)
-        scores *= softcap
-    show(1)
-    if mask is not None:
-        _add_mask(scores, mask)
-    keys = np.arange(key.shape[2])
+    keys, hidden = np.arange(key.shape[2]), []
     if valid_keys is not None:
-        np.copyto(scores, -np.inf, where=keys >= valid_keys.reshape(-1, 1, 1, 1))
+        hidden.append(keys >= valid_keys.reshape(-1, 1, 1, 1))
     if is_causal or right_window_size >= 0:
-        np.copyto(scores, -np.inf, where=keys > position + (0 if is_causal else right_window_size))
+        hidden.append(keys > position + (0 if is_causal else right_window_size))
     if left_window_size >= 0:
-        np.copyto(scores, -np.inf, where=keys < position - left_window_size)
-    show(2)
-    # A softmax in which a query that sees no key gets zeros, and not NaN.
-    scores -= scores.max(3, keepdims=True, initial=np.finfo(scores.dtype).min)
-    np.exp(scores, out=scores)
-    scores /= np.maximum(scores.sum(3, keepdims=True), 1)
-    show(3)
-    result = _by_key_head(scores, value.astype(q.dtype, copy=False))
-    return (_join_heads(result) if q.ndim == 3 else result), key, value, *shown
+        hidden.append(keys < position - left_window_size)
+    stage = qk_matmul_output_mode if outputs == 4 else None
+    result, *shown = attend(query, key, value, scale, [mask], hidden, softcap=softcap, stage=stage)
+    return (join_heads(result) if q.ndim == 3 else result), key, value, *shown
 
 
 @kernel("RotaryEmbedding", copies=3, widen=True)
@@ -119,7 +151,7 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Array:
-    heads = _split_heads(x, num_heads)
+    heads = split_heads(x, num_heads)
     rotated = rotary_embedding_dim or heads.shape[3]
     if cos.shape[-1] != rotated // 2:
         raise ValueError(f"the caches must have {rotated // 2} columns")
@@ -133,4 +165,4 @@ def rotary_embedding(
     result = heads.copy(order="K")
     result[real] = heads[real] * cos - heads[imaginary] * sin
     result[imaginary] = heads[real] * sin + heads[imaginary] * cos
-    return _join_heads(result) if x.ndim == 3 else result
+    return join_heads(result) if x.ndim == 3 else result

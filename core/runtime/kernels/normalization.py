@@ -81,15 +81,22 @@ def layer_normalization(
     return result.astype(x.dtype, copy=False), mean, inverse
 
 
-@kernel("RMSNormalization")
-def rms_normalization(
-    x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
-) -> Array:
+def normalize_by_rms(x: Array, scale: Array, axis: int, epsilon: float) -> tuple[Array, Array]:
+    """The result, and the root mean squares with the rank of x."""
+    axis = normalize_axis_index(axis, x.ndim)
     rows = as_matrix(widened(x), axis)
     root = np.sqrt(np.vecdot(rows, rows)[:, None] / rows.shape[1] + epsilon)
     result: Array = (rows / root).reshape(x.shape)
     result *= widened(scale)
-    return result.astype(scale.dtype, copy=False)
+    shape = x.shape[:axis] + (1,) * (x.ndim - axis)
+    return result.astype(scale.dtype, copy=False), root.reshape(shape)
+
+
+@kernel("RMSNormalization")
+def rms_normalization(
+    x: Array, scale: Array, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Array:
+    return normalize_by_rms(x, scale, axis, epsilon)[0]
 
 
 @kernel("GroupNormalization", widen=True)
