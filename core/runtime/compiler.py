@@ -16,7 +16,7 @@ from ..support.text import listing, plural
 from . import fallback
 from .interpreter import OMITTED, Body, Instruction, Program
 from .registry import find_kernel
-from .values import as_value
+from .values import Packed, as_value
 
 Way = Literal["kernel", "function", "reference", "unsupported"]
 Functions = Mapping[ir.OperatorIdentifier, ir.Function]
@@ -76,7 +76,7 @@ class _Compiler:
         self._functions, self._delegates = functions, delegates or {}
         # A function is compiled for each call, and its values then get new cells.
         self._cells: dict[ir.Value, int] = {}
-        self._frame: list[ir.TensorProtocol | None] = [None]
+        self._frame: list[ir.TensorProtocol | Packed | None] = [None]
         self._unsupported: dict[str, list[str]] = defaultdict(list)
 
     def finish(self, body: Body) -> Program:
@@ -88,7 +88,7 @@ class _Compiler:
             raise RunError(f"There is no implementation of {listing(entries, len(entries))}.")
         return Program(body, self._frame)
 
-    def new_cell(self, content: ir.TensorProtocol | None = None) -> int:
+    def new_cell(self, content: ir.TensorProtocol | Packed | None = None) -> int:
         self._frame.append(content)
         return len(self._frame) - 1
 
@@ -109,12 +109,26 @@ class _Compiler:
             self._cells[value] = self.new_cell(tensor)
         return self._cells[value]
 
+    def _read_inputs(self, node: ir.Node, scope: _Scope) -> list[int]:
+        """A weight that the kernel takes packed gets a cell of its own, as others may not."""
+        opset = scope.opsets.get(node.domain, 1)
+        kernel = find_kernel(node.domain, node.op_type, opset, node.attributes.keys())
+        packed = kernel.packed if kernel and node.op_identifier() not in self._functions else ()
+        cells = []
+        for index, value in enumerate(_given(node)):
+            tensor = constant_tensor(value) if index in packed else None
+            if isinstance(tensor, ir.PackedTensor) and tensor.dtype.bitwidth == 4:
+                cells.append(self.new_cell(Packed(tensor)))
+            else:
+                cells.append(self._read(value))
+        return cells
+
     def body(self, graph: ir.Graph, scope: _Scope) -> Body:
         inputs = self._define(graph.inputs)
         last_step: dict[int, Instruction] = {}
         steps, own = [], set(inputs)
         for node in graph:
-            step, captures = self.step(node, list(map(self._read, _given(node))), scope)
+            step, captures = self.step(node, self._read_inputs(node, scope), scope)
             steps.append(step)
             if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
                 self._frame[step.outputs[0]] = tensor

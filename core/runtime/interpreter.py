@@ -16,7 +16,7 @@ import onnx_ir as ir
 from ..model import operator_name
 from ..support.errors import LimitError, RunError
 from .state import NodeRun, Run, Weights, current_run
-from .values import as_value, describe
+from .values import Packed, as_value, describe
 
 OMITTED = 0  # the cell of every omitted input; it always holds None
 
@@ -82,12 +82,14 @@ class Program:
     """An outermost body, and the frame that it starts from."""
 
     body: Body
-    tensors: list[ir.TensorProtocol | None]  # the constants, by cell
+    tensors: list[ir.TensorProtocol | Packed | None]  # the constants, by cell
 
     @cached_property
     def weights(self) -> Weights:
         """Made on the first run, since unpacking 4-bit or string weights copies them."""
-        return Weights([None if t is None else as_value(t.numpy()) for t in self.tensors])
+        return Weights(
+            [t if t is None or isinstance(t, Packed) else as_value(t.numpy()) for t in self.tensors]
+        )
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         run = current_run()
@@ -147,6 +149,7 @@ def _call_hook(
     run: Run, node: ir.Node, inputs: list[Any], outputs: list[Any], seconds: float, depth: int
 ) -> NodeRun:
     assert run.hook is not None
+    inputs = [as_value(x) if type(x) is Packed else x for x in inputs]
     inputs += [None] * (len(node.inputs) - len(inputs))
     outputs += [None] * (len(node.outputs) - len(outputs))
     event = NodeRun(node, inputs, outputs, seconds, depth)

@@ -24,13 +24,20 @@ class Kernel:
     copies: int
     parameters: frozenset[str]
     takes_any_attribute: bool  # it has `**attributes`
+    packed: Collection[int] = ()
 
 
 KERNELS = OperatorTable[list[Kernel]]("kernel")  # newest version first
 
 
 def kernel(
-    op_types: str, *, domain: str = "", since: int = 1, copies: int = 1, widen: bool = False
+    op_types: str,
+    *,
+    domain: str = "",
+    since: int = 1,
+    copies: int = 1,
+    widen: bool = False,
+    packed: Collection[int] = (),
 ) -> Callable[[Function], Function]:
     """Register a function as the kernel of some operators, from the opset `since` on.
 
@@ -43,13 +50,14 @@ def kernel(
         copies: How many arrays the size of its first input the kernel allocates; the memory limit
             is checked for them first. Use 0 for a view, or when it calls `reserve` itself.
         widen: Compute float16 and bfloat16 in float32, and round each result once.
+        packed: The inputs at which it can take a 4-bit weight as `Packed`, to save memory.
     """
 
     def register(function: Function) -> Function:
         spec = inspect.getfullargspec(function)
         parameters = frozenset([*spec.args, *spec.kwonlyargs])
         run = _widened(function) if widen else function
-        entry = Kernel(run, since, copies, parameters, spec.varkw is not None)
+        entry = Kernel(run, since, copies, parameters, spec.varkw is not None, packed)
         for op_type in op_types.split():
             versions = KERNELS.setdefault(domain, op_type, [])
             if any(other.since == since for other in versions):

@@ -41,7 +41,7 @@ _MOST_CONVERTED_BYTES = 256 << 20  # for each plan
 class Weights:
     """A plan's constants, and the copies of them in other types that kernels have asked for."""
 
-    def __init__(self, arrays: list[Array | None]) -> None:
+    def __init__(self, arrays: list[Any]) -> None:
         self.arrays = arrays
         self._ids = set(map(id, arrays))
         self._copies: dict[tuple[int, np.dtype[Any]], Array] = {}

@@ -12,6 +12,24 @@ from ..support.text import format_shape
 Array = NDArray[Any]
 
 
+class Packed:
+    """A weight of 4-bit numbers, left two to a byte for a kernel that reads only some of them."""
+
+    def __init__(self, tensor: ir.PackedTensor[Any]) -> None:
+        self._tensor = tensor
+        self.shape, self.dtype = tensor.shape.numpy(), tensor.dtype.numpy()
+
+    def take(self, indices: Array, axis: int) -> Array:
+        """As NumPy's, for a vector of indices that are in range and not negative."""
+        ranges = [indices if a == axis else np.arange(n) for a, n in enumerate(self.shape)]
+        places = np.ravel_multi_index(np.ix_(*ranges), self.shape)
+        numbers = (self._tensor.numpy_packed()[places // 2] >> (places % 2 * 4)) & 15
+        return numbers.astype(np.uint8).view(self.dtype)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self._tensor.numpy(), dtype)
+
+
 def as_value(value: Any) -> Any:
     """A value from outside as kernels expect it: read-only, with strings as `str` objects."""
     if value is None or isinstance(value, dict):
@@ -40,7 +58,7 @@ def is_float(value: Any) -> bool:
 
 def describe(value: Any) -> str:
     """A value's type and shape, for a message."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | Packed):
         dtype = "string" if value.dtype == object else value.dtype
         return f"{dtype} {format_shape(value.shape)}"
     if isinstance(value, list):
