@@ -28,6 +28,18 @@ from passlens.core.model import load_model
 from passlens.core.runtime import NodeRun, Plan
 
 HEADLINE = ("minilm", "bert", "gpt2", "resnet50")
+DECODERS = ("smollm_dynamo", "smollm_genai", "smollm_int4")
+
+
+def decoder_inputs(name: str, ids: Any, cache: list[Any] | None = None) -> dict[str, Any]:
+    """A step of SmolLM2 after the tokens in `cache`, which is each layer's key and then value."""
+    names = [f"past_key_values.{n}.{part}" for n in range(30) for part in ("key", "value")]
+    cache = cache or [np.zeros((len(ids), 3, 0, 64), np.float32)] * len(names)
+    past, total = cache[0].shape[2], cache[0].shape[2] + ids.shape[1]
+    inputs = {"input_ids": ids, "attention_mask": np.ones((len(ids), total), np.int64)}
+    if name == "smollm_dynamo":
+        inputs["position_ids"] = np.tile(np.arange(past, total), (len(ids), 1))
+    return inputs | dict(zip(names, cache, strict=True))
 
 
 def example_inputs(name: str) -> dict[str, Any]:
@@ -61,6 +73,8 @@ def example_inputs(name: str) -> dict[str, Any]:
         case "decoder_with_cache":
             parts = [f"past.{layer}.{part}" for layer in (0, 1) for part in ("key", "value")]
             return ids | {part: signed(1, 12, 16, 64) for part in parts}
+    if name in DECODERS:
+        return decoder_inputs(name, np.array([[1000]]), [signed(1, 3, 512, 64) for _ in range(60)])
     return text
 
 
