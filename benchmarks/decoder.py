@@ -55,7 +55,9 @@ def main() -> None:
     print("| Model | Passlens, ms | onnxruntime, ms | Ratio | Error | File, MiB | Peak, MiB |")
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for name in options.names or DECODERS:
-        print(f"| {' | '.join([name, *compare(name, options.rounds), *memory(name)])} |", flush=True)
+        print(
+            f"| {' | '.join([name, *compare(name, options.rounds), *memory(name)])} |", flush=True
+        )
 
 
 if __name__ == "__main__":
