@@ -49,6 +49,10 @@ def _faults(
         assert node.graph is not None
         opset = draft.top_of(node.graph).opset_imports.get(node.domain)
         schema = find_schema(node.domain, node.op_type, opset)
+        if not onnx.defs.has(node.op_type, node.domain):
+            # As onnxruntime's SimplifiedLayerNormalization. Raising the opset makes it no worse.
+            yield node, Fault(node.op_type, "does not exist in any opset")
+            continue
         if schema is None or schema.deprecated:
             yield node, Fault(node.op_type, f"does not exist in opset {opset}")
             continue
