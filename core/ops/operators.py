@@ -7,6 +7,7 @@ import onnx
 import onnx_ir as ir
 
 from . import costs
+from .parameters import Parameters, every_element
 from .tables import OperatorTable
 from .traits import Trait, with_implied
 
@@ -36,6 +37,7 @@ class Operator:
     weight: int | None = None  # the input that is a product's second factor
     neutral: int | None = None  # as the second input, it gives back the first
     pole: int | None = None  # the input at which 0 gives an infinity
+    parameters: Parameters = every_element  # how many a weight at one of its inputs stands for
 
 
 DECLARED = OperatorTable[Operator]("declaration")
@@ -51,6 +53,7 @@ def declare(
     weight: int | None = None,
     neutral: int | None = None,
     pole: int | None = None,
+    parameters: Parameters = every_element,
 ) -> None:
     """Say what some operators are, named with spaces between. See `Operator` for the keywords.
 
@@ -62,8 +65,9 @@ def declare(
         raise TypeError(f"{strays[0]!r} is no Trait.")
     held = with_implied(*traits, *([] if neutral is None else [Trait.HAS_NEUTRAL]))
     flops = flops or (costs.free if held & _FREE else costs.per_element)
+    operator = Operator(family, held, flops, True, weight, neutral, pole, parameters)
     for op_type in op_types.split():
-        DECLARED.add(domain, op_type, Operator(family, held, flops, True, weight, neutral, pole))
+        DECLARED.add(domain, op_type, operator)
 
 
 def find_operator(domain: str, op_type: str) -> Operator:

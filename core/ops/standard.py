@@ -5,6 +5,7 @@ What their schemas say (types, optional outputs, the names of inputs) is read in
 
 from . import costs
 from .operators import declare
+from .parameters import only_at
 from .traits import Trait as T
 
 _ARITHMETIC = (T.BROADCASTS, T.ROUNDS, T.KEEPS_WHOLE, T.HALF_KERNEL)
@@ -117,20 +118,24 @@ declare("Bernoulli Multinomial RandomNormal RandomNormalLike", "math", T.RANDOM)
 declare("RandomUniform RandomUniformLike", "math", T.RANDOM)
 
 # Signals, images, text and losses
-declare("BlackmanWindow HammingWindow HannWindow MelWeightMatrix RotaryEmbedding", "math")
+declare("BlackmanWindow HammingWindow HannWindow MelWeightMatrix", "math")
+declare("RotaryEmbedding", "math", parameters=only_at(0))
 declare("AffineGrid Col2Im GridSample ImageDecoder NonMaxSuppression RoiAlign", "math")
 declare("StringNormalizer StringSplit TfIdfVectorizer Pack Unpack", "math")
 declare("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "math")
 
 # Quantization
 declare("DequantizePacked", "quantization")
-declare("QuantizeLinear", "quantization", T.JUMPS)
-declare("DequantizeLinear", "quantization")
+declare("QuantizeLinear", "quantization", T.JUMPS, parameters=only_at(0))
+declare("DequantizeLinear", "quantization", parameters=only_at(0))
 declare("DynamicQuantizeLinear", "quantization", T.NEEDS_RESCALING)
-declare("MatMulInteger", "quantization", *_RAW_SUMS, weight=1, flops=costs.matrix_product)
-declare("QLinearMatMul", "quantization", T.PRODUCT, weight=3, flops=costs.matrix_product)
-declare("ConvInteger", "quantization", *_RAW_SUMS, T.WINDOWED, weight=1, flops=costs.convolution)
-declare("QLinearConv", "quantization", T.PRODUCT, T.WINDOWED, weight=3, flops=costs.convolution)
+for op_type, traits, weight, flops, trained in (
+    ("MatMulInteger", _RAW_SUMS, 1, costs.matrix_product, only_at(0, 1)),
+    ("QLinearMatMul", (T.PRODUCT,), 3, costs.matrix_product, only_at(0, 3)),
+    ("ConvInteger", (*_RAW_SUMS, T.WINDOWED), 1, costs.convolution, only_at(0, 1)),
+    ("QLinearConv", (T.PRODUCT, T.WINDOWED), 3, costs.convolution, only_at(0, 3, 8)),
+):
+    declare(op_type, "quantization", *traits, weight=weight, flops=flops, parameters=trained)
 
 # Control flow
 declare("If Loop Scan SequenceMap", "control", T.CONTROL_FLOW)

@@ -1,7 +1,9 @@
 """What the kernels and shape rules of several families need."""
 
+from collections.abc import Callable
+
 from ...runtime.values import Array, Packed
-from ...shapes import Expr
+from ...shapes import Expr, TensorInfo
 from ...shapes.inference.op import Op, ShapeError
 from ...support.text import format_shape
 
@@ -37,3 +39,18 @@ def demand_sizes(op: Op, index: int, what: str, *sizes: Expr | int | None) -> No
         for given, size in zip(op.sizes(index, len(sizes)), sizes, strict=True):
             if size is not None:
                 op.equal(given, size, what)
+
+
+def cache_length(op: Op, index: int, axis: int) -> Expr:
+    """The length of a cache, which has one more axis after it. At the first step it is 0."""
+    length = op.sizes(index, axis + 2)[axis]
+    op.scope.findings.concatenated |= length.symbols & op.scope.run.inputs.keys()
+    return length
+
+
+def apply_rule(rule: Callable[[Op], TensorInfo], op: Op, *inputs: TensorInfo | None) -> TensorInfo:
+    """What a standard operator's rule gives for this node's attributes and these inputs."""
+    plain = Op(op.node, op.scope, list(inputs), op.caveats)
+    result = rule(plain)
+    op.caveats = plain.caveats
+    return result

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...ops import declare
 from ...ops.costs import SizedNode
+from ...ops.parameters import only_at
 from ...runtime import kernel
 from ...runtime.kernels.attention import attend, join_heads, split_heads
 from ...runtime.kernels.common import check_same_type, scalar
@@ -21,7 +22,7 @@ from ...shapes.inference.op import Op, ShapeError
 from ...symbolic.algebra import maximum
 from ...symbolic.expr import const
 from . import DOMAIN
-from .common import check_shape, demand_sizes, head_size, refuse
+from .common import cache_length, check_shape, demand_sizes, head_size, refuse
 from .rotary import rotate
 
 
@@ -31,7 +32,9 @@ def _flops(node: SizedNode) -> int:
     return 4 * prod(node.output) * (new + (node.input(3)[2] if node.has(3) else 0))
 
 
-declare("GroupQueryAttention", "layer", domain=DOMAIN, flops=_flops)
+# Its attention_bias, head_sink and the weights of its two norms may be trained.
+_TRAINED = only_at(0, 1, 2, 10, 11, 14, 15)
+declare("GroupQueryAttention", "layer", domain=DOMAIN, flops=_flops, parameters=_TRAINED)
 
 
 @shape_rule("GroupQueryAttention", domain=DOMAIN)
@@ -45,7 +48,7 @@ def _shapes(op: Op) -> list[TensorInfo]:
     for index in (1, 2):
         demand_sizes(op, index, "sizes", batch, None, key_heads * size)
         demand_sizes(op, index + 2, "sizes", batch, key_heads, None, stored)
-    past = op.sizes(3, 4)[2] if op.has(3) else const(0)
+    past = cache_length(op, 3, axis=2) if op.has(3) else const(0)
     demand_sizes(op, 4, "cache lengths", None, None, past, None)
     total = _total_length(op)
     if op.attr("sliding_window_cache"):

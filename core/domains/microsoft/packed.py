@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...ops import Trait, declare
 from ...ops.costs import SizedNode
+from ...ops.parameters import ReadWeight, only_at
 from ...runtime import kernel
 from ...runtime.kernels.common import check_choice, check_same_type, on_axis
 from ...runtime.kernels.indexing import gather
@@ -32,8 +33,40 @@ def _product_flops(node: SizedNode) -> int:
     return 2 * math.prod(node.output) * int(node.attr("K", 0))
 
 
-declare("MatMulNBits", "layer", Trait.PRODUCT, domain=DOMAIN, weight=1, flops=_product_flops)
-declare("GatherBlockQuantized", "data", domain=DOMAIN, flops=lambda node: math.prod(node.output))
+def _product_parameters(weight: ReadWeight) -> int:
+    """The last block of each column may be padded."""
+    if weight.position != 1 or not weight.elements:
+        return only_at(0, 5)(weight)
+    return _number(weight.node, "K", 0) * _number(weight.node, "N", 0)
+
+
+def _table_parameters(weight: ReadWeight) -> int:
+    bits = _number(weight.node, "bits", 4) if weight.dtype is ir.DataType.UINT8 else 8
+    return only_at(0)(weight) * 8 // bits
+
+
+def _number(node: ir.Node, name: str, default: int) -> int:
+    """An attribute, unless it is faulty or a function's caller sets it."""
+    value = node.attributes[name].value if name in node.attributes else None
+    return value if isinstance(value, int) and value > 0 else default
+
+
+declare(
+    "MatMulNBits",
+    "layer",
+    Trait.PRODUCT,
+    domain=DOMAIN,
+    weight=1,
+    flops=_product_flops,
+    parameters=_product_parameters,
+)
+declare(
+    "GatherBlockQuantized",
+    "data",
+    domain=DOMAIN,
+    flops=lambda node: math.prod(node.output),
+    parameters=_table_parameters,
+)
 
 
 def _fields(packed: Array, bits: int) -> list[Array]:

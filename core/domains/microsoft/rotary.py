@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...ops import declare
+from ...ops.parameters import only_at
 from ...runtime import kernel
 from ...runtime.kernels import attention
 from ...runtime.values import Array
@@ -11,7 +12,7 @@ from ...shapes.inference.op import Op
 from . import DOMAIN
 from .common import check_indices, check_shape, head_size, refuse
 
-declare("RotaryEmbedding", "math", domain=DOMAIN)
+declare("RotaryEmbedding", "math", domain=DOMAIN, parameters=only_at(0))
 
 
 @shape_rule("RotaryEmbedding", domain=DOMAIN)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,13 +19,13 @@ from ..inference.findings import Constraint, Problem
 from ..inference.info import dim_of
 from ..inference.whole_model import Shapes
 from .chosen import Bounds, dimensions_named
-from .costs import count_flops, count_parameters
+from .costs import count_flops
 from .maxima import Basis, Kind, Maxima, SymbolBound, equal_groups
 from .memory import Schedule, is_weight
+from .parameters import count_parameters
 from .quantization import Quantization, quantization_of
 
 _LARGEST_BATCH = 2**40
-_NOT_PARAMETERS = (ir.DataType.INT64, ir.DataType.BOOL, ir.DataType.STRING)
 
 
 @dataclass(frozen=True)
@@ -221,14 +220,7 @@ class BoundShapes:
 
     @cached_property
     def _parameters(self) -> tuple[dict[str, int], int]:
-        def elements(value: ir.Value) -> int:
-            # Scalars, shapes, indices and masks are constants too, but nobody trained them.
-            shape = self.shapes[value].static_shape
-            return (
-                math.prod(shape) if shape and self.shapes[value].dtype not in _NOT_PARAMETERS else 0
-            )
-
-        return count_parameters(self.model, elements)
+        return count_parameters(self.model, self.shapes)
 
     @property
     def node_parameters(self) -> dict[str, int]:

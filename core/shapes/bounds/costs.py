@@ -1,12 +1,7 @@
-"""FLOPs and parameters of each node, at the largest sizes. `ops/costs.py` has the formulas."""
+"""FLOPs of each node, at the largest sizes. `ops/costs.py` has the formulas."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-import onnx_ir as ir
-
-from ...model import all_nodes
 from ...ops import operator_of
 from ...ops.costs import Shape, per_element
 from ..inference.fallback import blame_node
@@ -14,7 +9,6 @@ from ..inference.info import INTEGER_TYPES, Sizes
 from ..inference.op import NotKnownError, Op, ShapeError
 from ..inference.scope import NODE_FAULTS, Scope
 from .maxima import Maxima
-from .memory import is_weight
 
 
 class _AtBounds:
@@ -77,16 +71,3 @@ def _flops_of(op: Op, maxima: Maxima, by_node: dict[str, int | None]) -> int | N
 
 def _total(counts: list[int | None]) -> int | None:
     return None if None in counts else sum(count or 0 for count in counts)
-
-
-def count_parameters(
-    model: ir.Model, sizes: Callable[[ir.Value], int]
-) -> tuple[dict[str, int], int]:
-    """The elements of the weights that each node reads, and of all that any does."""
-    weights: dict[ir.Value, int] = {}
-    by_node = {}
-    for node in all_nodes(model):
-        own = {value: sizes(value) for value in node.inputs if value and is_weight(value)}
-        by_node[node.name or ""] = sum(own.values())
-        weights |= own
-    return by_node, sum(weights.values())

@@ -61,6 +61,22 @@ def test_flops_and_parameters():
     assert (bound.flops, bound.parameters) == (2760, 128)
 
 
+@pytest.mark.parametrize(("head", "parameters"), [(signed(9, 4).T, 36), (signed(4, 9), 72)])
+def test_a_tied_embedding_counts_once_though_it_is_stored_twice(head, parameters):
+    text = "g (int64[n] ids) => (float[] y) { x = Gather(table, ids) y = MatMul(x, head) }"
+    assert Shaped(text, table=signed(9, 4), head=head).bound().parameters == parameters
+
+
+def test_scales_and_zero_points_are_no_parameters():
+    text = """g (float[n, 4] x) => (float[] y) {
+        scale = Cast<to=1>(half)
+        w = DequantizeLinear(steps, scale, zero)
+        y = MatMul(x, w)
+    }"""
+    steps = np.ones((4, 3), np.int8)
+    assert Shaped(text, steps=steps, half=np.ones(3, "f2"), zero=steps[0]).bound().parameters == 12
+
+
 @pytest.mark.parametrize(
     ("node", "weight", "flops"),
     [

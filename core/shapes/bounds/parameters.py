@@ -1,0 +1,79 @@
+"""Counting a model's parameters: its trained numbers, however they are stored."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from ...model import all_nodes, constant_array
+from ...ops import Trait, is_kind, operator_of
+from ...ops.parameters import ReadWeight
+from ..inference.whole_model import Shapes
+from .memory import is_weight
+
+# Scalars, shapes, indices and masks are constants too, but nobody trained them.
+_NOT_PARAMETERS = (ir.DataType.INT64, ir.DataType.BOOL, ir.DataType.STRING)
+_PLACES_COMPARED = 4096  # of two matrices that may be one
+
+
+def count_parameters(model: ir.Model, shapes: Shapes) -> tuple[dict[str, int], int]:
+    """The parameters of the weights that each node reads, and of all that any does."""
+    by_node: dict[str, int] = {}
+    by_weight: dict[ir.Value, int] = {}
+    for node in all_nodes(model):
+        own: dict[ir.Value, int] = {}
+        for position, value in enumerate(node.inputs):
+            if value is not None and is_weight(value):
+                own[value] = max(own.get(value, 0), _count(value, node, position, shapes))
+        by_node[node.name or ""] = sum(own.values())
+        by_weight |= {value: max(count, by_weight.get(value, 0)) for value, count in own.items()}
+    repeated = sum(by_weight[value] for value in _tied_copies(by_weight, shapes))
+    return by_node, sum(by_weight.values()) - repeated
+
+
+def _count(weight: ir.Value, node: ir.Node, position: int, shapes: Shapes) -> int:
+    shape, dtype = shapes[weight].static_shape, shapes[weight].dtype
+    if not shape or dtype in _NOT_PARAMETERS:
+        return 0
+    return max(
+        operator_of(reader).parameters(ReadWeight(reader, at, math.prod(shape), dtype))
+        for reader, at in _final_readers(node, position)
+    )
+
+
+def _final_readers(node: ir.Node, position: int) -> Iterator[tuple[ir.Node, int]]:
+    """Who uses an input of this node, past the nodes that only rearrange or convert it."""
+    waiting = [(node, position)]
+    while waiting:
+        node, position = waiting.pop()
+        passes_on = is_kind(node, Trait.MOVES, Trait.CONVERTS) and not is_kind(node, Trait.PICKS)
+        if passes_on and position == 0 and node.outputs and node.outputs[0].uses():
+            waiting += node.outputs[0].uses()
+        else:
+            yield node, position
+
+
+def _tied_copies(counts: Mapping[ir.Value, int], shapes: Shapes) -> Iterator[ir.Value]:
+    """The tables that repeat a product's weight, as an embedding does that is tied to the head."""
+    factors, tables = defaultdict(list), []
+    for value, count in counts.items():
+        if count and (shapes[value].rank or 0) > 1:
+            readers = (reader for use in value.uses() for reader in _final_readers(*use))
+            if any(operator_of(node).weight == position for node, position in readers):
+                factors[count, shapes[value].dtype].append(value)
+            else:
+                tables.append(value)
+    for table in tables:
+        if any(_are_alike(table, factor) for factor in factors[counts[table], shapes[table].dtype]):
+            yield table
+
+
+def _are_alike(table: ir.Value, factor: ir.Value) -> bool:
+    """Whether one is the other, reshaped or transposed. A sample tells that of trained numbers."""
+    first, second = constant_array(table), constant_array(factor)
+    if first is None or second is None or first.size != second.size:
+        return False
+    places = np.linspace(0, first.size - 1, _PLACES_COMPARED).astype(np.intp)
+    return any(np.array_equal(first.flat[places], each.flat[places]) for each in (second, second.T))
