@@ -60,6 +60,11 @@ def assert_agrees(proto, feeds, tolerance=None):
     for value, got, want in zip(model.graph.outputs, ours(proto, feeds), expected, strict=True):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), value.name
         assert (shapes[value].dtype.numpy(), shapes[value].static_shape) == (want.dtype, want.shape)
+        if want.dtype.kind in "iu" and want.itemsize == 1:
+            # A result next to a tie may round the other way.
+            steps = np.abs(got.astype(int) - want)
+            assert steps.max() <= 1 and steps.sum() <= 1 + steps.size // 20
+            continue
         close = tolerance or (1e-2 if expected[0].dtype == np.float16 else 1e-4)
         np.testing.assert_allclose(got, want, rtol=close, atol=close, err_msg=value.name)
 
@@ -81,13 +86,13 @@ def assert_not_implemented(proto, feeds, name):
         ours(proto, feeds)
 
 
-def each_draw(test):
+def each_draw(test, half=True):
     """Run a test on seeded draws. `PASSLENS_TEST_DRAWS` asks for more."""
 
     def run():
         for seed in range(int(os.environ.get("PASSLENS_TEST_DRAWS", 40))):
             try:
-                test(Draw(seed))
+                test(Draw(seed, half))
             except Exception as error:
                 error.add_note(f"with seed {seed}")
                 raise
@@ -95,18 +100,33 @@ def each_draw(test):
     return run
 
 
-class Draw:
-    """Seeded choices and tensors. Every fourth seed draws float16."""
+def each_float32_draw(test):
+    """For an operator that onnxruntime's CPU kernels have in no other float type."""
+    return each_draw(test, half=False)
 
-    def __init__(self, seed):
+
+class Draw:
+    """Seeded choices and tensors. Every fourth seed draws float16, if `half`."""
+
+    def __init__(self, seed, half=True):
         self.rng = np.random.default_rng(seed)
-        self.dtype = np.float16 if seed % 4 == 3 else np.float32
+        self.dtype = np.float16 if half and seed % 4 == 3 else np.float32
 
     def floats(self, *shape):
         return self.rng.standard_normal(shape).astype(self.dtype)
 
     def ints(self, low, high, *shape, dtype=np.int32):
         return self.rng.integers(low, high, shape, endpoint=True).astype(dtype)
+
+    def quantized(self, dtype, *shape):
+        return self.ints(np.iinfo(dtype).min, np.iinfo(dtype).max, *shape, dtype=dtype)
+
+    def weights(self, dtype, *shape):
+        """Of 7 bits, since onnxruntime's sums of larger ones saturate on some processors."""
+        return np.asarray(self.quantized(dtype, *shape) // 2)
+
+    def scales(self, *shape):
+        return self.rng.uniform(0.02, 0.1, shape).astype(np.float32)
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]

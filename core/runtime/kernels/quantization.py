@@ -152,10 +152,10 @@ def qlinear_matmul(
     y_zero: Array,
 ) -> Array:
     scale = _per_row(widened(a_scale)) * widened(b_scale) / _per_row(widened(y_scale))
-    return _requantized(matmul_integer(a, b, a_zero, b_zero), scale, _per_row(y_zero))
+    return requantized(matmul_integer(a, b, a_zero, b_zero), scale, _per_row(y_zero))
 
 
-def _requantized(total: Array, scale: Array, zero_point: Array) -> Array:
+def requantized(total: Array, scale: Array, zero_point: Array) -> Array:
     reserve(total.shape, np.float32, copies=3)
     steps = total.astype(np.float32)
     steps *= scale.reshape(()) if scale.size == 1 else scale
@@ -197,4 +197,4 @@ def qlinear_conv(
     total = conv_integer(x, w, x_zero, w_zero, **geometry)
     if bias is not None:
         total = total + along(1, x.ndim, bias)
-    return _requantized(total, along(1, x.ndim, np.asarray(x_scale * w_scale / y_scale)), y_zero)
+    return requantized(total, along(1, x.ndim, np.asarray(x_scale * w_scale / y_scale)), y_zero)

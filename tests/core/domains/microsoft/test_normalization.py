@@ -3,7 +3,7 @@
 import numpy as np
 
 from support import signed
-from support.contrib import assert_agrees, assert_refused, each_draw, one_node
+from support.contrib import assert_agrees, assert_refused, each_draw, each_float32_draw, one_node
 
 
 @each_draw
@@ -33,9 +33,8 @@ def test_a_skip_of_another_width():
     assert_refused(*one_node("SkipLayerNormalization", inputs), "8 and 1 differ|its skip must")
 
 
-@each_draw
+@each_float32_draw
 def test_embed_layer_normalization(draw):
-    draw.dtype = np.float32
     batch, length = draw.pick(1, 3), draw.pick(1, 5)
     segment_ids, segments = draw.pick(
         (None, None), (draw.ints(0, 1, batch, length), draw.floats(2, 8))
