@@ -14,6 +14,7 @@ from passlens.core.model import (
     required_inputs,
 )
 from passlens.core.model.tensors import describe_tensor
+from passlens.core.ops.attributes import LONG_LIST, summary_of
 from passlens.core.ops.schemas import find_schema, input_name
 from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.runtime import how_it_runs
@@ -38,6 +39,7 @@ _RUNS = {
 }
 _MOST_ROWS = 40
 _MOST_CAPTURES = 6
+_LIST_START = 8
 
 
 def node_blocks(
@@ -56,7 +58,6 @@ def node_blocks(
         if value is not None
     ]
     outputs = [(str(i), tensor_line(side, v)) for i, v in enumerate(node.outputs) if v.name]
-    attributes = [(key, _attribute_text(value)) for key, value in node.attributes.items()]
     costs = [
         *_costs(side, [name]),
         ("Runs", _RUNS[how_it_runs(node, index.model)]),
@@ -66,10 +67,11 @@ def node_blocks(
         panel.title(node.op_type, f"{name} ({change})" if change else name),
         *(panel.text(p.message, tone="bad") for p in bound.problems if p.node == name),
         *([panel.buttons(*enter)] if enter else []),
+        *panel.facts((key.capitalize(), f"{n:,}") for key, n in summary_of(node).items()),
         *panel.facts(inputs, "Inputs"),
         *_captures(side, node),
         *panel.facts(outputs[:_MOST_ROWS], "Outputs"),
-        *panel.facts(attributes, "Attributes"),
+        *_attributes(node),
         *history,
         *panel.facts(costs, "Cost"),
         panel.buttons(*actions),
@@ -87,6 +89,19 @@ def _captures(side: Side, node: ir.Node) -> list[Block]:
     return [panel.heading("Read from outside by its subgraphs"), *lines] if lines else []
 
 
+def _attributes(node: ir.Node) -> list[Block]:
+    """Long lists are folded away, and give only their length and their start."""
+    short, long = [], []
+    for name, attribute in node.attributes.items():
+        if isinstance(items := attribute.value, tuple) and len(items) > LONG_LIST:
+            start = _items_text(items[:_LIST_START], 40)
+            long += [panel.heading(name), panel.text(f"{len(items):,} values: {start}, …")]
+        else:
+            short.append((name, _attribute_text(attribute)))
+    folded = [panel.section(plural(len(long) // 2, "long attribute"), long)] if long else []
+    return [*panel.facts(short, "Attributes"), *folded]
+
+
 def _attribute_text(attribute: ir.Attr) -> str:
     value, kind = attribute.value, attribute.type
     if attribute.is_ref():
@@ -97,9 +112,14 @@ def _attribute_text(attribute: ir.Attr) -> str:
         return describe_tensor(value, most_characters=120)
     if attribute.name in ("to", "dtype") and value in list(ir.DataType):
         return dtype_name(ir.DataType(value))
-    items = value if isinstance(value, tuple) else (value,)
-    texts = [format_number(v) if isinstance(v, int | float) else str(v)[:400] for v in items[:32]]
-    return ", ".join(texts + ["…"] * (len(items) > 32)) or "empty"
+    return _items_text(value if isinstance(value, tuple) else (value,), 400) or "empty"
+
+
+def _items_text(items: Sequence[object], most_characters: int) -> str:
+    return ", ".join(
+        format_number(item) if isinstance(item, int | float) else str(item)[:most_characters]
+        for item in items
+    )
 
 
 def _costs(side: Side, nodes: Sequence[str]) -> list[tuple[Inline, Inline]]:

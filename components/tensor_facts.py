@@ -7,11 +7,11 @@ import numpy as np
 import onnx_ir as ir
 
 from passlens.core.drawing.view import Side
-from passlens.core.model import MissingTensor, constant_tensor, dtype_name
+from passlens.core.model import MissingTensor, constant_tensor
 from passlens.core.model.tensors import describe_tensor
 from passlens.core.shapes.bounds.labels import dim_formula, formula_label, shape_label
 from passlens.core.support.text import format_bytes, format_number, or_unbounded
-from passlens.core.workspace.outputs import describe_value
+from passlens.core.workspace.outputs import describe_value, element_text, entries_text
 from passlens.core.workspace.tensor_summary import heat_map, is_numeric, slice_count, summarise
 
 from . import panel
@@ -23,10 +23,9 @@ _LISTED_UP_TO = 32  # elements
 def tensor_line(side: Side, value: ir.Value) -> list[str | Link]:
     """A link to the tensor, with its type and shape below."""
     tensor, stored = side.bound[value], constant_tensor(value)
-    kind = dtype_name(tensor.dtype) if tensor.dtype else ""
     shapes = dict.fromkeys([shape_label(tensor, dim_formula), shape_label(tensor)])
     shape = "\n".join(shapes) if stored is None else describe_tensor(stored, 60)
-    return [tensor_link(side.index.key_of[value], str(value.name)), f"\n{kind} {shape}"]
+    return [tensor_link(side.index.key_of[value], str(value.name)), f"\n{tensor.type_name} {shape}"]
 
 
 def tensor_blocks(side: Side, key: str) -> list[Block]:
@@ -35,7 +34,7 @@ def tensor_blocks(side: Side, key: str) -> list[Block]:
     readers = [node_link(str(node.name)) for node in value.consumers()]
     elements = None if tensor.is_weight else side.bound.shapes[value].elements
     rows: list[tuple[Inline, Inline]] = [
-        ("Type", dtype_name(tensor.dtype) if tensor.dtype else "unknown"),
+        ("Type", tensor.type_name or "unknown"),
         ("Shape", formula_label(tensor)),
         ("Bound", "" if tensor.is_weight else shape_label(tensor)),
         ("Bytes", or_unbounded(tensor.bytes, format_bytes)),
@@ -79,11 +78,16 @@ def value_blocks(
     With a `slice_number`, buttons send "slice" events to leaf through the heat maps.
     """
     blocks = [panel.heading("Values")]
+    if isinstance(value, dict):
+        return [*blocks, panel.code(entries_text(value, _LISTED_UP_TO, "\n") or "empty")]
     if not isinstance(value, np.ndarray):
-        items = [panel.text(describe_value(item)) for item in list(value or ())[:_LISTED_UP_TO]]
-        return [*blocks, panel.text(describe_value(value)), *items]
+        items = [
+            entries_text(item, _LISTED_UP_TO) if isinstance(item, dict) else describe_value(item)
+            for item in (value or [])[:_LISTED_UP_TO]
+        ]
+        return [*blocks, *panel.facts((str(position), text) for position, text in enumerate(items))]
     if value.size <= _LISTED_UP_TO or not is_numeric(value):
-        shown = [_element_text(item) for item in value.flat[:_LISTED_UP_TO]]
+        shown = [element_text(item) for item in value.flat[:_LISTED_UP_TO]]
         blocks.append(panel.code(", ".join(shown + ["…"] * (value.size > len(shown))) or "empty"))
     if not is_numeric(value) or value.size < 2:
         return blocks
@@ -106,9 +110,3 @@ def value_blocks(
             panel.buttons(*(link(t, "slice", number=n % count) for t, n in neighbours.items()))
         )
     return blocks
-
-
-def _element_text(item: Any) -> str:
-    if isinstance(item, bytes):
-        return item.decode(errors="replace")
-    return item if isinstance(item, str) else format_number(item)

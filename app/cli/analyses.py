@@ -6,7 +6,6 @@ from typing import Literal
 import click
 
 from passlens import core
-from passlens.core.model import dtype_name
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_files
 from passlens.core.support.files import read_text, write_whole
@@ -34,7 +33,7 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
         rows = [
             (
                 key,
-                dtype_name(tensor.dtype) if tensor.dtype else "?",
+                tensor.type_name or "?",
                 formula_label(tensor),
                 shape_label(tensor),
                 f"unbounded from {tensor.lost_at}"

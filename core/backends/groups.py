@@ -10,6 +10,7 @@ from ..model import constant_tensor
 from ..model.graphs import called_functions, nested_nodes
 from ..ops import OWN_DOMAIN
 from ..shapes import Shapes, TensorInfo
+from ..shapes.inference.info import declarable_type
 from ..support.errors import ModelError, root_cause
 
 
@@ -83,15 +84,7 @@ def _inlined(graph: ir.Graph, functions: Sequence[ir.Function]) -> ir.Model:
 
 def _declare(value: ir.Value, info: TensorInfo) -> ir.Value:
     """A formula such as `batch*seq` serves as a name, so equal sizes stay equal."""
-    value.type, value.shape = _type_of(info), None
+    value.type, value.shape = declarable_type(info), None
     if info.sizes is not None:
         value.shape = ir.Shape(str(s) if s.as_int() is None else s.as_int() for s in info.sizes)
     return value
-
-
-def _type_of(info: TensorInfo) -> ir.TypeProtocol | None:
-    if info.contents is None:
-        return None if info.dtype is None else ir.TensorType(info.dtype)
-    container = ir.OptionalType if info.contents.is_optional else ir.SequenceType
-    item = _type_of(info.contents.item)
-    return None if item is None else container(item)

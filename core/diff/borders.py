@@ -114,6 +114,8 @@ def _version_changes(before: dict[str, int], after: dict[str, int]) -> Iterator[
 def declaration(value: ir.Value) -> str:
     is_tensor = isinstance(value.type, ir.TensorType)
     kind = dtype_name(value.dtype) if is_tensor and value.dtype else str(value.type or "?")
+    if not is_tensor and value.type is not None and value.dtype is None:
+        return kind  # a map or an opaque type, which has no shape
     dims = ["..."] if value.shape is None else [getattr(dim, "value", dim) for dim in value.shape]
     return f"{kind}[{', '.join('?' if dim is None else str(dim) for dim in dims)}]"
 

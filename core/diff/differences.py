@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import MissingTensor, dtype_name
-from ..ops.attributes import Reference
+from ..ops.attributes import LONG_LIST, Reference, summary_of
 from ..ops.schemas import input_name
 from ..query.printing import setting_text
 from ..shapes import Shapes, infer_shapes
@@ -67,11 +67,15 @@ class Differences:
         if old.operator == new.operator and old.defaults.opsets != new.defaults.opsets:
             # Softmax's default axis, for one, depends on the opset.
             names |= old.defaults.of(old.node).keys() & new.defaults.of(new.node).keys()
+        figures = summary_of(new.node) if old.settings != new.settings else {}
+        for name, was in (summary_of(old.node) if figures else {}).items():
+            if figures.get(name, was) != was:
+                yield Detail("attribute", f"{name}: {was:,} → {figures[name]:,}")
         for name in sorted(names):
             before = old.defaults.effective(old.node, name)
             after = new.defaults.effective(new.node, name)
             if fingerprint(before) != fingerprint(after):
-                yield Detail("attribute", f"{name}: {value_text(before)} → {value_text(after)}")
+                yield Detail("attribute", f"{name}: {_attribute_change(before, after)}")
 
     def at_port(self, old: Item, new: Item, port: Port) -> Detail | None:
         before, after = old.operands.get(port), new.operands.get(port)
@@ -152,6 +156,16 @@ def _value(edge: Edge) -> ir.Value:
     return edge.item.values[edge.output]
 
 
+def _attribute_change(before: Any, after: Any) -> str:
+    texts = value_text(before), value_text(after)
+    if texts[0] != texts[1] or not isinstance(before, tuple):
+        return " → ".join(texts)
+    pairs = zip(map(fingerprint, before), map(fingerprint, after), strict=True)
+    unequal = [position for position, (old, new) in enumerate(pairs) if old != new]
+    first = " → ".join(value_text(items[unequal[0]]) for items in (before, after))
+    return f"{len(unequal):,} of {len(before):,} values differ, first [{unequal[0]}]: {first}"
+
+
 def _value_change(
     before: ir.TensorProtocol, after: ir.TensorProtocol
 ) -> tuple[str, float | None] | None:
@@ -214,8 +228,8 @@ def value_text(value: Any) -> str:
     if isinstance(value, Reference):
         return f"@{value.name}"
     if isinstance(value, tuple):
-        shown = [*map(value_text, value[:12]), *(["…"] if len(value) > 12 else [])]
-        return f"[{', '.join(shown)}]"
+        is_long = len(value) > LONG_LIST
+        return f"‹{len(value):,} values›" if is_long else f"[{', '.join(map(value_text, value))}]"
     if not hasattr(value, "tobytes"):
         return setting_text(value[:64] if isinstance(value, str | bytes) else value)
     return f"{dtype_name(value.dtype)} {_tensor_text(value)}"

@@ -7,10 +7,11 @@ from typing import Literal
 
 import onnx_ir as ir
 
-from ..model import captured_values, constant_tensor, dtype_name, subgraphs_of
+from ..model import MapType, captured_values, constant_tensor, dtype_name, subgraphs_of
 from ..model.scopes import ModelIndex
 from ..model.tensors import describe_tensor
 from ..ops import Trait, is_kind, operator_of
+from ..ops.attributes import summary_of
 from ..ops.schemas import input_name
 from ..support.text import format_shape, plural
 from .clutter import quantization_pairs, shape_arithmetic
@@ -189,7 +190,8 @@ class _Builder:
 
     def add_node(self, node: ir.Node, change: str, hidden: Collection[ir.Node]) -> None:
         opset = self._index.opset_of(node)
-        rows, linked, parameters = [], [], 0
+        rows = [(name, f"{figure:,}") for name, figure in summary_of(node).items()]
+        linked, parameters = [], 0
         for position, value in enumerate(node.inputs):
             if value is None:
                 continue
@@ -269,4 +271,6 @@ def _is_folded_into_readers(node: ir.Node) -> bool:
 def _type_text(value: ir.Value) -> str:
     if isinstance(value.type, ir.TensorType):
         return dtype_name(value.type.dtype)
+    if isinstance(value.type, ir.SequenceType) and isinstance(value.type.elem_type, MapType):
+        return "sequence of maps"
     return "" if value.type is None else type(value.type).__name__.removesuffix("Type").lower()

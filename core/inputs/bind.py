@@ -1,5 +1,6 @@
 """Binding example values to a model's inputs, by name or by position."""
 
+import re
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..model import required_inputs
+from ..model import MapType, required_inputs
 from ..runtime.feeds import checked_inputs
 from ..support.errors import InputError, suggestion
 from ..support.text import listing, plural
@@ -60,7 +61,7 @@ def by_position(model: ir.Model, examples: Any) -> dict[str, Any]:
 
 
 def as_input(declared: ir.Value, example: Any) -> Any:
-    """The example as the runtime takes it: an array, a list for a sequence, or None."""
+    """The example as the runtime takes it: an array, a list or a dict, or None."""
     return _converted(str(declared.name), declared.type, example)
 
 
@@ -73,9 +74,21 @@ def _converted(name: str, kind: Any, example: Any) -> Any:
         if not isinstance(example, list | tuple):
             return example  # the check that follows says what is wrong with it
         return [_converted(f"{name}[{i}]", kind.elem_type, item) for i, item in enumerate(example)]
+    if isinstance(kind, MapType):
+        return _with_keys_of(kind, example) if isinstance(example, Mapping) else example
     if hasattr(example, "__array__"):
         return np.asarray(example)
     return from_literal(name, example, kind.dtype if kind else None)
+
+
+def _with_keys_of(kind: MapType, example: Mapping[Any, Any]) -> dict[Any, Any]:
+    """JSON spells every key as a string."""
+
+    def key_of(key: Any) -> Any:
+        is_number = isinstance(key, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,19}", key)
+        return int(key) if is_number and kind.key.is_integer() else key
+
+    return {key_of(key): item for key, item in example.items()}
 
 
 def _takes_sequence(declared: ir.Value) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ..model import required_inputs
+from ..model import MapType, required_inputs
 from ..support.errors import InputError, LimitError
 from ..support.files import PathLike
 from ..support.text import listing
@@ -140,7 +140,7 @@ def _entries(model: ir.Model, file: str, contents: bytes, budget: Budget) -> lis
     if suffix in IMAGE_SUFFIXES:
         return [_Entry(file, name, contents)]
     if suffix == ".npz":
-        named = read_npz(contents, budget)
+        named = _with_maps(model, read_npz(contents, budget))
         # These are the keys that `numpy.savez` gives to arrays passed by position.
         if list(named) == [f"arr_{i}" for i in range(len(named))] and names.isdisjoint(named):
             return [_Entry(file, None, array) for array in named.values()]
@@ -152,6 +152,18 @@ def _entries(model: ir.Model, file: str, contents: bytes, budget: Budget) -> lis
     else:
         raise InputError("Inputs are read from .npz, .npy, .pb, .json and image files.")
     return [_Entry(file, key, value) for key, value in named.items()]
+
+
+def _with_maps(model: ir.Model, named: dict[str, Any]) -> dict[str, Any]:
+    """A map is saved as two arrays, NAME/keys and NAME/values."""
+    for value in model.graph.inputs:
+        parts = f"{value.name}/keys", f"{value.name}/values"
+        if isinstance(value.type, MapType) and named.keys() >= set(parts):
+            keys, items = (named.pop(part).ravel().tolist() for part in parts)
+            if len(keys) != len(items):
+                raise InputError(f"The arrays {listing(parts)} are not equally long.")
+            named[str(value.name)] = dict(zip(keys, items, strict=True))
+    return named
 
 
 def _input_for(model: ir.Model, entry: _Entry, sources: dict[str, str]) -> ir.Value:

@@ -8,6 +8,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import dtype_name
+from ..runtime.feeds import can_hold
 from ..runtime.values import Array
 from ..support.errors import InputError
 from ..support.text import format_shape, plural
@@ -31,7 +32,7 @@ def from_literal(name: str, literal: Any, dtype: ir.DataType | None) -> Array:
     if not dtype:
         raise InputError(f"The input '{name}' declares no type, so it must be given as an array.")
     for item in items:
-        if not _fits(item, dtype):
+        if not can_hold(dtype, item):
             raise _cannot_hold(name, dtype, item)
     try:
         with np.errstate(over="ignore"):
@@ -72,18 +73,6 @@ def _shaped(name: str, literal: Mapping[Any, Any]) -> tuple[list[int], list[Any]
             f"but {plural(len(items), 'value')} as its data."
         )
     return shape, items
-
-
-def _fits(item: Any, dtype: ir.DataType) -> bool:
-    if dtype is ir.DataType.STRING:
-        return isinstance(item, str | bytes)
-    if not isinstance(item, int | float):
-        return False
-    if dtype is ir.DataType.BOOL:
-        return item in (0, 1)
-    if dtype.is_integer():
-        return bool(dtype.min <= item <= dtype.max) and item == int(item)
-    return True
 
 
 def _cannot_hold(name: str, dtype: ir.DataType, item: Any) -> InputError:

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..model import required_inputs
+from ..model import MapType, required_inputs
 from ..ops import Trait, is_kind
 from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
 from ..shapes.bounds.chosen import dimensions_named
 from ..support.errors import InputError, RunError, suggestion
 from ..support.text import listing
 from .bind import as_input, find_input
+from .categories import known_values
 from .formats import Budget
+from .known import draw_map, with_known
 from .sizes import Sizes
 from .uses import trace_uses
 from .values import Draw, Style, as_type, both_sides, draw_tensor
@@ -54,11 +56,14 @@ class Maker:
         self.inputs = [value for value in required_inputs(model) if value.name not in given]
         self._model, self._seed = model, seed
         self._uses = trace_uses(model, self.shapes)
+        self._known = known_values(model, self.shapes)
 
     def axes(self, declared: ir.Value) -> tuple[Expr, ...] | None:
         """The sizes of an input, or of the tensors in it."""
         info = self.shapes[declared]
         while info.contents is not None:
+            if info.contents.key is not None:
+                return ()
             info = info.contents.item
         return info.sizes
 
@@ -133,13 +138,17 @@ class Maker:
         if isinstance(kind, ir.SequenceType):
             length = _SEQUENCE_LENGTH + recipe.variant % 2
             return [self._value(declared, kind.elem_type, draw, recipe) for _ in range(length)]
+        known, style = self._known.get(declared), recipe.plain.get(name, recipe.style)
+        if isinstance(kind, MapType):
+            return draw_map(kind, None if known is None else known.flat[0], draw.rng, style)
         if isinstance(kind, ir.OpaqueType):
             raise RunError(
                 f"The input '{name}' has an opaque type, so no value can be made for it."
             )
         if name in recipe.fills and draw.dtype is not ir.DataType.STRING:
             return as_type(np.full(draw.shape, recipe.fills[name]), draw.dtype)
-        return draw_tensor(draw, self._uses[declared], recipe.plain.get(name, recipe.style))
+        drawn = draw_tensor(draw, self._uses[declared], style)
+        return drawn if known is None else with_known(drawn, known, draw, style)
 
     def _shape(self, declared: ir.Value, sizes: Sizes) -> tuple[int, ...]:
         return tuple(size.evaluate(sizes) for size in self.axes(declared) or ())

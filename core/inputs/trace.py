@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ops import Trait, is_kind
 from ..runtime import Hook, NodeRun, Plan
-from ..runtime.values import Array, buffers_of, is_float
+from ..runtime.values import Array, buffers_of, is_float, map_values
 
 _NAME_BYTES = 64  # what a set spends on an id that the model already holds
 _MOST_STEPS = 128
@@ -98,8 +98,13 @@ def _step_record(event: NodeRun) -> StepRecord:
     # A copy, since a view would keep a whole larger tensor alive.
     operands = {i: value.copy() for i, value in floats.items() if value.size <= _LARGEST_OPERAND}
     steps = [a for a in _arrays(event.outputs) if not is_float(a)] or _arrays(event.outputs)
-    checksums = tuple(zlib.crc32(array.tobytes()) for array in steps)
+    checksums = tuple(map(_checksum, steps))
     return StepRecord(operands, checksums)
+
+
+def _checksum(array: Array) -> int:
+    """The bytes of an array of strings are only their addresses."""
+    return zlib.crc32(ascii(array.tolist()).encode() if array.dtype == object else array.tobytes())
 
 
 def _draws(event: NodeRun) -> bool:
@@ -111,7 +116,7 @@ def _draws(event: NodeRun) -> bool:
 
 def _arrays(value: Any) -> list[Array]:
     if isinstance(value, dict):
-        return [np.asarray(item) for item in value.values()]
+        return [map_values(value)]
     if isinstance(value, list):
         return [array for item in value for array in _arrays(item)]
     return [] if value is None else [value]

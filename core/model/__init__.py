@@ -19,6 +19,7 @@ from .graphs import (
     tensor_keys,
 )
 from .load import from_proto, load_bytes, load_model, load_text, load_uploads
+from .maps import MapType
 from .notices import load_notices
 from .save import save_model, to_bytes, to_proto
 from .tensors import (
@@ -32,6 +33,7 @@ from .tensors import (
 )
 
 __all__ = [
+    "MapType",
     "MissingTensor",
     "all_graphs",
     "all_nodes",

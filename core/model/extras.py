@@ -61,14 +61,16 @@ def forget_training(model: ir.Model) -> None:
 
 def read_extras(proto: onnx.ModelProto, files: WeightFiles) -> Extras:
     """Copies, since a part of a proto keeps all of it in memory."""
-    graphs, nodes = _walk([proto.graph], proto.functions)
+    graphs, nodes = graphs_and_nodes([proto.graph], proto.functions)
     notes = [note for graph in graphs for note in graph.quantization_annotation]
     sparse = {each.values.name: each for graph in graphs for each in graph.sparse_initializer}
     for node in nodes:
         if _is_constant(node) and node.attribute[0].name == "sparse_value":
             sparse[node.output[0]] = node.attribute[0].sparse_tensor
     steps = proto.training_info
-    bodies, calls = _walk([g for step in steps for g in (step.initialization, step.algorithm)])
+    bodies, calls = graphs_and_nodes(
+        [g for step in steps for g in (step.initialization, step.algorithm)]
+    )
     constants = (each.t for node in calls for each in node.attribute)
     for tensor in (*(each for body in bodies for each in body.initializer), *constants):
         inline_external(tensor, files)  # or a copy in another folder would lack it
@@ -103,7 +105,7 @@ def write_extras(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights) -
             _remove_named(skeleton.graph.value_info, made_up)
     if not extras.sparse:
         return dict(weights)
-    graphs, nodes = _walk([skeleton.graph], skeleton.functions)
+    graphs, nodes = graphs_and_nodes([skeleton.graph], skeleton.functions)
     for graph in graphs:
         large = weights if graph is graphs[0] else {}
         for tensor in graph.initializer:
@@ -149,7 +151,7 @@ def _defined_names(graph: onnx.GraphProto) -> set[str]:
     return names | {name for node in graph.node for name in node.output if name}
 
 
-def _walk(
+def graphs_and_nodes(
     tops: Iterable[onnx.GraphProto], functions: Iterable[onnx.FunctionProto] = ()
 ) -> tuple[list[onnx.GraphProto], list[onnx.NodeProto]]:
     """The graphs and the nodes at any depth."""

@@ -18,6 +18,7 @@ from ..support.text import listing
 from .extras import attach_extras, read_extras
 from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_proto
 from .graphs import MADE_UP_NAMES, all_graphs
+from .maps import hide_maps, recognise_maps
 from .notices import add_notice, load_notices
 from .origin import set_origin
 from .text_form import check_operators, parse_text_form, with_line
@@ -157,7 +158,10 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFi
         extras = read_extras(proto, files)
         nodes, assumed = _prepare(proto)
         made_up = _assign_ids(nodes)
+        has_maps = hide_maps(proto)
         model = deserialize(proto, nodes)
+        if has_maps:
+            recognise_maps(model)
         attach_weights(model, large, files)
     except (ir.serde.SerdeError, ValueError, TypeError, IndexError, KeyError) as error:
         raise ModelError(f"The model is malformed: {root_cause(error)}") from error

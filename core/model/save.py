@@ -17,6 +17,7 @@ from .extras import write_extras
 from .formats import TEXT_SUFFIXES
 from .graphs import MADE_UP_NAMES
 from .load import load_bytes
+from .maps import restore_maps
 from .origin import protect_weights
 from .tensors import MissingTensor
 from .text_output import TEXT_FORMS, drop_labels, first_difference, to_text
@@ -138,6 +139,7 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
         if not opset.domain:
             opset.ClearField("domain")  # or an unchanged model would grow by two bytes
     weights = write_extras(model, skeleton, weights)
+    restore_maps(skeleton)
     if skeleton.ir_version < 4:
         _list_weights_as_inputs(model, skeleton)
     originals = graph.meta.get(ESCAPED_TEXT, {})

@@ -1,18 +1,22 @@
 """A node's attributes as they take effect: those that it sets, and its operator's defaults."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
 import onnx_ir as ir
 
 from ..model import constant_tensor
-from .operators import is_kind, operator_of
+from ..support.errors import ModelError
+from .operators import Attributes, is_kind, operator_of
 from .schemas import find_schema
 from .traits import Trait
 
+T = TypeVar("T")
+
+LONG_LIST = 12  # a list of more items is shown by its length
 _KEPT_AS_IS = (ir.AttributeType.TENSOR, ir.AttributeType.GRAPH, ir.AttributeType.TYPE_PROTO)
 
 
@@ -52,6 +56,24 @@ def plain_value(attribute: ir.Attr) -> Any:
     if attribute.type in _KEPT_AS_IS or isinstance(value, int | float | str | bytes | None):
         return value
     return tuple(value)
+
+
+def summary_of(node: ir.Node) -> Mapping[str, int]:
+    """Empty if the operator declares no summary, or the node's attributes make no sense."""
+    return _read(operator_of(node).summary, node) or {}
+
+
+def vocabulary_of(node: ir.Node) -> Sequence[Any]:
+    return _read(operator_of(node).vocabulary, node) or ()
+
+
+def _read(reader: Callable[[Attributes], T] | None, node: ir.Node) -> T | None:
+    if reader is None:
+        return None
+    try:
+        return reader({name: attribute.value for name, attribute in node.attributes.items()})
+    except (LookupError, TypeError, ValueError, ModelError):
+        return None  # inference and the run say what is wrong with it
 
 
 def function_defaults(function: ir.Function) -> dict[str, Any]:

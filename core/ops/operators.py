@@ -1,7 +1,8 @@
 """Declaring an operator, and asking what a node's operator is."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeGuard, get_args
+from typing import Any, Literal, TypeGuard, get_args
 
 import onnx
 import onnx_ir as ir
@@ -27,6 +28,13 @@ Family = Literal[
     "other",
 ]
 
+# A node's attributes by name: lists are tuples, and `np.asarray` reads a tensor.
+Attributes = Mapping[str, Any]
+# A few named figures that stand for long attributes on a card, such as a forest's depth.
+Summary = Callable[[Attributes], Mapping[str, int]]
+# The categories, words or keys that a node recognises in its first input.
+Vocabulary = Callable[[Attributes], Sequence[Any]]
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -38,6 +46,8 @@ class Operator:
     neutral: int | None = None  # as the second input, it gives back the first
     pole: int | None = None  # the input at which 0 gives an infinity
     parameters: Parameters = every_element  # how many a weight at one of its inputs stands for
+    summary: Summary | None = None
+    vocabulary: Vocabulary | None = None
 
 
 DECLARED = OperatorTable[Operator]("declaration")
@@ -54,6 +64,8 @@ def declare(
     neutral: int | None = None,
     pole: int | None = None,
     parameters: Parameters = every_element,
+    summary: Summary | None = None,
+    vocabulary: Vocabulary | None = None,
 ) -> None:
     """Say what some operators are, named with spaces between. See `Operator` for the keywords.
 
@@ -65,7 +77,9 @@ def declare(
         raise TypeError(f"{strays[0]!r} is no Trait.")
     held = with_implied(*traits, *([] if neutral is None else [Trait.HAS_NEUTRAL]))
     flops = flops or (costs.free if held & _FREE else costs.per_element)
-    operator = Operator(family, held, flops, True, weight, neutral, pole, parameters)
+    operator = Operator(
+        family, held, flops, True, weight, neutral, pole, parameters, summary, vocabulary
+    )
     for op_type in op_types.split():
         DECLARED.add(domain, op_type, operator)
 

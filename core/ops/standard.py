@@ -121,7 +121,7 @@ declare("RandomUniform RandomUniformLike", "math", T.RANDOM)
 declare("BlackmanWindow HammingWindow HannWindow MelWeightMatrix", "math")
 declare("RotaryEmbedding", "math", parameters=only_at(0))
 declare("AffineGrid Col2Im GridSample ImageDecoder NonMaxSuppression RoiAlign", "math")
-declare("StringNormalizer StringSplit TfIdfVectorizer Pack Unpack", "math")
+declare("StringSplit Pack Unpack", "math")
 declare("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "math")
 
 # Quantization
@@ -147,14 +147,11 @@ declare("ImageScaler", "normalization", T.PER_IMAGE, T.ROUNDS)
 declare("Crop DynamicSlice", "data", T.PICKS)
 declare("ConstantFill GivenTensorFill", "data", flops=costs.free)
 
-# Classical machine learning, training and previews
-declare("Binarizer CategoryMapper LabelEncoder", "other", T.ELEMENTWISE, domain="ai.onnx.ml")
-for domain, op_types in (
-    ("ai.onnx.ml", "ArrayFeatureExtractor CastMap DictVectorizer FeatureVectorizer ZipMap"),
-    ("ai.onnx.ml", "Imputer Normalizer OneHotEncoder Scaler"),
-    ("ai.onnx.ml", "LinearClassifier LinearRegressor SVMClassifier SVMRegressor"),
-    ("ai.onnx.ml", "TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor"),
-    ("ai.onnx.preview", "FlexAttention"),
-    ("ai.onnx.preview.training", "Adagrad Adam Gradient Momentum"),
-):
-    declare(op_types, "other", domain=domain, flops=costs.unknown)
+# Training and previews. Classical machine learning and text are in `domains/ml/`.
+declare("FlexAttention", "other", domain="ai.onnx.preview", flops=costs.unknown)
+declare(
+    "Adagrad Adam Gradient Momentum",
+    "other",
+    domain="ai.onnx.preview.training",
+    flops=costs.unknown,
+)

@@ -87,6 +87,8 @@ def _type_of(info: TensorInfo) -> str:
     """As a schema writes it, or as much of its start as is known."""
     if info.contents is None:
         return f"tensor({info.dtype.name.lower()})" if info.dtype else ""
+    if info.contents.key is not None:
+        return "map("  # the schemas spell what follows in several ways
     inner = _type_of(info.contents.item)
     start = "optional(" if info.contents.is_optional else "seq("
     return start + inner + ")" * inner.endswith(")")

@@ -1,7 +1,8 @@
 """Running a model with NumPy.
 
-A tensor is an ndarray (strings are object arrays of `str`), a sequence is a list, and an empty
-optional is None. Results may be read-only views of inputs or weights: copy before writing.
+A tensor is an ndarray (strings are object arrays of `str`), a sequence is a list, a map is a dict,
+and an empty optional is None. Results may be read-only views of inputs or weights: copy before
+writing.
 """
 
 from ..support.discovery import import_submodules

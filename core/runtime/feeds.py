@@ -1,16 +1,17 @@
 """Checking a run's inputs against what the model declares."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from ..model import dtype_name
+from ..model import MapType, dtype_name
 from ..model.axes import DECLARED_ZERO_ADVICE
 from ..support.errors import InputError, suggestion
 from ..support.text import format_shape, listing
-from .values import Array, as_value, describe
+from .values import Array, TypedMap, as_value, describe
 
 
 def checked_inputs(graph: ir.Graph, inputs: Mapping[str, Any]) -> list[Any]:
@@ -45,6 +46,8 @@ def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None) -> Any:
         if not isinstance(value, list | tuple):
             raise InputError(f"The input '{name}' must be a list, not {describe(value)}.")
         return [_checked(f"{name}[{i}]", v, kind.elem_type, shape) for i, v in enumerate(value)]
+    if isinstance(kind, MapType):
+        return _checked_map(name, value, kind)
     if isinstance(kind, ir.OpaqueType):
         raise InputError(
             f"The input '{name}' has an opaque type, which only its own runtime can make."
@@ -61,6 +64,36 @@ def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None) -> Any:
     if shape is not None:
         _check_shape(name, array, shape)
     return array
+
+
+def _checked_map(name: str, value: Any, kind: MapType) -> TypedMap:
+    if kind.value is None:
+        raise InputError(f"The input '{name}' is a map of containers, which no operator takes.")
+    if not isinstance(value, Mapping):
+        raise InputError(f"The input '{name}' must be a {kind}, not {describe(value)}.")
+    columns = []
+    for items, dtype in ((value.keys(), kind.key), (value.values(), kind.value)):
+        plain = [item.item() if isinstance(item, np.generic) else item for item in items]
+        if strays := [item for item in plain if not can_hold(dtype, item)]:
+            raise InputError(f"The input '{name}' is a {kind}, so cannot hold {strays[0]!r:.40}.")
+        with np.errstate(over="ignore"):
+            columns.append(as_value(np.array(plain, dtype.numpy())).tolist())
+    entries = TypedMap(zip(*columns, strict=True))
+    entries.dtype = kind.value.numpy()
+    return entries
+
+
+def can_hold(dtype: ir.DataType, item: Any) -> bool:
+    """Whether a Python value is one of this type."""
+    if dtype is ir.DataType.STRING:
+        return isinstance(item, str | bytes)
+    if not isinstance(item, int | float):
+        return False
+    if dtype is ir.DataType.BOOL:
+        return item in (0, 1)
+    if dtype.is_integer():
+        return bool(dtype.min <= item <= dtype.max) and item == int(item)
+    return isinstance(item, float) or abs(item) <= sys.float_info.max
 
 
 def _check_shape(name: str, array: Array, shape: ir.Shape) -> None:

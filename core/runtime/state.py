@@ -5,12 +5,12 @@ Kernels reach the run in progress through the functions at the end of this modul
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -34,6 +34,8 @@ class NodeRun:
 
 
 Hook = Callable[[NodeRun], object]
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _MOST_CONVERTED_BYTES = 256 << 20  # for each plan
 
@@ -46,6 +48,7 @@ class Weights:
         self._ids = set(map(id, arrays))
         self._copies: dict[tuple[int, np.dtype[Any]], Array] = {}
         self._bytes = 0
+        self.prepared: dict[Hashable, tuple[object, Any]] = {}  # each with what it was made from
 
     def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
         key = id(array), dtype
@@ -174,6 +177,19 @@ def converted(array: Array, dtype: DTypeLike) -> Array:
     if array.dtype == dtype:
         return array
     return current_run().weights.converted(array, np.dtype(dtype))
+
+
+def prepared(build: Callable[P, T], *attributes: P.args, **named: P.kwargs) -> T:
+    """A table that `build` makes of a node's attributes, once for each plan.
+
+    Arguments are told apart by identity. So pass attributes as the kernel got them, or constants.
+    """
+    tables = current_run().weights.prepared
+    key = build, *named, *map(id, (*attributes, *named.values()))
+    if key not in tables:
+        tables[key] = (attributes, named), build(*attributes, **named)
+    table: T = tables[key][1]
+    return table
 
 
 def generator(node_id: str, seed: float | None) -> np.random.RandomState:

@@ -1,4 +1,4 @@
-"""The values that flow between nodes: tensors, sequences and optionals."""
+"""The values that flow between nodes: tensors, sequences, maps and optionals."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -28,6 +28,22 @@ class Packed:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(self._tensor.numpy(), dtype)
+
+
+class TypedMap(dict[Any, Any]):
+    """A map of Python numbers or strings, which do not tell the type that they stand for."""
+
+    dtype: np.dtype[Any]
+
+
+def map_values(entries: dict[Any, Any]) -> Array:
+    """In the map's order. The floats of a plain dict are float32, as ZipMap's are."""
+    values = list(entries.values())
+    if isinstance(entries, TypedMap):
+        return np.array(values, entries.dtype)
+    first = values[0] if values else 0.0
+    kinds = {str: object, float: np.float32}
+    return np.array(values, kinds.get(type(first)))
 
 
 def as_value(value: Any) -> Any:
@@ -63,6 +79,8 @@ def describe(value: Any) -> str:
         return f"{dtype} {format_shape(value.shape)}"
     if isinstance(value, list):
         return f"a sequence of {len(value)}"
+    if isinstance(value, dict):
+        return f"a map of {len(value)}"
     return "nothing" if value is None else type(value).__name__
 
 

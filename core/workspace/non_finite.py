@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ..model import constant_tensor
 from ..model.scopes import ModelIndex
 from ..runtime import NodeRun
+from ..runtime.values import map_values
 
 
 @dataclass
@@ -96,7 +97,9 @@ class OriginSearch:
 
 
 def holds(item: Any, test: Callable[[np.ndarray], Any]) -> bool:
-    """Whether a float of a tensor or sequence passes the test. Kind V is bfloat16 and its like."""
+    """Whether a float of a tensor or container passes the test. Kind V is bfloat16 and the like."""
+    if isinstance(item, dict):
+        item = map_values(item)
     if isinstance(item, list):
         return any(holds(part, test) for part in item)
     return isinstance(item, np.ndarray) and item.dtype.kind in "fcV" and bool(test(item).any())

@@ -4,10 +4,14 @@ import numpy as np
 import onnx_ir as ir
 
 from passlens.core.runtime import Plan
+from passlens.core.runtime.values import map_values
 from passlens.core.shapes import Bounds, bound_shapes, infer_shapes
 
 
 def _items(contents, real):
+    if contents.key is not None:
+        assert {type(key) for key in real} <= {str if contents.key is ir.DataType.STRING else int}
+        return list(map_values(real))
     if not contents.is_optional:
         return real
     return [] if real is None else [real]
@@ -77,7 +81,7 @@ class Auditor:
             maxima = [dim.max for dim in bound.dims or ()]
             pairs = zip(maxima, real.shape, strict=False)
             assert all(most is None or most >= size for most, size in pairs), (value.name, maxima)
-            if bound.bytes is not None and info.dtype.bitwidth >= 8:
+            if bound.bytes is not None and (real.dtype == object or info.dtype.bitwidth >= 8):
                 assert bound.bytes >= real.nbytes, value.name
             self.checked += 1
             self.bounded += bound.is_bounded

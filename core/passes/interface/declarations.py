@@ -4,7 +4,7 @@ import onnx_ir as ir
 
 from ...rewrite import Edit, Rewriter
 from ...shapes import Expr, Shapes, TensorInfo, correct_declarations
-from ...shapes.inference.info import dim_of
+from ...shapes.inference.info import declarable_type, dim_of
 from ...support.errors import PipelineError
 
 
@@ -23,7 +23,7 @@ def type_of(value: ir.Value, shapes: Shapes) -> tuple[ir.TypeProtocol | None, ir
         is_optional = maker is not None and maker.op_type == "Optional"
         if kind is None and (dtype := info.contents.item.dtype) is not None:
             kind = (ir.OptionalType if is_optional else ir.SequenceType)(ir.TensorType(dtype))
-        return kind, value.shape
+        return kind or declarable_type(info), value.shape
     if info.dtype is not None:
         kind = ir.TensorType(info.dtype)
     return kind, value.shape if info.sizes is None else _shape(info, shapes)

@@ -13,10 +13,11 @@ import onnx_ir as ir
 from ...model import dtype_name, tensor_keys
 from ...model.axes import axes_named
 from ...model.graphs import defined_values
+from ...model.maps import map_name
 from ...symbolic.expr import Expr
 from ..inference.empty_inputs import Widened, widened_sizes
 from ..inference.findings import Constraint, Problem
-from ..inference.info import dim_of
+from ..inference.info import TensorInfo, dim_of
 from ..inference.whole_model import Shapes
 from .chosen import Bounds, dimensions_named
 from .costs import count_flops
@@ -43,6 +44,15 @@ class DimBound:
 
 
 @dataclass(frozen=True)
+class ContainerBound:
+    """A sequence, an optional or a map."""
+
+    type: str  # `sequence of map(int64, float32)`
+    lengths: tuple[DimBound, ...]  # its own, and those of the containers in it
+    items: str  # what the last length counts: "tensors" or "entries"
+
+
+@dataclass(frozen=True)
 class TensorBound:
     dtype: ir.DataType | None
     dims: tuple[DimBound, ...] | None
@@ -50,11 +60,19 @@ class TensorBound:
     is_weight: bool
     quantization: Quantization | None
     lost_at: str | None  # the id of the node at which the bound was lost
+    container: ContainerBound | None = None
+
+    @property
+    def type_name(self) -> str:
+        """Empty if it is unknown."""
+        if self.container is not None:
+            return self.container.type
+        return dtype_name(self.dtype) if self.dtype else ""
 
     @property
     def is_bounded(self) -> bool:
         if self.dims is None:
-            return self.bytes is not None  # a sequence
+            return self.bytes is not None  # a container
         return all(dim.max is not None for dim in self.dims)
 
     def to_json(self) -> dict[str, Any]:
@@ -62,6 +80,9 @@ class TensorBound:
             "dtype": dtype_name(self.dtype) if self.dtype else None,
             "dims": None if self.dims is None else [dim.to_json() for dim in self.dims],
         }
+        if self.container is not None:
+            fields["type"] = self.container.type
+            fields["lengths"] = [length.to_json() for length in self.container.lengths]
         if self.quantization is not None:
             fields |= self.quantization.to_json()
         return fields | ({"lost_at": self.lost_at} if self.lost_at else {})
@@ -93,17 +114,32 @@ class BoundShapes:
 
     def __getitem__(self, value: ir.Value) -> TensorBound:
         info, caveats = self.shapes[value], self.shapes.caveats(value)
-        dims, lost_at = None, caveats.lost_at
+        dims, container, lost_at = None, None, caveats.lost_at
         if info.sizes is not None:
             sizes = widened_sizes(self.model, self.shapes, value)
             dims = tuple(self._dim(size, caveats.assumed) for size in sizes)
             lost_at = next((dim.lost_at for dim in dims if dim.lost_at), None)
         elif info.contents is not None:
-            lost_at = self._maxima.derive(info.contents.length).lost_at
+            container = self._container(info, caveats.assumed)
+            lost_at = next((dim.lost_at for dim in container.lengths if dim.lost_at), None)
         is_narrow = info.dtype not in (ir.DataType.FLOAT, ir.DataType.INT64)
         quantization = quantization_of(value) if is_narrow else None
         size = self._maxima.bytes(info)
-        return TensorBound(info.dtype, dims, size, is_weight(value), quantization, lost_at)
+        return TensorBound(
+            info.dtype, dims, size, is_weight(value), quantization, lost_at, container
+        )
+
+    def _container(self, info: TensorInfo, assumed: bool) -> ContainerBound:
+        words, lengths = [], []
+        while (contents := info.contents) is not None:
+            lengths.append(self._dim(Widened(contents.length), assumed))
+            info = contents.item
+            if contents.key is not None:
+                words.append(map_name(contents.key, info.dtype))
+                return ContainerBound(" ".join(words), tuple(lengths), "entries")
+            words.append("optional" if contents.is_optional else "sequence of")
+        words.append(dtype_name(info.dtype) if info.dtype else "?")
+        return ContainerBound(" ".join(words), tuple(lengths), "tensors")
 
     def _dim(self, widened: Widened, assumed: bool) -> DimBound:
         if (widened, assumed) not in self._dims:
@@ -232,9 +268,13 @@ class BoundShapes:
 
     @property
     def assumption(self) -> str | None:
-        """A sentence on the names that the formulas and maxima take to mean one length."""
-        names = list(self.shapes.tied)
-        return f"The {axes_named(names)} are taken to be equally long." if names else None
+        """What the figures rest on: names that mean one length, and the size of a string."""
+        sentences = []
+        if names := list(self.shapes.tied):
+            sentences.append(f"The {axes_named(names)} are taken to be equally long.")
+        if any(info.holds_strings for info in self._visit.facts.values()):
+            sentences.append("A string counts as 8 bytes, without its characters.")
+        return " ".join(sentences) or None
 
     # What does not fit
 

@@ -1,7 +1,7 @@
 """A tensor's bound shape in a few characters."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ...support.text import format_shape
 from .. import DimBound, TensorBound
@@ -25,13 +25,20 @@ def dim_formula(dim: DimBound) -> str:
 
 
 def shape_label(tensor: TensorBound, write: Callable[[DimBound], str] = dim_label) -> str:
-    if tensor.dims is None:
+    if (container := tensor.container) is not None:
+        label = f"{format_shape(map(write, container.lengths))} {container.items}"
+    elif tensor.dims is None:
         return "?"
-    label = format_shape(map(write, tensor.dims))
+    else:
+        label = format_shape(map(write, tensor.dims))
     return label if label.isprintable() else "?"
 
 
 def formula_label(tensor: TensorBound) -> str:
-    if tensor.dims is None:
-        return "unknown"
-    return f"[{', '.join(dim.expr if dim.exact else f'≤{dim.expr}' for dim in tensor.dims)}]"
+    if (container := tensor.container) is not None:
+        return f"{_formulas(container.lengths)} {container.items}"
+    return "unknown" if tensor.dims is None else _formulas(tensor.dims)
+
+
+def _formulas(dims: Iterable[DimBound]) -> str:
+    return f"[{', '.join(dim.expr if dim.exact else f'≤{dim.expr}' for dim in dims)}]"

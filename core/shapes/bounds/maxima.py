@@ -113,11 +113,13 @@ class Maxima:
         if info.contents is not None:
             length = self.of(info.contents.length)
             each = length and self.bytes(info.contents.item)
+            if each and info.contents.key:
+                each += _bits(info.contents.key) // 8
             return each and length and each * length
         dtype, shape = info.dtype, self.shape(info)
-        if not dtype or dtype is ir.DataType.STRING or shape is None:
+        if not dtype or shape is None:
             return None
-        return (math.prod(shape) * dtype.bitwidth + 7) // 8
+        return (math.prod(shape) * _bits(dtype) + 7) // 8
 
     def derive(self, expr: Expr, source: str = "") -> SymbolBound:
         """An expression's maximum, with what it depends on."""
@@ -207,9 +209,16 @@ class Maxima:
             bound = self.derive(record.limit, f"at most {record.limit}")
             bound = replace(bound, basis=bound.basis or Basis.OWN)
         own = self._own.get(record.name)
+        if own is None and record.assumed_limit is not None:
+            return SymbolBound(record.assumed_limit, Basis.OWN, "its reader's limit", True)
         if own is not None and (bound.max is None or own < bound.max):
             return SymbolBound(own, Basis.OWN, "its own bound", assumed=True)
         return bound
+
+
+def _bits(dtype: ir.DataType) -> int:
+    """A tensor holds a reference to each string. No declaration limits their characters."""
+    return 64 if dtype is ir.DataType.STRING else dtype.bitwidth
 
 
 def own_bounds(shapes: Shapes, bounds: Bounds) -> dict[str, int]:

@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ...model import dtype_name
 from .. import BoundShapes
 from .labels import formula_label, shape_label
 
@@ -17,7 +16,7 @@ def shape_rows(bound: BoundShapes, with_weights: bool) -> list[dict[str, Any]]:
     for key, tensor in bound.tensors.items():
         if tensor.is_weight and not with_weights:
             continue
-        dims = tensor.dims or ()
+        dims = tensor.container.lengths if tensor.container else tensor.dims or ()
         notes = [
             "weight" if tensor.is_weight else "",
             f"unbounded from {tensor.lost_at}" if tensor.lost_at else "",
@@ -26,7 +25,7 @@ def shape_rows(bound: BoundShapes, with_weights: bool) -> list[dict[str, Any]]:
         ]
         cells = (
             key,
-            dtype_name(tensor.dtype) if tensor.dtype else "unknown",
+            tensor.type_name or "unknown",
             formula_label(tensor),
             shape_label(tensor),
             tensor.bytes,

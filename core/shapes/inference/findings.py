@@ -20,6 +20,7 @@ class Symbol:
     named: bool = True  # False for an axis that the file leaves empty or calls `?`, `None`...
     node: str | None = None  # the id of the node that settles it
     limit: Expr | None = None  # a proven upper bound
+    assumed_limit: int | None = None  # one that a node's specification sets, and no runtime holds
 
     @property
     def is_input(self) -> bool:

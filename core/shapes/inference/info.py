@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx_ir as ir
 
-from ...model import MissingTensor, dtype_name
+from ...model import MapType, MissingTensor, dtype_name
 from ...symbolic.algebra import contains, loosen, maximum, minimum
 from ...symbolic.expr import CACHE_SIZE, Atom, Expr, Form, const
 
@@ -61,13 +61,14 @@ class Span(NamedTuple):
 
 
 class Contents(NamedTuple):
-    """The tensors in a sequence, or the one or none in an optional."""
+    """The items of a sequence, the one or none in an optional, or the values of a map."""
 
     length: Expr
     item: TensorInfo  # on the `ragged` axes, its sizes are only upper bounds
     ragged: frozenset[int] = frozenset()
     items: tuple[TensorInfo, ...] | None = None  # each one, where that is known
     is_optional: bool = False
+    key: ir.DataType | None = None  # set for a map
 
 
 class TensorInfo(NamedTuple):
@@ -82,7 +83,7 @@ class TensorInfo(NamedTuple):
     numbers: Elements | None = None  # a small tensor's elements, flat, times `denominator`
     denominator: int = 1  # above 1 only for floats
     span: Span | None = None
-    contents: Contents | None = None  # set for a sequence or an optional, which has no sizes
+    contents: Contents | None = None  # set for a sequence, an optional or a map, with no sizes
     shaped_like: str | None = None  # the input of unknown rank whose shape this shares
 
     @property
@@ -104,6 +105,12 @@ class TensorInfo(NamedTuple):
         return bool(self.numbers) and None not in (self.numbers or ())
 
     @property
+    def holds_strings(self) -> bool:
+        if self.contents is None:
+            return self.dtype is _T.STRING
+        return self.contents.key is _T.STRING or self.contents.item.holds_strings
+
+    @property
     def static_shape(self) -> tuple[int, ...] | None:
         return None if self.sizes is None else as_ints(self.sizes)
 
@@ -119,6 +126,22 @@ class TensorInfo(NamedTuple):
 
 
 UNKNOWN = TensorInfo()
+
+
+def map_info(length: Expr, key: ir.DataType, value: ir.DataType | None) -> TensorInfo:
+    return TensorInfo(contents=Contents(length, TensorInfo(value, () if value else None), key=key))
+
+
+def declarable_type(info: TensorInfo) -> ir.TypeProtocol | None:
+    """The type as a file would declare it, if all of it is known."""
+    contents = info.contents
+    if contents is None:
+        return None if info.dtype is None else ir.TensorType(info.dtype)
+    if contents.key is not None:
+        return MapType.of(contents.key, contents.item.dtype) if contents.item.dtype else None
+    item = declarable_type(contents.item)
+    container = ir.OptionalType if contents.is_optional else ir.SequenceType
+    return None if item is None else container(item)
 
 
 @lru_cache(CACHE_SIZE)

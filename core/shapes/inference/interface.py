@@ -5,11 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
+from ...model import MapType
 from ...model.axes import axes_by_name, is_placeholder, shared_names
 from ...symbolic.expr import Expr, Form, const, symbol
 from .findings import Caveats, Constraint, Findings, Symbol
 from .hints import Hint
-from .info import Contents, TensorInfo
+from .info import Contents, TensorInfo, map_info
+
+_CONTAINERS = (ir.SequenceType, ir.OptionalType, MapType)
 
 
 @dataclass
@@ -81,7 +84,7 @@ class Interface:
         name = value.name or ""
         if sources := [at for axes in self.tied.values() for at in axes if at.input == name]:
             self.caveats[value] = Caveats(sources=frozenset(sources))
-        if isinstance(value.type, ir.SequenceType | ir.OptionalType):
+        if isinstance(value.type, _CONTAINERS):
             return self._container(name, value.type, value.shape)
         dtype = value.dtype or None
         dims = None if value.shape is None else list(value.shape)
@@ -99,7 +102,9 @@ class Interface:
         return TensorInfo(dtype, self._sizes(name, dims))
 
     def _container(self, name: str, kind: ir.TypeProtocol, shape: ir.Shape | None) -> TensorInfo:
-        if isinstance(kind.elem_type, ir.SequenceType | ir.OptionalType):
+        if isinstance(kind, MapType):
+            return map_info(self._add(f"{name}.entries", Form.DATA), kind.key, kind.value)
+        if isinstance(kind.elem_type, _CONTAINERS):
             item = self._container(name, kind.elem_type, shape)
         else:
             item = TensorInfo(kind.dtype, None if shape is None else self._sizes(name, list(shape)))

@@ -67,22 +67,11 @@ def non_max_suppression(op: Op) -> TensorInfo:
     return op.tensor([op.fresh("count", batch * classes * kept), 3], _INT64)
 
 
-@shape_rule("StringNormalizer")
-def string_normalizer(op: Op) -> TensorInfo:
-    *rows, words = op.sizes(0)
-    return op.tensor([*rows, op.fresh("count", maximum(words, 1))])
-
-
 @shape_rule("StringSplit")
 def string_split(op: Op) -> list[TensorInfo]:
     cuts = op.attr("maxsplit", -1)
     pieces = op.fresh("count", ZERO + cuts + 1 if cuts >= 0 else None)
     return [op.tensor([*op.sizes(0), pieces]), op.tensor(op.sizes(0), _INT64)]
-
-
-@shape_rule("TfIdfVectorizer")
-def tf_idf_vectorizer(op: Op) -> TensorInfo:
-    return op.tensor([*op.sizes(0)[:-1], max(op.required("ngram_indexes")) + 1], ir.DataType.FLOAT)
 
 
 @shape_rule("ImageDecoder")
