@@ -177,7 +177,7 @@ class _Compiler:
         else:
             function = fallback.Reference(node, attributes, scope.opsets)
             if way == "unsupported":
-                self._unsupported[operator_name(node)].append(f"'{node.name}'")
+                self._unsupported[_what_is_lacking(node, opset)].append(f"'{node.name}'")
         captures = {cell for body in bodies for cell in body.captures}
         return Instruction(node, function, inputs, self._define(outputs), copies), captures
 
@@ -187,6 +187,14 @@ class _Compiler:
         if attribute.type is ir.AttributeType.TENSOR:
             return as_value(attribute.value.numpy())
         return attribute.value
+
+
+def _what_is_lacking(node: ir.Node, opset: int) -> str:
+    """The operator, and if it has a kernel, the attributes that this does not know."""
+    if (kernel := find_kernel(node.domain, node.op_type, opset, ())) is None:
+        return operator_name(node)
+    unknown = [f"'{name}'" for name in node.attributes if name not in kernel.parameters]
+    return f"{operator_name(node)} with {listing(unknown)}"
 
 
 def _constant_output(node: ir.Node) -> ir.TensorProtocol | None:

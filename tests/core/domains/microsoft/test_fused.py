@@ -1,7 +1,9 @@
 """The fused layers and the forms of GELU, against onnxruntime."""
 
 import numpy as np
+import pytest
 
+from passlens.core import PasslensError
 from support import signed
 from support.contrib import (
     assert_agrees,
@@ -9,6 +11,7 @@ from support.contrib import (
     assert_refused,
     each_float32_draw,
     one_node,
+    ours,
 )
 
 
@@ -29,6 +32,11 @@ def test_a_bias_does_not_broadcast():
     assert_refused(
         *one_node("BiasGelu", [signed(2, 5), signed(1)]), "1 and 5 differ|bias must be 5"
     )
+
+
+def test_an_attribute_of_a_later_version_is_refused_by_name():
+    with pytest.raises(PasslensError, match=r"QuickGelu with 'beta' \(1 node: 'it'\)"):
+        ours(*one_node("QuickGelu", [signed(3)], alpha=1.0, beta=2.0))
 
 
 CONV_ACTIVATIONS = {"Relu": [], "Tanh": [], "Sigmoid": [], "HardSwish": [], "LeakyRelu": [0.2]}
