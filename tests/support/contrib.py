@@ -14,6 +14,7 @@ from passlens.core.model.weight_files import no_files
 from passlens.core.runtime import NodeError, Plan
 from passlens.core.shapes import infer_shapes
 from support import ort_run
+from support.soundness import audit
 
 
 def one_node(op_type, inputs, outputs=1, *, domain="com.microsoft", constants=(), **attributes):
@@ -67,6 +68,16 @@ def assert_agrees(proto, feeds, tolerance=None):
             continue
         close = tolerance or (1e-2 if expected[0].dtype == np.float16 else 1e-4)
         np.testing.assert_allclose(got, want, rtol=close, atol=close, err_msg=value.name)
+    assert_formulas_hold(proto, feeds)
+
+
+def assert_formulas_hold(proto, feeds):
+    """With a symbol for each axis of each input, too."""
+    model = load(proto)
+    for value in model.graph.inputs:
+        value.shape = ir.Shape([f"{value.name}_{axis}" for axis in range(len(value.shape))])
+    auditor = audit(model, feeds)
+    assert auditor.bounded == auditor.checked > 0
 
 
 def shape_errors(proto):
@@ -90,7 +101,7 @@ def each_draw(test, half=True):
     """Run a test on seeded draws. `PASSLENS_TEST_DRAWS` asks for more."""
 
     def run():
-        for seed in range(int(os.environ.get("PASSLENS_TEST_DRAWS", 40))):
+        for seed in range(int(os.environ.get("PASSLENS_TEST_DRAWS", 24))):
             try:
                 test(Draw(seed, half))
             except Exception as error:

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 import pytest
-from runtime import example_inputs
+from runtime import DECODERS, example_inputs
 
 from models import SOURCES
 from passlens.core.model import all_nodes, from_proto, load_model, required_inputs
@@ -73,7 +73,7 @@ def other_inputs(name):
 
 
 @pytest.mark.real_models
-@pytest.mark.parametrize("name", SOURCES)
+@pytest.mark.parametrize("name", [name for name in SOURCES if name not in DECODERS])
 def test_real_models(name):
     path = real_model_path(name)
     check(load_model(path), path, example_inputs(name), other_inputs(name))

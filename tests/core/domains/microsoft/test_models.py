@@ -222,7 +222,9 @@ def in_float32(path):
 @pytest.mark.parametrize("name", DECODERS)
 def test_smollm_gives_onnxruntimes_tokens_in_float32(name):
     path = real_model_path(name)
-    ours = greedy_steps(name, Plan(load_model(path)).run)
+    model = load_model(path)
+    assert {how_it_runs(node, model) for node in all_nodes(model)} == {"kernel"}
+    ours = greedy_steps(name, Plan(model).run)
     theirs = greedy_steps(name, runner(in_float32(path) if "int4" in name else path))
     for (_, got), (_, want) in zip(ours, theirs, strict=True):
         assert_same_outputs(got, want, 1e-3)
