@@ -44,7 +44,8 @@ def tensor_blocks(side: Side, key: str) -> list[Block]:
         ("Made by", node_link(str(maker.name)) if maker else ""),
         ("Read by", panel.joined(readers, "\n")),
     ]
-    role = "Weight" if tensor.is_weight else "Input" if value.is_graph_input() else "Tensor"
+    kind = "Tensor" if tensor.container is None else "Value"
+    role = "Weight" if tensor.is_weight else "Input" if value.is_graph_input() else kind
     blocks = [panel.title(role, str(value.name)), *panel.facts(rows)]
     blocks += panel.facts(_dimension_rows(side, value), "Where each size comes from")
     stored = value.const_value or constant_tensor(value)

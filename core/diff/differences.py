@@ -74,7 +74,7 @@ class Differences:
         for name in sorted(names):
             before = old.defaults.effective(old.node, name)
             after = new.defaults.effective(new.node, name)
-            if fingerprint(before) != fingerprint(after):
+            if before is not after and fingerprint(before) != fingerprint(after):
                 yield Detail("attribute", f"{name}: {_attribute_change(before, after)}")
 
     def at_port(self, old: Item, new: Item, port: Port) -> Detail | None:

@@ -14,7 +14,7 @@ import onnx_ir as ir
 
 from ..model import MissingTensor, constant_tensor, operator_name, subgraphs_of
 from ..model.graphs import function_key
-from ..ops.attributes import Defaults, plain_value
+from ..ops.attributes import LONG_LIST, Defaults, plain_value
 
 # Where an operand goes: ("", 0) is the first input, and ("body output", 0) a subgraph's result.
 Port = tuple[str, int]
@@ -152,6 +152,11 @@ def fingerprint(value: Any) -> Hashable:
     """Equal for equal attribute values or tensors. Unequal tensors rarely share one."""
     if isinstance(value, int | float | str | bytes | None):
         return repr(value)  # as numbers, NaN would differ from itself and -1 would hash like -2
+    if isinstance(value, tuple) and len(value) > LONG_LIST:  # a forest's have millions of items
+        if isinstance(value[0], int | float):
+            return type(value[0]).__name__, np.array(value).tobytes()
+        if isinstance(value[0], str | bytes):
+            return value
     if isinstance(value, tuple):
         return tuple(map(fingerprint, value))
     if not hasattr(value, "tobytes"):

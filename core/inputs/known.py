@@ -19,15 +19,15 @@ def with_known(drawn: Array, known: Array, draw: Draw, style: Style) -> Array:
     """`drawn`, with a known value wherever there is one. A wide draw keeps a few strangers."""
     values = drawn.copy()
     places = np.broadcast_to(np.arange(known.size).reshape(known.shape), drawn.shape).ravel()
-    for place, entry in enumerate(known.flat):
+    by_place = np.argsort(places, kind="stable").reshape(known.size, -1)
+    for entry, spots in zip(known.flat, by_place, strict=True):
         if entry is None:
             continue
-        spots = np.flatnonzero(places == place)
         spots = spots[1:] if style is Style.WIDE and len(spots) > 1 else spots
         if entry.are_words:
             chosen = [_text(entry, draw.rng) for _ in spots]
         else:  # each in turn, so that few rows meet many categories
-            order = draw.rng.permutation(len(entry.values))
+            order = draw.rng.choice(len(entry.values), min(len(entry.values), len(spots)), False)
             chosen = [entry.values[position] for position in np.resize(order, len(spots))]
         if drawn.dtype.hasobject:
             values.flat[spots] = [str(value) for value in chosen]

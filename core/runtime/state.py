@@ -184,10 +184,11 @@ def prepared(build: Callable[P, T], *attributes: P.args, **named: P.kwargs) -> T
 
     Arguments are told apart by identity. So pass attributes as the kernel got them, or constants.
     """
-    tables = current_run().weights.prepared
-    key = build, *named, *map(id, (*attributes, *named.values()))
+    run, start = current_run(), perf_counter()
+    tables, key = run.weights.prepared, (build, *named, *map(id, (*attributes, *named.values())))
     if key not in tables:
         tables[key] = (attributes, named), build(*attributes, **named)
+        run.hook_seconds += perf_counter() - start  # like a hook's, it is no part of a node's time
     table: T = tables[key][1]
     return table
 

@@ -52,7 +52,7 @@ def one_of(attributes: Attributes, *names: str) -> str:
     """The name of the one that is given, of attributes that differ only in their type."""
     given = [name for name in names if attributes.get(name) is not None]
     if len(given) > 1:
-        given = [name for name in given if np.size(attributes[name])] or given[:1]
+        given = [name for name in given if np.asarray(attributes[name]).size] or given[:1]
     if len(given) != 1:
         raise NodeFaultError(f"it needs exactly one of the attributes {listing(names)}")
     return given[0]
@@ -64,6 +64,8 @@ def typed_list(attributes: Attributes, *names: str) -> Array:
     if name.endswith("tensor"):
         tensor: Array = as_value(np.asarray(attributes[name]))
         return tensor.ravel()
+    if not isinstance(attributes[name], tuple):
+        raise NodeFaultError(f"its attribute '{name}' must be a list")
     dtype: DTypeLike = object if "string" in name else np.int64 if "int" in name else np.float32
     return np.array(attributes[name], dtype)
 

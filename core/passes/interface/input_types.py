@@ -102,7 +102,7 @@ def _tensors_in(example: Any) -> Iterator[Array]:
     if isinstance(example, list | tuple):
         for item in example:
             yield from _tensors_in(item)
-    elif example is not None:
+    elif not isinstance(example, dict | None):
         yield np.asarray(example)
 
 

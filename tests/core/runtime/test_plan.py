@@ -207,9 +207,9 @@ def test_a_kernel_is_not_used_for_an_attribute_that_it_would_ignore():
 
 
 def test_the_long_tail_runs_through_onnx_reference():
-    text = """<ir_version: 10, opset_import: ["": 17, "ai.onnx.ml": 3]>
-    g (float[3] x) => (y) { y = ai.onnx.ml.Binarizer<threshold = 2.0>(x) }"""
-    assert Plan(parse(text)).run({"x": X})["y"].tolist() == [0, 0, 1]
+    model = parse('g (string[2] x) => (y) { y = RegexFullMatch<pattern = "a+">(x) }', opset=20)
+    assert how_it_runs(model.graph[0], model) == "reference"
+    assert Plan(model).run({"x": np.array(["aa", "ab"])})["y"].tolist() == [True, False]
 
 
 @pytest.mark.parametrize(("domain", "expected"), [("passlens", 5), ("my", -1)])

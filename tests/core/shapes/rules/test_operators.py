@@ -209,9 +209,10 @@ def test_a_sequence_of_unequal_pieces():
 
 
 def test_onnx_infers_the_long_tail():
-    text = """<ir_version: 10, opset_import: ["": 19, "ai.onnx.ml": 3]>
-    g (float[b,4] x) => (float[] y) { y = ai.onnx.ml.Binarizer(x) }"""
-    assert Shaped(text).dims() == ["b", "4"]
+    shaped = Shaped("""<ir_version: 10, opset_import: ["": 19, "ai.onnx.preview.training": 1]>
+    g (float rate, int64 step, float[b,4] x) => (float[] y) {
+        [update] y, h = ai.onnx.preview.training.Adagrad(rate, step, x, x, x) }""")
+    assert (shaped.dims(), shaped.shapes.without_rule) == (["b", "4"], {"update"})
 
 
 WINDOWS = """g (float[b,1,n] x) => (float[] y) {
