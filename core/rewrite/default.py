@@ -23,6 +23,7 @@ DEFAULT_PASSES = (
     "fuse-hard-swish",
     "fuse-gelu",
     "fuse-layer-norm",
+    "fuse-rotary",
     "fuse-attention",
     "fuse-pad",
     "fuse-gemm",

@@ -19,10 +19,16 @@ from ..common.fusing import (
 )
 from ..common.sizes import SizeAwarePass, int64s, needed_nonempty
 from .affine import SCALINGS, uniform_before
+from .attention_heads import (
+    SWAP_HEADS,
+    absorb_cache,
+    absorb_head_split,
+    joins_heads,
+    perm_of,
+    share_key_heads,
+)
 from .attention_masks import Mask, additive_mask, require_harmless_in_half, scores_and_masks
 
-# Between [batch, length, heads, size] and [batch, heads, length, size].
-_SWAP_HEADS = (0, 2, 1, 3)
 _SWAP_LAST = (0, 1, 3, 2)
 
 
@@ -32,7 +38,8 @@ class FuseAttention(SizeAwarePass):
     """Recognises scaled dot-product attention.
 
     Two MatMuls around a Softmax, with a scale and a mask on the scores, are one Attention from
-    opset 23. It also absorbs the Reshapes and Transposes that split the heads and join them.
+    opset 23. It also absorbs the nodes that split the heads and join them, that repeat key heads
+    for several query heads, and that append new keys and values to a decoder's cache.
     A row that is wholly masked keeps its result, even where that is NaN. In float16 such a row
     depends on how the sum rounds, so the mask must be known to leave each row a visible key, or to
     hide with minus infinity.
@@ -42,6 +49,8 @@ class FuseAttention(SizeAwarePass):
 
     def run(self, rewriter: Rewriter) -> None:
         rewriter.apply(recognise_attention, "MatMul")
+        for rule in (share_key_heads, absorb_cache, absorb_head_split):
+            rewriter.apply(rule, "Attention")
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
         return
     require_inner(*found.inner, node)
     require_single_or_half("Attention", shapes[found.query].dtype)
-    if not q[:2] == k[:2] == v[:2]:
+    if k[:2] != v[:2] or k[0] != q[0] or k[1] not in (q[1], 1):
         raise Decline("its query, key and value may differ in batch size or in their heads")
     if not 1e-30 < found.scale < 1e30:
         raise Decline(f"Attention takes the root of its scale, which is {found.scale:g}")
@@ -81,12 +90,12 @@ def recognise_attention(node: ir.Node, rewriter: Rewriter) -> None:
     if (nonempty := needed_nonempty((*scores, q[3], v[3]), rewriter)) is None:
         raise Decline("one of its sizes may be 0, which runtimes refuse for Attention")
     if found.mask is not None:
-        _require_mask_within(found.mask.value, scores, rewriter)
+        _require_mask_within(found.mask.value, scores, k[3] == v[2], rewriter)
         if shapes[found.query].dtype is ir.DataType.FLOAT16:
             require_harmless_in_half(found.mask)
         operands.append(found.mask.value)
     require_opset("Attention", 23, node, rewriter)
-    packed = _packed_heads(found, node, rewriter)
+    packed = _packed_heads(found, node, rewriter) if k[1] == q[1] else None
     result = packed.result if packed else node.outputs[0]
     sentence = (
         f"Fused the nodes around {node.name} into Attention: they weigh the values by a softmax "
@@ -143,22 +152,21 @@ def _unscaled(value: ir.Value | None, nodes: list[ir.Node]) -> tuple[ir.Value, f
     return value, scale
 
 
-def _require_mask_within(mask: ir.Value, scores: Sizes, rewriter: Rewriter) -> None:
+def _require_mask_within(
+    mask: ir.Value, scores: Sizes, has_value_per_key: bool, rewriter: Rewriter
+) -> None:
     sizes = rewriter.shapes[mask].sizes
     if sizes is None or len(sizes) > 4:
         raise Decline("its mask may have more axes than its scores")
-    for size, limit in zip(sizes[::-1], scores[::-1], strict=False):
+    # A mask that widened the scores would leave the second product without values for them.
+    for size, limit in [*zip(sizes[::-1], scores[::-1], strict=False)][has_value_per_key:]:
         if size.as_int() != 1 and broadcast_of(size, limit) != limit:
             raise Decline(f"its mask's size {size} may be above the scores' {limit}")
 
 
-def _perm(transpose: ir.Node) -> tuple[int, ...]:
-    return tuple(attribute(transpose, "perm", ()))
-
-
 def _key(found: _Attention, edit: Edit) -> ir.Value | None:
     flip = producer(found.transposed_key, "Transpose")
-    if flip is None or not (perm := _perm(flip)):
+    if flip is None or not (perm := perm_of(flip)):
         return edit.op("Transpose", found.transposed_key, perm=_SWAP_LAST)
     if perm == _SWAP_LAST:
         return flip.inputs[0]
@@ -166,24 +174,19 @@ def _key(found: _Attention, edit: Edit) -> ir.Value | None:
 
 
 def _packed_heads(found: _Attention, node: ir.Node, rewriter: Rewriter) -> _Packed | None:
-    def packs(whole: ir.Value | None, split: ir.Value | None) -> bool:
-        sizes = rewriter.shapes[split].sizes or ()
-        is_fixed = len(sizes) == 4 and sizes[2].as_int() is not None
-        return is_fixed and rewriter.shapes[whole].sizes == (*sizes[:2], sizes[2] * sizes[3])
-
     inputs = []
     operands = (found.query, found.transposed_key, found.value)
-    for value, perm in zip(operands, (_SWAP_HEADS, (0, 2, 3, 1), _SWAP_HEADS), strict=True):
+    for value, perm in zip(operands, (SWAP_HEADS, (0, 2, 3, 1), SWAP_HEADS), strict=True):
         swap = producer(value, "Transpose")
-        split = producer(swap.inputs[0], "Reshape") if swap and _perm(swap) == perm else None
-        if split is None or not packs(split.inputs[0], split.outputs[0]):
+        split = producer(swap.inputs[0], "Reshape") if swap and perm_of(swap) == perm else None
+        if split is None or not joins_heads(split.inputs[0], split.outputs[0], rewriter.shapes):
             return None
         inputs.append(split.inputs[0])
     swap = consumer(node.outputs[0], "Transpose")
-    if swap is None or _perm(swap) != _SWAP_HEADS:
+    if swap is None or perm_of(swap) != SWAP_HEADS:
         return None
     join = consumer(swap.outputs[0], "Reshape")
-    if join and packs(join.outputs[0], swap.outputs[0]):
+    if join and joins_heads(join.outputs[0], swap.outputs[0], rewriter.shapes):
         return _Packed(inputs, join.outputs[0], None)
     heads = as_ints((rewriter.shapes[swap.outputs[0]].sizes or ())[2:])
     return _Packed(inputs, swap.outputs[0], (0, 0, *heads)) if heads else None

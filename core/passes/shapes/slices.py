@@ -46,7 +46,7 @@ class Part(NamedTuple):
     taken: range
 
 
-def _cuts(node: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
+def cuts_of(node: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
     """What a Slice with constant operands does to each axis."""
     starts, ends = integers(node, 1, "starts", rewriter), integers(node, 2, "ends", rewriter)
     if starts is None or ends is None:
@@ -78,7 +78,7 @@ def merge_slices(node: ir.Node, rewriter: Rewriter) -> None:
 def _merged_cuts(first: ir.Node, second: ir.Node, rewriter: Rewriter) -> dict[int, Cut] | None:
     if not is_kind(second, "Slice") or second.inputs[0] is not first.outputs[0]:
         return None
-    cuts, later = _cuts(first, rewriter), _cuts(second, rewriter)
+    cuts, later = cuts_of(first, rewriter), cuts_of(second, rewriter)
     if cuts is None or later is None:
         return None
     for axis, cut in later.items():
@@ -136,7 +136,7 @@ def slices_to_split(parts: list[Part], earliest: ir.Node, rewriter: Rewriter) ->
 
 
 def _part(node: ir.Node, rewriter: Rewriter) -> Part | None:
-    cuts, sizes = _cuts(node, rewriter), rewriter.shapes[node.inputs[0]].sizes
+    cuts, sizes = cuts_of(node, rewriter), rewriter.shapes[node.inputs[0]].sizes
     if cuts is None or len(cuts) != 1 or not sizes or not is_used(node.outputs[0]):
         return None
     ((axis, cut),) = cuts.items()
