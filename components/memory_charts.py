@@ -78,6 +78,12 @@ def scaling(bound: BoundShapes, height: int, memory_field: dict[str, Any]) -> No
     budget = (
         fit.number_input("Memory for tensors (MiB)", 0, 10**9 - 1, step=256, **memory_field) * _MIB
     )
+    if (decoding := bound.decoding) is not None:
+        longest, at_once = (decoding.longest_that_fits(budget, as_prompt=p) for p in (False, True))
+        fit.metric("Longest context that fits", "unknown" if longest is None else f"{longest:,}")
+        prompt = "" if at_once is None else f" A prompt read at once fits up to {at_once:,}."
+        fit.caption(f"A token at a time, at batch {decoding.batch:,}, without the weights.{prompt}")
+        return
     if batch is None:
         verdict = "fits" if bound.peak_bytes <= budget else "does not fit"
         fit.metric("The batch is fixed", f"It {verdict}")

@@ -19,16 +19,20 @@ from .source import Source, takes_source
 
 @click.command()
 @click.argument("model")
+@click.option(
+    "--memory", type=click.IntRange(0), metavar="MIB", help="Say what fits in it, weights apart."
+)
 @json_flag
 @takes_source
-def shapes(model: str, as_json: bool, source: Source) -> None:
+def shapes(model: str, memory: int | None, as_json: bool, source: Source) -> None:
     """Print every tensor's formula and bound, the peak memory and the FLOPs."""
-    from passlens.core.shapes.bounds.labels import formula_label, shape_label
+    from passlens.core.shapes.bounds.labels import decoder_facts, formula_label, shape_label
 
     opened = source.open(model)
     bound = core.infer_bounds(opened, source.bounds_after_passes(opened))
+    fits = {} if memory is None else bound.what_fits(memory << 20)
     if as_json:
-        print_json(bound.to_json())
+        print_json(bound.to_json() | ({"fits": fits} if fits else {}))
     else:
         rows = [
             (
@@ -50,6 +54,11 @@ def shapes(model: str, as_json: bool, source: Source) -> None:
             say(bound.assumption)
         say(f"Peak memory: {or_unbounded(bound.peak_bytes, format_bytes)}")
         say(f"FLOPs: {or_unbounded(bound.flops, format_count)}")
+        say(f"Parameters: {bound.parameters:,}")
+        for title, text in decoder_facts(bound.decoding) if bound.decoding else ():
+            say(f"{title}: {text}")
+        for name, size in fits.items():
+            say(f"The {name.replace('_', ' ')} that fits: {or_unbounded(size, '{:,}'.format)}")
         if free := [name for name in bound.shapes.input_symbols if bound.symbols[name].max is None]:
             say(f"Bound {', '.join(free)} with --max-batch, --max-seq or --bound NAME=N.")
         records = bound.shapes.symbols.values()

@@ -72,7 +72,7 @@ class Choices:
     chart: Literal["", "timeline", "scaling"] = ""  # in the Shapes view, in place of the table
     filter: str = ""  # of that table
     list_weights: bool = False
-    memory: int = 1024  # MiB, for the largest batch that fits
+    memory: int = 1024  # MiB, for the largest batch or the longest context that fits
     seed: int = 0  # of the Run view's generated inputs
     size: tuple[str, ...] = ()  # theirs, each as NAME=N
     list_operands: bool = False  # in the Precision view's table

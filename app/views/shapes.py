@@ -9,6 +9,7 @@ from passlens.components import memory_charts, panel, shape_table
 from passlens.components.panel import Block, node_link, tensor_link
 from passlens.core.drawing.view import Side
 from passlens.core.shapes import Bounds, BoundShapes, Problem
+from passlens.core.shapes.bounds.labels import decoder_facts
 from passlens.core.support.text import format_bytes, format_count, or_unbounded
 from passlens.core.workspace.default_bounds import describe_bound
 
@@ -70,6 +71,7 @@ def _summary(side: Side, chosen: Bounds) -> list[Block]:
         panel.title("Bound shapes", f"{bounded:,} of {len(bound.tensors):,} tensors are bounded"),
         *_problems(bound),
         *panel.facts(totals),
+        *panel.facts(decoder_facts(bound.decoding) if bound.decoding else [], "Decoder"),
         *_symbols(bound, chosen),
         *([panel.text(bound.assumption)] if bound.assumption else []),
         *([panel.heading("The model needs"), *constraints[:30]] if constraints else []),

@@ -12,6 +12,8 @@ from .ranking import stretches
 # For each spot, the blocks around it from the outermost in, each named by its whole path.
 Paths = dict[str, tuple[str, ...]]
 
+STACK_SIGN = "×"
+
 _SMALLEST_BLOCK = 3
 _SMALLEST_STRETCH = 8
 _FLAT_UP_TO = 260  # cards; a graph this small opens with nothing collapsed
@@ -95,10 +97,16 @@ def _split_crowded(paths: Paths) -> Paths:
     return paths
 
 
+def is_stack(block: str) -> bool:
+    """Whether it stands for a run of like layers. `stacks.py` finds those."""
+    return re.search(rf" {STACK_SIGN}\d+$", block) is not None
+
+
 def overview(paths: Paths) -> set[str]:
     """The blocks that are open at first.
 
     Level by level, while the picture stays small, those open that hold mostly other blocks.
+    Stacks stay closed.
     """
     if len(paths) <= _FLAT_UP_TO:
         return all_blocks(paths.values())
@@ -111,7 +119,8 @@ def overview(paths: Paths) -> set[str]:
     level, cards = inner[""], len(inner[""]) + len(paths) - loose.total()
     while level:
         # A picture of one or two closed blocks says nothing.
-        level = {block for block in level if loose[block] <= len(inner[block]) or cards < 3}
+        if cards >= 3:
+            level = {b for b in level if loose[b] <= len(inner[b]) and not is_stack(b)}
         more = sum(loose[block] + len(inner[block]) - 1 for block in level)
         if cards + more > (_OVERVIEW_CARDS if cards > 8 else _FLAT_UP_TO):
             break

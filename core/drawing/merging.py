@@ -35,11 +35,11 @@ def _merged_card(old: Card | None, new: Card | None) -> Card:
         enters=old.enters or new.enters,
         doors={**new.doors, **old.doors},
     )
-    if new.kind == "block":
+    if new.kind == "block" and new.nodes:
         tally = Counter(old.tally) | Counter(new.tally)
         rows = block_rows(len(old.nodes), len(new.nodes), new.parameters, tally)
         return replace(card, rows=rows, change="altered" if tally else "")
-    if new.kind == "gap":
+    if new.kind in ("gap", "block"):
         return card
     if new.kind == "node":
         rows = (new.rows[0], *_merged_rows(old.rows[1:], new.rows[1:]))  # the first is its name

@@ -73,6 +73,7 @@ def build_scene(
     index: ModelIndex,
     scope: str,
     label: Label,
+    parameters: Mapping[str, int],
     changes: Mapping[str, str],
     twins: Mapping[str, str],
     hide_shape_arithmetic: bool = False,
@@ -92,7 +93,8 @@ def build_scene(
         if node in badged:
             builder.add_badge(node)
         elif node not in hidden and not _is_folded_into_readers(node):
-            builder.add_node(node, changes.get(str(node.name), ""), hidden)
+            name = str(node.name)
+            builder.add_node(node, parameters.get(name, 0), changes.get(name, ""), hidden)
     for value in graph.outputs:
         builder.add_output(value)
     return builder.scene
@@ -188,17 +190,18 @@ class _Builder:
         )
         self._link(value, self._place(spot_of("output", value.name), card))
 
-    def add_node(self, node: ir.Node, change: str, hidden: Collection[ir.Node]) -> None:
+    def add_node(
+        self, node: ir.Node, parameters: int, change: str, hidden: Collection[ir.Node]
+    ) -> None:
         opset = self._index.opset_of(node)
         rows = [(name, f"{figure:,}") for name, figure in summary_of(node).items()]
-        linked, parameters = [], 0
+        linked = []
         for position, value in enumerate(node.inputs):
             if value is None:
                 continue
             role = input_name(node.domain, node.op_type, opset, position)
             if (tensor := _stored(value)) is not None:
                 rows.append((role, describe_tensor(tensor)))
-                parameters += tensor.size
             elif (tensor := self._quantized_weights.get(value)) is not None:
                 rows.append((role, f"{self._badges[value]} {format_shape(tensor.shape.numpy())}"))
                 parameters += tensor.size

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import pairwise
 from typing import Literal
 
 import onnx_ir as ir
@@ -10,11 +11,20 @@ import onnx_ir as ir
 from ..model.scopes import MAIN, ModelIndex
 from ..shapes import BoundShapes
 from ..shapes.bounds.labels import dim_formula, shape_label
-from .blocks import Paths, all_blocks, find_blocks, module_path, outermost_closed, overview
+from .blocks import (
+    Paths,
+    all_blocks,
+    find_blocks,
+    is_stack,
+    module_path,
+    outermost_closed,
+    overview,
+)
 from .grouping import far_from, fold
 from .merging import merge
 from .overlay import all_edges, all_spots
 from .scene import Scene, build_scene, spot_of, with_labels
+from .stacks import ends_by_layer, with_stacks
 
 # Given the nodes that a card stands for: its colour and a note, or None to leave it as it is.
 Paint = Callable[[Sequence[str]], tuple[str, str] | None]
@@ -71,6 +81,7 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
             side.index,
             side.scope_twins.get(options.scope, options.scope),
             cache(partial(_shape_labels, side.bound, options.sizes)),
+            side.bound.node_parameters,
             side.changes,
             _without_heirs(side.twins, sides[0]) if is_merged else side.twins,
             options.hide_shape_arithmetic,
@@ -96,6 +107,9 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
             groups[spot] = spot_of("block", block)
             path = path[: path.index(block)]
         frames[groups.get(spot, spot)] = path
+    for end, group in ends_by_layer(shown, edges, opened).items():
+        if not any(scene.cards[end].change for scene in scenes if end in scene.cards):
+            groups[end] = group
     scenes = [_painted(with_labels(fold(scene, groups)), paint) for scene in scenes]
     if is_merged:
         scenes = [merge(*scenes)]
@@ -127,7 +141,9 @@ def _block_paths(sides: Sequence[Side], scenes: Sequence[Scene], spots: Sequence
         if card.kind == "node"
     }
     modules = {spot: module_path(nodes[spot]) for spot in spots if spot in nodes}
-    return find_blocks(modules, all_edges(scenes))
+    parameters = {s: card.parameters for scene in scenes[::-1] for s, card in scene.cards.items()}
+    edges = all_edges(scenes)
+    return with_stacks(find_blocks(modules, edges), parameters, edges)
 
 
 def _open_blocks(paths: Paths, options: ViewOptions, blocks: Paths) -> set[str]:
@@ -136,6 +152,9 @@ def _open_blocks(paths: Paths, options: ViewOptions, blocks: Paths) -> set[str]:
     else:
         opened = all_blocks(paths.values()) if options.blocks == "open" else set()
     opened |= all_blocks(blocks.get(node, ()) for node in options.reveal)
+    # A link that opens one layer need not name the stack around it.
+    pairs = (pair for path in set(paths.values()) for pair in pairwise(path))
+    opened |= {outer for outer, block in pairs if block in options.opened and is_stack(outer)}
     return (opened | options.opened) - options.closed
 
 
@@ -144,7 +163,7 @@ def _painted(scene: Scene, paint: Paint | None) -> Scene:
         return scene
     cards = dict(scene.cards)
     for spot, card in cards.items():
-        if card.kind in ("node", "block") and (coat := paint(card.nodes)) is not None:
+        if card.nodes and card.kind != "gap" and (coat := paint(card.nodes)) is not None:
             colour, note = coat
             rows = (*card.rows, ("", note)) if note else card.rows
             cards[spot] = replace(card, colour=colour, rows=rows)

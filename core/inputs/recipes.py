@@ -17,6 +17,7 @@ from ..support.errors import InputError, RunError, suggestion
 from ..support.text import listing
 from .bind import as_input, find_input
 from .categories import known_values
+from .decoders import StepValues
 from .formats import Budget
 from .known import draw_map, with_known
 from .sizes import Sizes
@@ -57,6 +58,8 @@ class Maker:
         self._model, self._seed = model, seed
         self._uses = trace_uses(model, self.shapes)
         self._known = known_values(model, self.shapes)
+        decoder = self.shapes.decoder
+        self._step = decoder and StepValues(decoder, self.shapes, self._uses)
 
     def axes(self, declared: ir.Value) -> tuple[Expr, ...] | None:
         """The sizes of an input, or of the tensors in it."""
@@ -147,6 +150,10 @@ class Maker:
             )
         if name in recipe.fills and draw.dtype is not ir.DataType.STRING:
             return as_type(np.full(draw.shape, recipe.fills[name]), draw.dtype)
+        if self._step and name not in recipe.plain:
+            usual = self._step.draw(declared, draw.shape, recipe.sizes)
+            if usual is not None:
+                return as_type(usual, draw.dtype)
         drawn = draw_tensor(draw, self._uses[declared], style)
         return drawn if known is None else with_known(drawn, known, draw, style)
 

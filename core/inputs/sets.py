@@ -16,7 +16,7 @@ from .bind import bind_inputs
 from .branches import Branches
 from .generate import InputSet, Search, start_search
 from .recipes import Fills, Maker, Recipe
-from .sizes import Sizes
+from .sizes import LADDER, Sizes
 from .trace import run_traced
 from .values import Style
 
@@ -112,7 +112,15 @@ class _Collector:
             self._add(self._search.attempt(replace(self._recipe, sizes=sizes, variant=2), "edge"))
 
     def _add_empty(self) -> None:
-        """A decoder starts with an empty cache, which is an input that gets concatenated."""
+        """A decoder's first step is a prompt with an empty cache. Any input that gets concatenated
+        may be empty too.
+        """
+        if (decoder := self._search.maker.shapes.decoder) is not None:
+            sizes = self._fitted(decoder.step(0, LADDER[0]))
+            if self._add(
+                self._search.attempt(replace(self._recipe, sizes=sizes, variant=3), "empty")
+            ):
+                return
         empty = self._search.maker.shapes.may_be_empty & self._recipe.sizes.keys()
         # All at once, as for the caches of each layer. Failing that, each alone.
         groups = [sorted(empty), *([name] for name in sorted(empty)[:2])]

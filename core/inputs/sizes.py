@@ -9,6 +9,7 @@ import onnx_ir as ir
 from ..model import all_nodes
 from ..ops import Trait, is_kind
 from ..shapes import Constraint, Expr, Shapes, const, symbol
+from .decoders import as_one_step, step_constraints
 
 Sizes = dict[str, int]
 
@@ -80,6 +81,9 @@ class Ladder:
         self._constraints, self._caps = shapes.constraints, caps
         dynamic = [[name for size in sizes if (name := size.as_symbol())] for sizes in inputs]
         self.symbols = list(dict.fromkeys(itertools.chain(*dynamic)))
+        self._decoder = shapes.decoder
+        if self._decoder is not None:
+            self._constraints = [*self._constraints, *step_constraints(self._decoder)]
         self._batches = {sizes[0].as_symbol() for sizes in inputs if len(sizes) > 1}
         self._leading = {names[0] for names in dynamic if names}
         self._rungs = self._ordered_rungs(_least_sizes(model, shapes))
@@ -99,6 +103,8 @@ class Ladder:
         """Sizes that suit every branch, then sizes that suit the main graph. Never none."""
         caps = self._caps if caps is None else caps
         wishes = {name: min(size, caps.get(name, size)) for name, size in wishes.items()}
+        if self._decoder is not None:
+            wishes = as_one_step(self._decoder, wishes, pinned)
         every = [Constraint("at_most", symbol(n), const(cap), "") for n, cap in caps.items()]
         every += self._constraints
         main = [c for c in every if c.branch is None]
@@ -113,14 +119,18 @@ class Ladder:
 
     def _wishes(self, rung: int, variant: int) -> Iterator[Sizes]:
         """All sizes unlike at first, and then ever more equal, as inference misses some ties."""
-        batch, step = 2 - variant, 3 if rung == LADDER[0] else min(rung, 32)
+        batch, gap = 2 - variant, 3 if rung == LADDER[0] else min(rung, 32)
         batches = [name for name in self.symbols if name in self._batches]
         lengths = [name for name in self.symbols if name not in self._batches]
         unlike = {name: batch + i % _UNLIKE for i, name in enumerate(batches)}
         for i, name in enumerate(lengths, variant):
-            unlike[name] = rung + step * (i % _UNLIKE)
+            unlike[name] = rung + gap * (i % _UNLIKE)
         unlike = {name: unlike[name] for name in self.symbols}
-        length = rung + step * variant
+        length = rung + gap * variant
+        if self._decoder is not None:
+            # Runtimes extend a cache by one token for a batch, or by several for a single item.
+            step = self._decoder.step(length, 1 + 2 * variant)
+            unlike |= {name: size for name, size in step.items() if name in unlike}
         yield unlike
         yield {name: batch if name in self._leading else size for name, size in unlike.items()}
         if len(lengths) == 3:  # as when a mask covers both the cached tokens and the new ones

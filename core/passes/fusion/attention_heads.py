@@ -138,7 +138,9 @@ def absorb_head_split(node: ir.Node, rewriter: Rewriter) -> None:
     join = consumer(swap.outputs[0], "Reshape")
     is_joined = join is not None and joins_heads(join.outputs[0], swap.outputs[0], shapes)
     result = join.outputs[0] if join and is_joined else swap.outputs[0]
-    sentence = f"{node.name} now splits the heads and joins them itself, so they need no Transposes."
+    sentence = (
+        f"{node.name} now splits the heads and joins them itself, so they need no Transposes."
+    )
     nonempty = assumed(rewriter, *operands, result)
     with rewriter.rewrite(node, sentence, nonempty=nonempty) as edit:
         inputs = [*(_side_by_side(part, edit, shapes) for part in parts), *node.inputs[3:]]

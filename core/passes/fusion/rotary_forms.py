@@ -12,6 +12,7 @@ from ...rewrite import Rewriter
 from ...rewrite.matching import attribute, producer
 from ...shapes import Shapes
 from ...shapes.inference.info import as_ints
+from ...symbolic.expr import const
 from ..common.fusing import either_order
 from ..common.layouts import Factor, sources_of
 from ..common.sizes import integers
@@ -113,7 +114,10 @@ def _joined_pairs(
         return None
     half = (*sizes[:3], sizes[3] // 2)
     for column in columns:
-        if shapes[column.inputs[0]].sizes != half or shapes[column.outputs[0]].sizes != (*half, 1):
+        if shapes[column.inputs[0]].sizes != half or shapes[column.outputs[0]].sizes != (
+            *half,
+            const(1),
+        ):
             return None
     return [column.inputs[0] for column in columns], True, [*columns, join, flat]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,12 +20,11 @@ from ..inference.info import TensorInfo, dim_of
 from ..inference.whole_model import Shapes
 from .chosen import Bounds, dimensions_named
 from .costs import count_flops
-from .maxima import Basis, Kind, Maxima, SymbolBound, equal_groups
+from .decoding import Decoding
+from .maxima import Basis, Kind, Maxima, SymbolBound, equal_groups, largest_that_fits
 from .memory import Schedule, is_weight
 from .parameters import count_parameters
 from .quantization import Quantization, quantization_of
-
-_LARGEST_BATCH = 2**40
 
 
 @dataclass(frozen=True)
@@ -165,7 +163,8 @@ class BoundShapes:
     @property
     def _schedule(self) -> Schedule:
         if self.shapes.schedule is None:
-            self.shapes.schedule = Schedule(self._visit)
+            caches = self.shapes.decoder.caches if self.shapes.decoder else ()
+            self.shapes.schedule = Schedule(self._visit, held=[cache.given for cache in caches])
         return self.shapes.schedule
 
     @cached_property
@@ -201,18 +200,15 @@ class BoundShapes:
 
     def largest_batch(self, budget_bytes: int) -> int | None:
         """The largest batch whose peak fits, or 0. None if the peak is unknown, or any would."""
+        return largest_that_fits(lambda size: self._varied(Basis.B, size).peak_bytes, budget_bytes)
 
-        def overflows(batch: int) -> bool:
-            peak = self._varied(Basis.B, batch).peak_bytes
-            return peak is None or peak > budget_bytes
-
-        if self.peak_by_batch([1]) == [None]:
-            return None
-        high = 1
-        while not overflows(high):
-            if (high := high * 2) > _LARGEST_BATCH:
-                return None
-        return max(bisect.bisect_left(range(high), True, lo=high // 2, key=overflows) - 1, 0)
+    def what_fits(self, budget_bytes: int) -> dict[str, int | None]:
+        """The largest batch, and for a decoder the longest context and prompt."""
+        fits = {"largest_batch": self.largest_batch(budget_bytes)}
+        if (decoding := self.decoding) is not None:
+            fits["longest_context"] = decoding.longest_that_fits(budget_bytes)
+            fits["longest_prompt"] = decoding.longest_that_fits(budget_bytes, as_prompt=True)
+        return fits
 
     def axes_on(self, basis: Basis) -> set[str]:
         """The input symbols that grow with B or with S, when the peak is held against that.
@@ -237,7 +233,16 @@ class BoundShapes:
                 named = dict.fromkeys(symbols - growing, limit) | named
         batch = size if basis is Basis.B else self.bounds.max_batch
         seq = size if basis is Basis.S else self.bounds.max_seq
-        return BoundShapes(self.model, self.shapes, Bounds(batch, seq, named, self.bounds.hints))
+        return self.under(Bounds(batch, seq, named, self.bounds.hints))
+
+    def under(self, bounds: Bounds) -> BoundShapes:
+        """The same model under other bounds, with the same hints."""
+        return BoundShapes(self.model, self.shapes, bounds)
+
+    @cached_property
+    def decoding(self) -> Decoding | None:
+        """None unless the model is a decoder with a cache."""
+        return Decoding(self, self.shapes.decoder) if self.shapes.decoder else None
 
     # Costs
 
@@ -329,4 +334,5 @@ class BoundShapes:
                 {"kind": problem.kind, "node": problem.node, "message": problem.message}
                 for problem in self.problems
             ],
-        }
+            "parameters": self.parameters,
+        } | ({"decoder": self.decoding.to_json()} if self.decoding else {})

@@ -1,10 +1,11 @@
-"""A tensor's bound shape in a few characters."""
+"""A tensor's bound shape in a few characters, and a decoder's costs in a few lines."""
 
 import re
 from collections.abc import Callable, Iterable
 
-from ...support.text import format_shape
+from ...support.text import format_bytes, format_count, format_shape, or_unbounded, plural
 from .. import DimBound, TensorBound
+from .decoding import Decoding
 
 _LONGEST_FORMULA = 16
 _LONGEST_FACTOR = 20
@@ -42,3 +43,20 @@ def formula_label(tensor: TensorBound) -> str:
 
 def _formulas(dims: Iterable[DimBound]) -> str:
     return f"[{', '.join(dim.expr if dim.exact else f'≤{dim.expr}' for dim in dims)}]"
+
+
+def decoder_facts(decoding: Decoding) -> list[tuple[str, str]]:
+    """The cache, and the cost of each kind of step, as labelled lines."""
+    per_token = or_unbounded(decoding.bytes_per_token, format_bytes)
+    lines = [("Cache", f"{per_token} a token, in {plural(len(decoding.decoder.caches), 'tensor')}")]
+    if decoding.limit is not None:
+        lines.append(("Context", f"at most {decoding.limit:,} tokens"))
+    batch = f", batch {decoding.batch:,}" * (decoding.batch > 1)
+    for name, step in decoding.steps().items():
+        title = "Prompt of" if name == "prompt" else "One token at"
+        memory, flops = (
+            or_unbounded(step.peak_bytes, format_bytes),
+            or_unbounded(step.flops, format_count),
+        )
+        lines.append((f"{title} {decoding.context:,}{batch}", f"{memory}, {flops} FLOPs"))
+    return lines

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Flag, StrEnum, auto
 from functools import reduce
@@ -11,12 +12,14 @@ from operator import or_
 
 import onnx_ir as ir
 
-from ...symbolic.expr import Expr
+from ...symbolic.expr import Expr, symbol
 from ...symbolic.ranges import Interval, Ranges
 from ..inference.findings import Symbol
 from ..inference.info import TensorInfo
 from ..inference.whole_model import Shapes
 from .chosen import Bounds, dimensions_named
+
+_LARGEST_SIZE = 2**40
 
 
 class Kind(StrEnum):
@@ -146,11 +149,9 @@ class Maxima:
         for name, info in hinted.items():
             pairs = zip(info.sizes or (), self._shapes.hints[name].sizes, strict=False)
             for axis, (expr, size) in enumerate(pairs):
-                if symbol := expr.as_symbol():
+                if own := expr.as_symbol():
                     basis = Basis.NOTHING if axis else Basis.B
-                    offers.setdefault(
-                        symbol, SymbolBound(size, basis, f"the hint for {name}", True)
-                    )
+                    offers.setdefault(own, SymbolBound(size, basis, f"the hint for {name}", True))
         return offers
 
     def _bound_inputs(self) -> None:
@@ -171,6 +172,17 @@ class Maxima:
         for name, formula in formulas.items():
             if name not in self.symbols:
                 self._set(name, self.derive(formula, f"equals {formula}"))
+        if (decoder := self._shapes.decoder) is not None:
+            for name in decoder.totals:
+                self._make_room(name, self.derive(decoder.length, "the cache and the new tokens"))
+
+    def _make_room(self, name: str, length: SymbolBound) -> None:
+        """A decoder's mask covers a full cache and a full step, as far as the model allows."""
+        old = self.symbols[name].max
+        if name not in self._own and length.max is not None:
+            most = min(length.max, longest_context(self._shapes) or length.max)
+            if old is None or most > old:
+                self._set(name, replace(length, max=most, assumed=length.assumed or old is None))
 
     def _follow(
         self, record: Symbol, leader: str, bound: SymbolBound, group: list[Symbol]
@@ -228,9 +240,33 @@ def own_bounds(shapes: Shapes, bounds: Bounds) -> dict[str, int]:
     for name, limit in bounds.named:
         found = by_placeholder if name in shapes.aliases else own
         for size in dimensions_named(name, shapes):
-            if symbol := size.as_symbol():
-                found[symbol] = max(limit, found.get(symbol, 0))
+            if meant := size.as_symbol():
+                found[meant] = max(limit, found.get(meant, 0))
     return by_placeholder | own
+
+
+def longest_context(shapes: Shapes) -> int | None:
+    """The most tokens, old and new, that the nodes of a decoder can take."""
+    decoder = shapes.decoder
+    lengths = [decoder.length, *map(symbol, decoder.totals)] if decoder else []
+    limits = (c for c in shapes.constraints if c.kind == "at_most" and c.is_firm)
+    return min(filter(None, (c.right.as_int() for c in limits if c.left in lengths)), default=None)
+
+
+def largest_that_fits(peak_at: Callable[[int], int | None], budget_bytes: int) -> int | None:
+    """The largest size whose peak fits, or 0. None if the peak is unknown, or any size would."""
+
+    def overflows(size: int) -> bool:
+        peak = peak_at(size)
+        return peak is None or peak > budget_bytes
+
+    if peak_at(1) is None:
+        return None
+    high = 1
+    while not overflows(high):
+        if (high := high * 2) > _LARGEST_SIZE:
+            return None
+    return max(bisect.bisect_left(range(high), True, lo=high // 2, key=overflows) - 1, 0)
 
 
 def equal_groups(shapes: Shapes, firm_only: bool = False) -> list[list[Symbol]]:

@@ -1,12 +1,13 @@
 """Live memory along the execution order.
 
 A tensor is live from the node that makes it to the last that reads it, and an output to the end.
-Weights are left out, and nothing is computed in place.
+Weights are left out, and nothing is computed in place. A decoder's cache is live to the end too:
+its caller holds it, and it is most of the memory.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,7 +39,9 @@ class _Buffer(NamedTuple):
 class Schedule:
     """When each tensor of one graph is live. It is the same for all bounds."""
 
-    def __init__(self, scope: Scope, owns_inputs: bool = True) -> None:
+    def __init__(
+        self, scope: Scope, owns_inputs: bool = True, held: Iterable[ir.Value] = ()
+    ) -> None:
         assert scope.graph is not None
         ops = [op for op in scope.ops if (op.type, op.node.domain) != ("Constant", "")]
         self.nodes = [op.node.name or "" for op in ops]
@@ -51,7 +54,7 @@ class Schedule:
             ):
                 last[value] = step
             first.update((value, step) for value in op.node.outputs if value.name)
-        last.update(dict.fromkeys(scope.graph.outputs, max(len(ops) - 1, 0)))
+        last.update(dict.fromkeys([*scope.graph.outputs, *held], max(len(ops) - 1, 0)))
         # Thousands of tensors share a few dozen shapes, and each shape is measured once.
         shapes: dict[TensorInfo, int] = {}
         self._buffers = []

@@ -13,6 +13,7 @@ from ...model import constant_tensor
 from ...model.graphs import read_values
 from ...symbolic.expr import Expr, Form, symbol
 from ..bounds.memory import Schedule
+from .caches import Decoder, find_decoder
 from .constraints import tidy_constraints
 from .declarations import stale_declarations
 from .findings import NO_CAVEATS, Caveats, Constraint, Findings, Problem, Symbol
@@ -41,7 +42,7 @@ def infer_shapes(
     Some formulas hold only while an input symbol is not 0, since Reshape reads a computed 0 as
     "copy this axis" and Slice reads a computed -1 as "the last". `Shapes.assumed_nonempty` names
     those symbols for each value. It never names one in `may_be_empty`, nor one along which an
-    input is concatenated (a key/value cache): there the size gets a bound instead of a formula.
+    input is concatenated or a cache grows: there the size gets a bound instead of a formula.
 
     Input axes that share a name are one symbol, unless it is a placeholder or in `may_differ`.
     """
@@ -60,10 +61,11 @@ def infer_from(
     for _ in range(_MOST_ROUNDS):
         scope, interface = _infer_once(model, hints, known, assume, empty)
         used = set().union(*(caveats.nonempty for caveats in set(scope.caveats.values())))
-        empty |= scope.findings.concatenated
+        decoder = find_decoder(model.graph, scope.info, scope.findings.constraints)
+        empty |= scope.findings.concatenated.union(decoder.pasts if decoder else ())
         if not (assume and known.learn(scope.findings)) and used.isdisjoint(empty):
             break
-    return Shapes(model, scope, interface, frozenset(empty), known)
+    return Shapes(model, scope, interface, frozenset(empty), known, decoder)
 
 
 def _infer_once(
@@ -90,7 +92,9 @@ class Shapes:
         interface: Interface,
         empty: frozenset[str],
         known: Refinements,
+        decoder: Decoder | None,
     ) -> None:
+        self.decoder = decoder
         self.symbols: dict[str, Symbol] = scope.findings.symbols
         self.problems: list[Problem] = list(scope.findings.problems)
         self.hints = scope.run.hints
