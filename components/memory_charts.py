@@ -71,6 +71,8 @@ def scaling(bound: BoundShapes, height: int, memory_field: dict[str, Any]) -> No
         max((bound.symbols[name].max or 0 for name in bound.axes_on(basis)), default=None)
         for basis in (Basis.B, Basis.S)
     )
+    if bound.decoding is not None:  # its mask is longer than the longest sequence
+        length = length and (bound.bounds.max_seq or length)
     with by_batch:
         _curve("Max batch", batch, bound.peak_by_batch, height)
     with by_length:

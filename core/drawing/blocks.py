@@ -14,6 +14,7 @@ Paths = dict[str, tuple[str, ...]]
 
 STACK_SIGN = "×"
 
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"  # dynamo's, for a node that it adds
 _SMALLEST_BLOCK = 3
 _SMALLEST_STRETCH = 8
 _FLAT_UP_TO = 260  # cards; a graph this small opens with nothing collapsed
@@ -26,6 +27,8 @@ def module_path(node: ir.Node) -> tuple[str, ...] | None:
     if scopes := node.metadata_props.get("pkg.torch.onnx.name_scopes"):
         # The dynamo exporter lists each enclosing module's dotted name, and then the operator.
         modules = [name for name in re.findall(r"'([^']*)'", scopes)[:-1] if name]
+        if modules == [_NO_MODULE]:
+            return None
         outer = ["", *modules]
         return tuple(name.removeprefix(f"{outer[i]}.") for i, name in enumerate(modules))
     *scope, _ = str(node.name).split("/")
@@ -59,7 +62,8 @@ def _place_unnamed(
     """A node that names no module joins the one that its readers share."""
     readers = defaultdict(list)
     for source, target in edges:
-        readers[source].append(target)
+        if target in modules:
+            readers[source].append(target)
     placed: dict[str, tuple[str, ...]] = {}
     for spot in reversed(list(modules)):
         path = modules[spot]
@@ -71,17 +75,27 @@ def _place_unnamed(
     return dict(reversed(placed.items()))
 
 
-def _gather_loose(paths: Paths, edges: Sequence[tuple[str, str]]) -> Paths:
-    """Many nodes between the top blocks, such as the making of a mask, would swamp an overview."""
-    loose = {spot for spot, path in paths.items() if not path}
+def _gather_loose(
+    paths: Paths, edges: Sequence[tuple[str, str]], outer: tuple[str, ...] = ()
+) -> Paths:
+    """Many nodes between the top blocks, such as the making of a mask, would swamp an overview.
+
+    A block that holds most of the graph counts as the top too.
+    """
+    loose = {spot for spot, path in paths.items() if path == outer}
     if len(loose) > len(paths) / 2:
         return paths
     inner_edges = [edge for edge in edges if edge[0] in paths and edge[1] in paths]
-    stretch_of = stretches(loose, list(paths), inner_edges)
+    stretch_of = stretches(loose, list(paths), inner_edges) if loose else {}
     sizes = Counter(stretch_of.values())
     large = sorted(stretch for stretch, size in sizes.items() if size >= _SMALLEST_STRETCH)
-    names = {stretch: f"between blocks {number}" for number, stretch in enumerate(large, 1)}
-    return paths | {spot: (names[s],) for spot, s in stretch_of.items() if s in names}
+    parent = f"{outer[-1]}/" if outer else ""
+    names = {stretch: f"{parent}between blocks {n}" for n, stretch in enumerate(large, 1)}
+    paths = paths | {spot: (*outer, names[s]) for spot, s in stretch_of.items() if s in names}
+    depth = len(outer) + 1
+    blocks = Counter(path[:depth] for path in paths.values() if len(path) >= depth)
+    main = [block for block, size in blocks.items() if size > len(paths) / 2]
+    return _gather_loose(paths, edges, main[0]) if main else paths
 
 
 def _split_crowded(paths: Paths) -> Paths:
@@ -106,7 +120,7 @@ def overview(paths: Paths) -> set[str]:
     """The blocks that are open at first.
 
     Level by level, while the picture stays small, those open that hold mostly other blocks.
-    Stacks stay closed.
+    Stacks show, and stay closed.
     """
     if len(paths) <= _FLAT_UP_TO:
         return all_blocks(paths.values())
@@ -115,12 +129,19 @@ def overview(paths: Paths) -> set[str]:
     for path in set(paths.values()):
         for outer, block in pairwise(("", *path)):
             inner[outer].add(block)
+    around_stacks = {
+        block
+        for path in set(paths.values())
+        if any(map(is_stack, path))
+        for block in takewhile(lambda outer: not is_stack(outer), path)
+    }
     opened: set[str] = set()
     level, cards = inner[""], len(inner[""]) + len(paths) - loose.total()
     while level:
         # A picture of one or two closed blocks says nothing.
         if cards >= 3:
-            level = {b for b in level if loose[b] <= len(inner[b]) and not is_stack(b)}
+            tidy = {b for b in level if loose[b] <= len(inner[b]) and not is_stack(b)}
+            level = tidy | (level & around_stacks)
         more = sum(loose[block] + len(inner[block]) - 1 for block in level)
         if cards + more > (_OVERVIEW_CARDS if cards > 8 else _FLAT_UP_TO):
             break

@@ -35,7 +35,7 @@ def _group_card(spot: str, members: Sequence[Card]) -> Card:
     nodes = tuple(node for card in members for node in card.nodes)
     if kind == "gap":
         return Card("gap", name, f"{len(nodes):,} hidden", nodes=nodes)
-    if kind in ("inputs", "outputs"):  # it opens with the stack that it is named after
+    if kind in ("inputs", "outputs"):  # it opens with the block that it is named after
         ends = ((members[0].title, ""), (f"to {members[-1].title}", ""))
         return Card("block", name, f"{len(members)} {kind}", "block", ends)
     parameters = sum(card.parameters for card in members)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import dropwhile, pairwise
 
 from .blocks import STACK_SIGN, Paths, is_stack
 
@@ -77,12 +78,12 @@ def ends_by_layer(paths: Paths, edges: Edges, opened: Collection[str]) -> dict[s
         for end, node in (edge, edge[::-1]):
             if end.startswith(("input:", "output:")):
                 path = paths.get(node, ())
-                depth = next((i for i, block in enumerate(path) if block not in opened), None)
-                if depth is not None and is_stack(path[depth]):
-                    layers[end, path[depth]].add(path[depth + 1])
+                closed = list(dropwhile(opened.__contains__, path))
+                if layer := next((b for outer, b in pairwise(closed) if is_stack(outer)), None):
+                    layers[end, closed[0]].add(layer)
     groups = {
-        end: f"{end.partition(':')[0]}s:{stack}"
-        for (end, stack), own in layers.items()
+        end: f"{end.partition(':')[0]}s:{block}"
+        for (end, block), own in layers.items()
         if len(own) == 1
     }
     sizes = Counter(groups.values())
