@@ -15,7 +15,7 @@ from passlens.core.model import (
 )
 from passlens.core.model.tensors import describe_tensor
 from passlens.core.ops.attributes import LONG_LIST, summary_of
-from passlens.core.ops.schemas import find_schema, input_name
+from passlens.core.ops.schemas import documentation_of, input_name
 from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.runtime import how_it_runs
 from passlens.core.support.text import (
@@ -35,6 +35,7 @@ _RUNS = {
     "kernel": "on our own kernel",
     "function": "through its function's body",
     "reference": "on onnx.reference",
+    "onnxruntime": "on onnxruntime: Passlens has no kernel for it",
     "unsupported": "nowhere: it has no implementation",
 }
 _MOST_ROWS = 40
@@ -142,7 +143,7 @@ def _documentation(side: Side, node: ir.Node, opset: int | None) -> list[Block]:
     if (function := side.index.model.functions.get(node.op_identifier())) is not None:
         text = function.doc_string
         return [panel.section("Documentation", [panel.text(text)])] if text else []
-    if (schema := find_schema(node.domain, node.op_type, opset)) is None:
+    if (schema := documentation_of(node.domain, node.op_type, opset)) is None:
         return []
     parts = [(p.name, p.description) for p in (*schema.inputs, *schema.outputs)]
     parts += [(name, attribute.description) for name, attribute in schema.attributes.items()]

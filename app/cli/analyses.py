@@ -76,6 +76,7 @@ def shapes(model: str, memory: int | None, as_json: bool, source: Source) -> Non
 def run(model: str, output: str | None, source: Source) -> None:
     """Run a model on NumPy and on its groups' backends, with --inputs or with generated ones."""
     from passlens.core.inputs import describe_inputs, generate_inputs
+    from passlens.core.runtime import borrowed_note
     from passlens.core.workspace.watched_run import origins_in
 
     prepare_output(output, source)
@@ -98,6 +99,8 @@ def run(model: str, output: str | None, source: Source) -> None:
     if output is not None:
         with write_whole(output) as stream:
             save_npz(outputs, stream)
+    if borrowed := borrowed_note(opened):
+        say(borrowed)
     print_table([(name, describe_value(value)) for name, value in outputs.items()])
     for origin in origins_in(outputs, opened, inputs, bounds):
         warn(str(origin))

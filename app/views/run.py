@@ -13,6 +13,7 @@ from passlens.components.tensor_facts import value_blocks
 from passlens.core.drawing.paint import heat, warning
 from passlens.core.drawing.view import Side
 from passlens.core.inputs import bind_inputs, generate_inputs
+from passlens.core.runtime import borrowed_note
 from passlens.core.shapes.bounds.memory import is_weight
 from passlens.core.support.text import format_seconds, listing
 from passlens.core.workspace.non_finite import Origin
@@ -101,6 +102,8 @@ def _summary(page: Page, trace: Trace) -> list[Block]:
     places = listing(sorted({"NumPy", *(group.ran_on for group in trace.groups.values())}))
     blocks = [panel.title("Run", f"{format_seconds(trace.total_seconds)} on {places}")]
     blocks += [panel.text(str(run), tone="warn") for run in trace.groups.values() if run.fallback]
+    if borrowed := borrowed_note(trace.index.model):
+        blocks.append(panel.text(borrowed))
     if trace.failure is not None:
         blocks.append(
             panel.text(node_link(str(trace.failure.node_id)), f": {trace.failure}", tone="bad")

@@ -124,7 +124,7 @@ def _graph() -> str:
     decoder (int64[batch, seq] input_ids, int64[batch, total] attention_mask,
              int64[batch, seq] position_ids, {caches("past", "past")})
         => (float[batch, seq, {WORDS}] logits, {caches("present", "?")}) {{
-        [embed] embedded = Gather(word_table, input_ids)
+        ["words/embed"] embedded = Gather(word_table, input_ids)
         {_block("positions", _POSITIONS)} {_block("mask", _MASK)}
         {"".join(_layer(number, sources[number]) for number in range(LAYERS))}
         {_normalize("norm", sources[-1])}

@@ -2,10 +2,8 @@
 
 import functools
 import os
-import re
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -15,6 +13,7 @@ from ..model import operator_name, subgraphs_of, to_bytes
 from ..model.graphs import nested_nodes
 from ..ops import Trait, is_kind, operator_of
 from ..ops.schemas import quantization_inputs
+from ..runtime.borrowing import complaint_in, open_session
 from ..runtime.fallback import node_proto
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
@@ -53,7 +52,7 @@ class Onnxruntime(Backend):
             shapes = infer_shapes(model)
             if any(_may_mix_signs(node, shapes) for node in products):
                 raise RunError(_OVERFLOW)
-        session = _session(to_bytes(model), threads=min(os.cpu_count() or 1, _MOST_THREADS))
+        session = open_session(to_bytes(model), threads=min(os.cpu_count() or 1, _MOST_THREADS))
         names = [value.name for value in model.graph.inputs]
 
         def run(inputs: Sequence[Array], seconds: float) -> list[Array]:
@@ -67,20 +66,6 @@ class Onnxruntime(Backend):
                 alarm.cancel()
 
         return run
-
-
-def _session(model: bytes, threads: int) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    # Its optimiser can change results, as by merging unequal quantize pairs.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 4
-    # Idle threads that spin would take the cores from NumPy and from the next group.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers = ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
 
 
 def _is_integer_product(node: ir.Node) -> bool:
@@ -102,7 +87,7 @@ def saturates() -> bool:
         g (uint8[4, 64] a, int8[64, 4] b) => (int32[4, 4] y) { y = MatMulInteger(a, b) }"""
     )
     factors = {"a": np.full((4, 64), 255, np.uint8), "b": np.full((64, 4), 127, np.int8)}
-    (sums,) = _session(model.SerializeToString(), threads=1).run(None, factors)
+    (sums,) = open_session(model.SerializeToString(), threads=1).run(None, factors)
     return bool((sums != 64 * 255 * 127).any())
 
 
@@ -125,10 +110,9 @@ def _alone(node: ir.Node, opset: int, shapes: Shapes) -> bytes:
 def _complaint(model: bytes) -> str | None:
     """Asking the installed version beats any table of its operators, opsets and types."""
     try:
-        _session(model, threads=1)
+        open_session(model, threads=1)
     except Exception as error:
-        text = str(error).strip().split("\n")[0].split(" : ", 3)[-1]
-        return re.sub(r" node with name ''", "", text)[-160:].rstrip(". ")
+        return complaint_in(error)
     return None
 
 

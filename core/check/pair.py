@@ -8,6 +8,7 @@ from ..inputs import InputSet, describe_inputs
 from ..inputs.trace import Trace
 from ..model import required_inputs
 from ..rewrite import Stage
+from ..runtime import borrowed_note
 from ..runtime.comparing import Difference, compare_outputs, worst_of_each
 from ..support.errors import InputError
 from ..support.text import plural
@@ -26,10 +27,16 @@ class Comparison:
     differences: list[Difference] = field(default_factory=list)
     failure: str | None = None  # how they differ on the last case
     explanation: str | None = None
+    borrowed: str | None = None  # names the operators that ran on onnxruntime
 
     def check(self, verdict: Verdict, reason: str) -> Check:
         sizes = tuple(case.sizes for case in self.cases)
-        return Check(verdict, reason, worst_of_each(self.differences), sizes)
+        return Check(
+            verdict,
+            " ".join(filter(None, [reason, self.borrowed])),
+            worst_of_each(self.differences),
+            sizes,
+        )
 
     def conclusion(self, exact: bool, unchecked: str | None = None) -> Check:
         """`unchecked` names what the runs did not reach, if anything."""
@@ -62,7 +69,8 @@ class Comparer:
         self, before: Stage, after: Stage, cases: Sequence[InputSet], exact: bool = True
     ) -> Comparison:
         """Sets on which `before` fails are left out. Raises CannotCheckError if that is all."""
-        comparison, failure = Comparison(), "No input set suits the model."
+        comparison = Comparison(borrowed=borrowed_note(before.model, after.model))
+        failure = "No input set suits the model."
         for case in cases:
             expected = self.runs.result(before, case)
             if isinstance(expected, str):

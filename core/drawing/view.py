@@ -141,7 +141,9 @@ def _block_paths(sides: Sequence[Side], scenes: Sequence[Scene], spots: Sequence
         if card.kind == "node"
     }
     modules = {spot: module_path(nodes[spot]) for spot in spots if spot in nodes}
-    parameters = {s: card.parameters for scene in scenes[::-1] for s, card in scene.cards.items()}
+    cards = {spot: card for scene in scenes[::-1] for spot, card in scene.cards.items()}
+    # A node that only joined its readers' block says nothing of how that layer is built.
+    parameters = {spot: cards[spot].parameters if path else 0 for spot, path in modules.items()}
     edges = all_edges(scenes)
     return with_stacks(find_blocks(modules, edges), parameters, edges)
 

@@ -23,6 +23,7 @@ from ..symbolic.algebra import minimum
 class Role(Enum):
     """Where an input has several roles, the first of them here decides its values."""
 
+    EXACTLY = auto()  # `size` itself
     PARTS = auto()  # lengths that add up to `size`
     OFFSETS = auto()  # rising from 0, up to `size`
     INDEX = auto()  # below `size`
@@ -43,7 +44,7 @@ class Use:
     high: float = 0
 
 
-class _Path(NamedTuple):
+class Route(NamedTuple):
     """What has happened to the input's elements on the way."""
 
     shift: float = 0  # a constant was added
@@ -72,7 +73,7 @@ _FIXED_USES: dict[Use, str] = {
 }
 _FIXED = {place: use for use, places in _FIXED_USES.items() for place in places.split()}
 
-_Rule = Callable[[ir.Node, int, _Path, Shapes], Use | None]
+_Rule = Callable[[ir.Node, int, Route, Shapes], Use | None]
 _RULES = OperatorTable[dict[int, _Rule]]("rule for inputs")
 
 
@@ -84,20 +85,20 @@ def trace_uses(model: ir.Model, shapes: Shapes) -> dict[ir.Value, list[Use]]:
 
 def _trace(start: ir.Value, borders: dict[ir.Value, list[ir.Value]], shapes: Shapes) -> list[Use]:
     uses: dict[Use | None, None] = {}
-    pending, seen = [(start, _Path())], set()
+    pending, seen = [(start, Route())], set()
     while pending:
-        value, path = pending.pop()
+        value, route = pending.pop()
         if value in seen:
             continue
         seen.add(value)
-        pending += [(twin, path) for twin in borders.get(value, ())]
+        pending += [(twin, route) for twin in borders.get(value, ())]
         for node, index in value.uses():
             # A node with the wrong operands or attribute types says nothing. The run will name it.
             with suppress(IndexError, TypeError):
-                uses[_use_at(node, index, path, shapes)] = None
+                uses[_use_at(node, index, route, shapes)] = None
                 # Floats reach most of a network by sums, where they no longer stand for themselves.
-                if not (path.summed and start.dtype and start.dtype.is_floating_point()):
-                    pending += _onward(node, index, path)
+                if not (route.summed and start.dtype and start.dtype.is_floating_point()):
+                    pending += _onward(node, index, route)
     return [use for use in uses if use is not None]
 
 
@@ -119,27 +120,27 @@ def _borders(model: ir.Model) -> dict[ir.Value, list[ir.Value]]:
     return borders
 
 
-def _onward(node: ir.Node, index: int, path: _Path) -> Iterator[tuple[ir.Value, _Path]]:
+def _onward(node: ir.Node, index: int, route: Route) -> Iterator[tuple[ir.Value, Route]]:
     op = node.op_type
     if is_kind(node, "Add", "Sub"):
         other = constant_array(node.inputs[1 - index])
         if op == "Sub" and index == 1:
             if _number(node.inputs[0]) != 1:
                 return
-            path = path._replace(inverted=True)
+            route = route._replace(inverted=True)
         elif other is None or not other.size:
-            path = path._replace(summed=True)
+            route = route._replace(summed=True)
         else:
             added = float(other.max()) if op == "Add" else -float(other.min())
-            path = path._replace(shift=path.shift + added)
+            route = route._replace(shift=route.shift + added)
     elif op == "CumSum" and index == 0:
-        path = path._replace(summed=True)
+        route = route._replace(summed=True)
     elif is_kind(node, Trait.PICKS) and index == 0:
-        path = path._replace(picked=True)
+        route = route._replace(picked=True)
     elif not _carries(node, index):
         return
     for output in node.outputs:
-        yield output, path
+        yield output, route
 
 
 def _carries(node: ir.Node, index: int) -> bool:
@@ -151,13 +152,13 @@ def _carries(node: ir.Node, index: int) -> bool:
     return index == 0 and is_kind(node, Trait.MOVES, Trait.CONVERTS, "Pad", "Not")
 
 
-def _use_at(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
+def _use_at(node: ir.Node, index: int, route: Route, shapes: Shapes) -> Use | None:
     if (use := _fixed_use(node, index)) is not None:
-        return None if path.summed or path.inverted else use
+        return None if route.summed or route.inverted else use
     if is_kind(node, Trait.COMPARES):
-        return _comparison(node, index, path, shapes)
+        return _comparison(node, index, route, shapes)
     rule = (_RULES.of(node) or {}).get(index)
-    return rule(node, index, path, shapes) if rule else None
+    return rule(node, index, route, shapes) if rule else None
 
 
 def _fixed_use(node: ir.Node, index: int) -> Use | None:
@@ -168,7 +169,7 @@ def _fixed_use(node: ir.Node, index: int) -> Use | None:
     return None if node.domain else _FIXED.get(f"{node.op_type}.{index}")
 
 
-def _rule(places: str, domain: str = "") -> Callable[[_Rule], _Rule]:
+def input_rule(places: str, domain: str = "") -> Callable[[_Rule], _Rule]:
     """Register a rule for operators' inputs, each written as `Operator.index`."""
 
     def register(rule: _Rule) -> _Rule:
@@ -188,132 +189,142 @@ def _number(value: ir.Value | None) -> float | None:
     return number if np.isfinite(number) else None
 
 
-def _size(node: ir.Node, axis: int, shapes: Shapes, operand: int = 0) -> Expr | None:
+def size_of(node: ir.Node, axis: int, shapes: Shapes, operand: int = 0) -> Expr | None:
     sizes = shapes[node.inputs[operand]].sizes
     return sizes[axis] if sizes and -len(sizes) <= axis < len(sizes) else None
 
 
-def _index(size: Expr | None, path: _Path) -> Use:
-    if path.summed:
+def index_below(size: Expr | None, route: Route) -> Use:
+    if route.summed:
         return Use(Role.MASK)  # the smallest values that still vary
-    shift = int(path.shift)
+    shift = int(route.shift)
     return Use(Role.INDEX, None if size is None else size - shift, low=max(-shift, 0))
 
 
-@_rule("Gather.1 GatherElements.1 Scatter.1 ScatterElements.1")
-def _index_on_axis(node: ir.Node, _: int, path: _Path, shapes: Shapes) -> Use:
-    return _index(_size(node, node.attributes.get_int("axis", 0), shapes), path)
+@input_rule("Gather.1 GatherElements.1 Scatter.1 ScatterElements.1")
+def _index_on_axis(node: ir.Node, _: int, route: Route, shapes: Shapes) -> Use:
+    return index_below(size_of(node, node.attributes.get_int("axis", 0), shapes), route)
 
 
-@_rule("GatherND.1 ScatterND.1")
-def _index_on_leading_axes(node: ir.Node, _: int, path: _Path, shapes: Shapes) -> Use:
-    first, depth = node.attributes.get_int("batch_dims", 0), _size(node, -1, shapes, operand=1)
+@input_rule("GatherND.1 ScatterND.1")
+def _index_on_leading_axes(node: ir.Node, _: int, route: Route, shapes: Shapes) -> Use:
+    first, depth = node.attributes.get_int("batch_dims", 0), size_of(node, -1, shapes, operand=1)
     count = (depth and depth.as_int()) or 1
     sizes = (shapes[node.inputs[0]].sizes or ())[first : first + count]
-    return _index(minimum(*sizes) if sizes else None, path)
+    return index_below(minimum(*sizes) if sizes else None, route)
 
 
-@_rule("OneHot.0")
-@_rule("CastedOneHot.0", OWN_DOMAIN)
-def _class_number(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use:
+@input_rule("RotaryEmbedding.3")
+def _position(node: ir.Node, _: int, route: Route, shapes: Shapes) -> Use:
+    return index_below(size_of(node, 0, shapes, operand=1), route)
+
+
+@input_rule("OneHot.0")
+@input_rule("CastedOneHot.0", OWN_DOMAIN)
+def _class_number(node: ir.Node, _: int, route: Route, __: Shapes) -> Use:
     depth = _number(node.inputs[1])
-    return _index(None if depth is None else const(int(depth)), path)
+    return index_below(None if depth is None else const(int(depth)), route)
 
 
-@_rule("BatchOneHot.0 CastedBatchOneHot.0", OWN_DOMAIN)
-def _category(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use | None:
+@input_rule("BatchOneHot.0 CastedBatchOneHot.0", OWN_DOMAIN)
+def _category(node: ir.Node, _: int, route: Route, __: Shapes) -> Use | None:
     values = constant_array(node.inputs[2]) if len(node.inputs) == 3 else None
-    if values is None or not values.size or path.summed:
+    if values is None or not values.size or route.summed:
         return None
     return Use(Role.BETWEEN, low=float(values.min()), high=float(values.max()) + 0.9)
 
 
-@_rule(
+@input_rule(
     "SparseLengthsSum.1 SparseLengthsSumSparse.1 SparseLengthsSumSparseLookup.0 "
     "SparseLengthsWeightedSum.2 SparseLengthsWeightedSumSparse.2 "
     "SparseLengthsWeightedSumSparseLookup.0",
     OWN_DOMAIN,
 )
-def _row_in_bag(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use:
+def _row_in_bag(node: ir.Node, index: int, route: Route, shapes: Shapes) -> Use:
     """It indexes the mapping, unless there is none or that is [0], and then the table."""
     has_mapping = len(node.inputs) > index + 2 and _number(node.inputs[index + 2]) != 0
-    return _index(_size(node, 0, shapes, index + 2 if has_mapping else 0), path)
+    return index_below(size_of(node, 0, shapes, index + 2 if has_mapping else 0), route)
 
 
-@_rule(
+@input_rule(
     "SparseLengthsSum.2 SparseLengthsSumSparse.2 SparseLengthsSumSparseLookup.1 "
     "SparseLengthsWeightedSum.3 SparseLengthsWeightedSumSparse.3 "
     "SparseLengthsWeightedSumSparseLookup.1",
     OWN_DOMAIN,
 )
-def _bag_lengths(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
-    return None if path.summed else Use(Role.PARTS, _size(node, 0, shapes, index - 1))
+def _bag_lengths(node: ir.Node, index: int, route: Route, shapes: Shapes) -> Use | None:
+    return None if route.summed else Use(Role.PARTS, size_of(node, 0, shapes, index - 1))
 
 
-@_rule("NegativeLogLikelihoodLoss.1 SoftmaxCrossEntropyLoss.1")
-def _label(node: ir.Node, _: int, path: _Path, shapes: Shapes) -> Use:
-    return _index(_size(node, 1, shapes), path)
+@input_rule("NegativeLogLikelihoodLoss.1 SoftmaxCrossEntropyLoss.1")
+def _label(node: ir.Node, _: int, route: Route, shapes: Shapes) -> Use:
+    return index_below(size_of(node, 1, shapes), route)
 
 
-@_rule("Slice.1 Slice.2")
-def _slice_limit(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use:
+@input_rule("Slice.1 Slice.2")
+def _slice_limit(node: ir.Node, index: int, route: Route, shapes: Shapes) -> Use:
     axis = _number(node.inputs[3]) if len(node.inputs) > 3 else None
-    size = _size(node, int(axis or 0), shapes)
-    if path.summed:
-        return Use(Role.PARTS, size) if path.picked else _ONE
-    if path.picked:
+    size = size_of(node, int(axis or 0), shapes)
+    if route.summed:
+        return Use(Role.PARTS, size) if route.picked else _ONE
+    if route.picked:
         return Use(Role.OFFSETS, size)
     return _ONE if index == 1 else Use(Role.LENGTH, size)
 
 
-@_rule("Split.1 SplitToSequence.1")
-def _split_lengths(node: ir.Node, _: int, __: _Path, shapes: Shapes) -> Use:
-    return Use(Role.PARTS, _size(node, node.attributes.get_int("axis", 0), shapes))
+@input_rule("Split.1 SplitToSequence.1")
+def _split_lengths(node: ir.Node, _: int, __: Route, shapes: Shapes) -> Use:
+    return Use(Role.PARTS, size_of(node, node.attributes.get_int("axis", 0), shapes))
 
 
-@_rule("LSTM.4 GRU.4 RNN.4 ReverseSequence.1")
-def _steps(node: ir.Node, _: int, __: _Path, shapes: Shapes) -> Use:
+@input_rule("Attention.6")
+def _valid_keys(node: ir.Node, _: int, __: Route, shapes: Shapes) -> Use:
+    return Use(Role.LENGTH, size_of(node, -2, shapes, operand=1))
+
+
+@input_rule("LSTM.4 GRU.4 RNN.4 ReverseSequence.1")
+def _steps(node: ir.Node, _: int, __: Route, shapes: Shapes) -> Use:
     axis = node.attributes.get_int("time_axis", node.attributes.get_int("layout", 0))
-    return Use(Role.LENGTH, _size(node, axis, shapes))
+    return Use(Role.LENGTH, size_of(node, axis, shapes))
 
 
-@_rule("TopK.1")
-def _top_count(node: ir.Node, _: int, __: _Path, shapes: Shapes) -> Use:
-    return Use(Role.LENGTH, _size(node, node.attributes.get_int("axis", -1), shapes))
+@input_rule("TopK.1")
+def _top_count(node: ir.Node, _: int, __: Route, shapes: Shapes) -> Use:
+    return Use(Role.LENGTH, size_of(node, node.attributes.get_int("axis", -1), shapes))
 
 
-@_rule("Pow.0")
-def _power_base(node: ir.Node, _: int, path: _Path, __: Shapes) -> Use | None:
+@input_rule("Pow.0")
+def _power_base(node: ir.Node, _: int, route: Route, __: Shapes) -> Use | None:
     exponent = _number(node.inputs[1])
     is_whole = exponent is not None and exponent.is_integer()
-    return None if is_whole or path.summed else _POSITIVE
+    return None if is_whole or route.summed else _POSITIVE
 
 
-@_rule("Cast.0")
+@input_rule("Cast.0")
 def _truth_value(node: ir.Node, *_: object) -> Use | None:
     return Use(Role.MASK) if node.attributes.get_int("to") == ir.DataType.BOOL else None
 
 
-@_rule("Mul.0 Mul.1")
-def _additive_mask(node: ir.Node, index: int, path: _Path, _: Shapes) -> Use | None:
+@input_rule("Mul.0 Mul.1")
+def _additive_mask(node: ir.Node, index: int, route: Route, _: Shapes) -> Use | None:
     factor = _number(node.inputs[1 - index]) or 0
-    if path.shift == -1:  # (mask - 1) * 10000
+    if route.shift == -1:  # (mask - 1) * 10000
         factor = -factor
-    is_flipped = path.inverted or path.shift == -1
+    is_flipped = route.inverted or route.shift == -1
     return Use(Role.MASK) if is_flipped and factor <= _MASKING_SCORE else None
 
 
-def _comparison(node: ir.Node, index: int, path: _Path, shapes: Shapes) -> Use | None:
+def _comparison(node: ir.Node, index: int, route: Route, shapes: Shapes) -> Use | None:
     other = node.inputs[1 - index]
     if (positions := _range_behind(other)) is not None:
         size = (shapes[positions].sizes or (None,))[0]
-        return _index(size, path) if node.op_type == "Equal" else Use(Role.LENGTH, size)
+        return index_below(size, route) if node.op_type == "Equal" else Use(Role.LENGTH, size)
     number = _number(other)
     if number is None and (elements := shapes[other].elements) and elements[0] is not None:
         number = elements[0].as_int()
-    if number is None or path.summed or path.inverted:
+    if number is None or route.summed or route.inverted:
         return None
-    return Use(Role.EQUALS if node.op_type == "Equal" else Role.THRESHOLD, low=number - path.shift)
+    return Use(Role.EQUALS if node.op_type == "Equal" else Role.THRESHOLD, low=number - route.shift)
 
 
 def _range_behind(value: ir.Value | None) -> ir.Value | None:

@@ -91,7 +91,7 @@ def _deciding_role(draw: Draw, uses: Sequence[Use], style: Style) -> Role | None
     roles = {use.role for use in uses}
     if style in (Style.ZEROS, Style.ONES):
         # These are also the last resort when a model fails, so they trust only the firmest roles.
-        roles &= {Role.PARTS, Role.OFFSETS, Role.AXES, Role.TARGET_SHAPE}
+        roles &= {Role.EXACTLY, Role.PARTS, Role.OFFSETS, Role.AXES, Role.TARGET_SHAPE}
     elif draw.dtype is ir.DataType.BOOL or _is_tested_as_mask(draw, uses):
         roles.add(Role.MASK)
     if style is Style.WIDE and draw.dtype.is_floating_point():
@@ -202,6 +202,7 @@ def _between(draw: Draw, uses: Sequence[Use]) -> Array:
 
 
 _DRAWERS: dict[Role, Callable[[Draw, Sequence[Use]], Array]] = {
+    Role.EXACTLY: lambda draw, uses: np.full(draw.shape, draw.limit(uses, 1)),
     Role.PARTS: _parts,
     Role.OFFSETS: _offsets,
     Role.INDEX: _indices,

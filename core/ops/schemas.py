@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import onnx
 import onnx_ir as ir
 
+from .onnxruntime_schemas import onnxruntime_schema
+
 _Formal = onnx.defs.OpSchema.FormalParameter
 _Option = onnx.defs.OpSchema.FormalParameterOption
 
@@ -18,15 +20,19 @@ def find_schema(domain: str, op_type: str, opset: int | None) -> onnx.defs.OpSch
     return onnx.defs.get_schema(op_type, opset, domain)
 
 
+def documentation_of(domain: str, op_type: str, opset: int | None) -> Any:
+    """ONNX's schema, or else onnxruntime's. Only for reading: no result may depend on an extra."""
+    return find_schema(domain, op_type, opset) or onnxruntime_schema(domain, op_type, opset)
+
+
 @functools.lru_cache(maxsize=4096)
 def input_name(domain: str, op_type: str, opset: int | None, index: int) -> str:
     """An input's name in the operator's documentation, or else its position."""
-    schema = find_schema(domain, op_type, opset)
+    schema = documentation_of(domain, op_type, opset)
     if schema is None or index >= len(schema.inputs):
         return str(index)
     formal = schema.inputs[index]
-    variadic = formal.option == onnx.defs.OpSchema.FormalParameterOption.Variadic
-    return str(index) if variadic else formal.name
+    return str(index if formal.option.name == "Variadic" else formal.name)
 
 
 class Parameter(NamedTuple):

@@ -6,7 +6,7 @@ writing.
 """
 
 from ..support.discovery import import_submodules
-from .compiler import how_it_runs
+from .compiler import borrowed_note, how_it_runs
 from .interpreter import NodeError
 from .plan import Plan, evaluate_node
 from .registry import KERNELS, kernel
@@ -18,6 +18,7 @@ __all__ = [
     "NodeError",
     "NodeRun",
     "Plan",
+    "borrowed_note",
     "evaluate_node",
     "how_it_runs",
     "kernel",

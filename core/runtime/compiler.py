@@ -8,24 +8,26 @@ from typing import Any, Literal
 
 import onnx_ir as ir
 
-from ..model import constant_tensor, operator_name
+from ..model import all_nodes, captured_values, constant_tensor, operator_name
 from ..model.legacy import legacy_form
 from ..ops import OWN_DOMAIN
+from ..ops.onnxruntime_schemas import runs_on_onnxruntime
 from ..support.errors import RunError
 from ..support.text import listing, plural
 from . import fallback
+from .borrowing import Borrowed
 from .interpreter import OMITTED, Body, Instruction, Program
-from .registry import find_kernel
+from .registry import KERNELS, find_kernel
 from .values import Packed, as_value
 
-Way = Literal["kernel", "function", "reference", "unsupported"]
+Way = Literal["kernel", "function", "reference", "onnxruntime", "unsupported"]
 Functions = Mapping[ir.OperatorIdentifier, ir.Function]
 # Runs a function call in the runtime's stead. It gets the compiled body, and then the inputs.
 Delegates = Mapping[ir.Node, Callable[..., Any]]
 
 
 def how_it_runs(node: ir.Node, model: ir.Model) -> Way:
-    """By our kernel, through a function's body (the model's or ONNX's), or by `onnx.reference`."""
+    """By our kernel, a function's body (the model's or ONNX's), `onnx.reference` or onnxruntime."""
     opsets = dict(model.opset_imports)
     if node.graph is not None:
         opsets |= node.graph.opset_imports  # a function has its own
@@ -42,7 +44,29 @@ def _choose_way(
         return "kernel"
     if is_local or fallback.has_function(node, opset):
         return "function"
-    return "reference" if fallback.has_reference(node, opset) else "unsupported"
+    if fallback.has_reference(node, opset):
+        return "reference"
+    # What our own kernel refuses stays refused, so that a node runs alike with and without extras.
+    is_foreign = find_kernel(node.domain, node.op_type, opset, ()) is None
+    if (
+        is_foreign
+        and not captured_values(node)
+        and runs_on_onnxruntime(*node.op_identifier()[:2], opset)
+    ):
+        return "onnxruntime"
+    return "unsupported"
+
+
+def borrowed_note(*models: ir.Model) -> str | None:
+    """A sentence on the operators that onnxruntime runs for us, if there are any."""
+    borrowed = {
+        operator_name(node)
+        for model in models
+        for node in all_nodes(model)
+        if not KERNELS.of(node) and how_it_runs(node, model) == "onnxruntime"
+    }
+    names = listing(sorted(borrowed))
+    return f"{names} ran on onnxruntime, node by node." if borrowed else None
 
 
 @dataclass(frozen=True)
@@ -174,6 +198,8 @@ class _Compiler:
         elif way == "function":
             expansion = fallback.Legacy if legacy_form(node, opset) else fallback.Expansion
             function = expansion(node, attributes, scope.opsets, compile_graph)
+        elif way == "onnxruntime":
+            function = Borrowed(node, attributes, scope.opsets)
         else:
             function = fallback.Reference(node, attributes, scope.opsets)
             if way == "unsupported":

@@ -57,7 +57,7 @@ def node_proto(
 
 
 @dataclass
-class _Fallback:
+class Fallback:
     node: ir.Node
     attributes: Mapping[str, ir.Attr]
     opsets: Mapping[str, int]
@@ -70,14 +70,14 @@ class _Fallback:
 
 
 @dataclass
-class Expansion(_Fallback):
+class Expansion(Fallback):
     """Runs the body that ONNX defines for an operator. It can depend on the inputs' types."""
 
     compile: Callable[..., Program]
     _latest: tuple[list[bytes], Program] | None = field(default=None, init=False)
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
-        types = [_type_of(value).SerializeToString() for value in inputs]
+        types = [type_of(value).SerializeToString() for value in inputs]
         latest = self._latest
         if latest is None or latest[0] != types:
             latest = self._latest = types, self._expand(inputs, types)
@@ -141,16 +141,16 @@ def _nearest(versions: list[int], opset: int) -> int:
     return max((version for version in versions if version <= opset), default=min(versions))
 
 
-def _type_of(value: Any) -> onnx.TypeProto:
+def type_of(value: Any) -> onnx.TypeProto:
     if isinstance(value, list):
-        return onnx.helper.make_sequence_type_proto(_type_of(value[0] if value else None))
+        return onnx.helper.make_sequence_type_proto(type_of(value[0] if value else None))
     if isinstance(value, np.ndarray):
         dtype = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
         return onnx.helper.make_tensor_type_proto(dtype, value.shape)
     return onnx.TypeProto()
 
 
-class Reference(_Fallback):
+class Reference(Fallback):
     """Hands one node to `onnx.reference`."""
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
@@ -177,7 +177,7 @@ class Reference(_Fallback):
     def _reserve_outputs(self, proto: onnx.NodeProto, inputs: tuple[Any, ...]) -> None:
         """Check the memory limit for each output whose size ONNX can infer."""
         given = {name: value for name, value in zip(proto.input, inputs, strict=True) if name}
-        types = {name: _type_of(value) for name, value in given.items()}
+        types = {name: type_of(value) for name, value in given.items()}
         small = {
             name: onnx.numpy_helper.from_array(value)
             for name, value in given.items()

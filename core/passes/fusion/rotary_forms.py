@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ...model import constant_array
 from ...ops import Trait, is_kind
 from ...rewrite import Rewriter
-from ...rewrite.matching import attribute, producer
+from ...rewrite.matching import attribute, operand, producer
 from ...shapes import Shapes
 from ...shapes.inference.info import as_ints
 from ...symbolic.expr import const
@@ -187,7 +187,9 @@ def _columnwise_operands(value: ir.Value, rank: int, rewriter: Rewriter) -> list
     if is_kind(node, "Gather"):
         keeps_columns = attribute(node, "axis", 0) not in (-1, last)
     elif is_kind(node, "Slice"):
-        keeps_columns = not {-1, last} & set(integers(node, 3, "axes", rewriter) or [-1])
+        starts = rewriter.shapes[operand(node, 1)].static_shape
+        axes = integers(node, 3, "axes", rewriter, default=range(starts[0]) if starts else None)
+        keeps_columns = not {-1, last} & set(axes or [-1])
     elif is_kind(node, "Transpose"):
         keeps_columns = attribute(node, "perm", [0])[-1] == rank - 1
     else:
