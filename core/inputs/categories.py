@@ -85,7 +85,8 @@ def _followed(
         return {}
     is_cut_up = any(source.is_cut_up for source in sources)
     before, after = shapes[node.inputs[0]], shapes[node.outputs[0]]
-    if is_kind(node, Trait.CONVERTS):
+    chooses = is_kind(node, Trait.ASSEMBLES) and is_kind(node, Trait.ELEMENTWISE)
+    if is_kind(node, Trait.CONVERTS) or (chooses and len(sources) == 1):
         return {node.outputs[0]: sources[0]}
     if is_kind(node, Trait.MOVES, Trait.ASSEMBLES):
         if (moved := _moved(node, places, model)) is not None:

@@ -92,6 +92,9 @@ CASES = {
     "svr": Case(svm.SVR(), AMOUNT),
     "one_class_svm": Case(svm.OneClassSVM()),
     "tree": Case(tree.DecisionTreeClassifier(), NAMED),
+    "tree_paths": Case(
+        tree.DecisionTreeClassifier(), THREE, options={"decision_path": True} | _PLAIN
+    ),
     "tree_regressor": Case(tree.DecisionTreeRegressor(), X[:, :2]),
     "forest": Case(ensemble.RandomForestClassifier(**_FEW), THREE),
     "forest_binary": Case(ensemble.RandomForestClassifier(**_FEW), TWO, options=_PLAIN),
@@ -128,6 +131,11 @@ CASES = {
     "binned": Case(preprocessing.KBinsDiscretizer(3, encode="onehot-dense")),
     "one_hot_numbers": Case(_logistic(_ONE_HOT()), TWO, COUNTS),
     "one_hot_strings": Case(_logistic(_ONE_HOT()), TWO, COLOURS),
+    "imputed_strings": Case(
+        _logistic(impute.SimpleImputer(missing_values="", strategy="most_frequent"), _ONE_HOT()),
+        TWO,
+        np.c_[COLOURS[:, 0], NAMED],
+    ),
     "ordinal": Case(preprocessing.OrdinalEncoder(), None, COLOURS),
     "columns": Case(_logistic(_columns(_ONE_HOT(handle_unknown="ignore"))), NAMED, TABLE),
     "columns_forest": Case(

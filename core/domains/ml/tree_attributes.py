@@ -97,7 +97,10 @@ def forest_by_id(prefix: str, targets: int, dtype: DTypeLike, **attributes: Any)
     voted = np.array(required(attributes, f"{prefix}_ids"), np.int64)
     voters = (_column(attributes, f"{prefix}_{n}", len(voted)) for n in ("treeids", "nodeids"))
     weights = _column(attributes, f"{prefix}_weights", len(voted), dtype)
-    return Forest(trees, splits, Votes(ids.positions(*voters), voted, weights), targets)
+    leaves = ids.positions(*voters)
+    # With one target onnxruntime reads only a leaf's first vote, and skl2onnx relies on that.
+    kept = np.unique(leaves, return_index=True)[1] if targets == 1 else slice(None)
+    return Forest(trees, splits, Votes(leaves[kept], voted[kept], weights[kept]), targets)
 
 
 def _trees_by_position(attributes: Attributes) -> Trees:
