@@ -52,7 +52,11 @@ class Onnxruntime(Backend):
             shapes = infer_shapes(model)
             if any(_may_mix_signs(node, shapes) for node in products):
                 raise RunError(_OVERFLOW)
-        session = open_session(to_bytes(model), threads=min(os.cpu_count() or 1, _MOST_THREADS))
+        serialized, threads = to_bytes(model), min(os.cpu_count() or 1, _MOST_THREADS)
+        try:
+            session = open_session(serialized, threads, optimise=True)
+        except Exception:  # its optimiser breaks some valid graphs
+            session = open_session(serialized, threads)
         names = [value.name for value in model.graph.inputs]
 
         def run(inputs: Sequence[Array], seconds: float) -> list[Array]:

@@ -9,20 +9,32 @@ import onnx
 from .fallback import Fallback, type_of
 from .values import as_value
 
+# The parts of onnxruntime's optimiser that change results by more than float rounding.
+INEXACT_TRANSFORMERS = (
+    "DoubleQDQPairsRemover",  # merges unequal quantize pairs
+    "WeightBiasQuantization",  # rounds the float weights of a layer between such pairs
+    "QDQSelectorActionTransformer",  # computes in 8 bits what the model computes in floats
+)
 
-def open_session(model: bytes, threads: int) -> Any:
-    """A session that runs the nodes as they are."""
+
+def open_session(model: bytes, threads: int, optimise: bool = False) -> Any:
+    """A session that runs the nodes as they are, or optimised in ways that keep the results."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    # Its optimiser can change results, as by merging unequal quantize pairs.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimise else levels.ORT_DISABLE_ALL
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     # Idle threads that spin would take the cores from NumPy and from the next session.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers = ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+    return onnxruntime.InferenceSession(
+        model,
+        options,
+        providers=["CPUExecutionProvider"],
+        enable_fallback=False,
+        disabled_optimizers=INEXACT_TRANSFORMERS,
+    )
 
 
 def complaint_in(error: Exception) -> str:
