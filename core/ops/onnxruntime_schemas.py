@@ -4,6 +4,9 @@ import functools
 import importlib.util
 from typing import Any
 
+import onnx
+import onnx_ir as ir
+
 
 def _may_be_its_own(domain: str) -> bool:
     """Importing it takes a third of a second, which a model's own functions should not cost."""
@@ -29,6 +32,14 @@ def onnxruntime_schema(domain: str, op_type: str, opset: int | None) -> Any:
     )
     usable = (schema for schema in named if schema.since_version <= opset)
     return max(usable, key=lambda schema: schema.since_version, default=None)
+
+
+@functools.lru_cache(maxsize=2048)
+def onnxruntime_defaults(domain: str, op_type: str, opset: int | None) -> list[ir.Attr]:
+    schema = onnxruntime_schema(domain, op_type, opset)
+    stored = (each._default_value for each in (schema.attributes.values() if schema else ()))
+    protos = map(onnx.AttributeProto.FromString, stored)
+    return [ir.serde.deserialize_attribute(proto) for proto in protos if proto.type]
 
 
 @functools.lru_cache(maxsize=2048)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from types import FunctionType
+from typing import Any, TypeVar
 
 import onnx_ir as ir
 
@@ -24,6 +25,7 @@ from .registry import Pass, PassData
 from .reliance import Seen, names_relied_on, watched
 from .upkeep import drop_training
 
+T = TypeVar("T")
 Rule = Callable[[ir.Node, "Rewriter"], None]
 Place = tuple[str, str]  # a rule, and the id of the node at which it matched
 
@@ -44,11 +46,13 @@ class Rewriter:
         data: PassData,
         stop_after: int | None,
         unfit: Mapping[Place, str] | None = None,
+        kept: Any = None,
     ) -> None:
         self.model = draft.model
         self.data = data
         self.names = Names(draft)
         self.new_weight_bytes = 0
+        self.kept = kept
         self.written: dict[ir.Node, Place] = {}  # each new or altered node, and its last rewrite
         self._draft, self._pass, self._stop_after = draft, running, stop_after
         self._rule = running.name
@@ -67,6 +71,12 @@ class Rewriter:
     def infer_again(self) -> None:
         """For a pass that has changed what the tensors are, such as the inputs' types."""
         self._draft.infer_again()
+
+    def kept_for_replay(self, compute: Callable[[], T]) -> T:
+        """For one slow result of a pass, which must not change it. A replay gets it for free."""
+        result: T = compute() if self.kept is None else self.kept
+        self.kept = result
+        return result
 
     def opset(self, node: ir.Node) -> int:
         """The version of the standard operators where the node stands."""

@@ -56,6 +56,7 @@ class Step:
     _facts: Shapes | None
     _data: PassData
     _unfit: Mapping[Place, str] = field(default_factory=dict)
+    _kept: object = None
 
     @property
     def exact(self) -> bool:
@@ -67,7 +68,7 @@ class Step:
         if count == 0 or count >= len(self.report.rewrites):
             return self.after if count else self.before
         draft = Draft(*clone(self.before.model, self._facts), self.pass_.may_differ)
-        Rewriter(draft, self.pass_, self._data, count, self._unfit).run()
+        Rewriter(draft, self.pass_, self._data, count, self._unfit, self._kept).run()
         refresh_notes(draft)
         return Stage(draft.model, f"{self.after.key}:{count}")
 
@@ -184,6 +185,7 @@ class _Outcome:
     facts: Shapes | None = None
     size: int = NODE_BYTES
     unfit: Mapping[Place, str] = field(default_factory=dict)
+    kept: object = None
 
 
 class _Runner:
@@ -244,7 +246,7 @@ class _Runner:
             self.stage, self._facts = outcome.stage, outcome.facts
             if not executed:
                 self._draft = None
-        result = (self.stage, outcome.report, facts, data, outcome.unfit)
+        result = (self.stage, outcome.report, facts, data, outcome.unfit, outcome.kept)
         self.steps.append(Step(slot, round_number, running, before, *result))
 
     def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:
@@ -295,7 +297,7 @@ class _Runner:
             return _Outcome(report, Stage(draft.model, key))
         model, facts = clone(draft.model, draft.facts)
         size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
-        return _Outcome(report, Stage(model, key), facts, size, unfit)
+        return _Outcome(report, Stage(model, key), facts, size, unfit, rewriter.kept)
 
 
 def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:

@@ -286,6 +286,7 @@ def exact_passes():
     """Those that keep the interface and can run with no option, in pipeline form."""
     passes = all_passes().items()
     names = {name for name, found in passes if found.exact and not found.changes_interface}
+    names.remove("onnxruntime-optimize")  # each run starts a process, and its faults are not ours
     return sorted(names - {"upgrade-opset"} | {"upgrade-opset{to=23}"})
 
 
