@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
+from passlens.core.backends.base import is_predicted
 from passlens.core.backends.execution import GroupRun
+from passlens.core.backends.predictions import disclaimer
 from passlens.core.backends.report import Group, Measurement
 from passlens.core.support.text import (
     format_bytes,
@@ -13,6 +15,7 @@ from passlens.core.support.text import (
     format_error,
     format_seconds,
     format_shape,
+    listing,
     or_unbounded,
     plural,
 )
@@ -24,16 +27,26 @@ _MOST_ROWS = 40
 
 
 def cut_blocks(
-    groups: Sequence[Group], reasons: Mapping[str, str], flops: int | None, run: Measurement | None
+    groups: Sequence[Group],
+    reasons: Mapping[str, str],
+    flops: int | None,
+    run: Measurement | None,
+    predicted: Sequence[str],
 ) -> list[Block]:
-    """`reasons` has one for each node that stays, and `flops` is the whole model's."""
+    """`reasons` has one for each node that stays, and `flops` is the whole model's.
+
+    `predicted` names those of the cut's backends that cannot run here.
+    """
     offloaded = sum(group.operators.total() for group in groups)
     note = f"{offloaded:,} of {plural(offloaded + len(reasons), 'operator')}"
     if flops:
         # Rounded down, so that 100% means all.
         permille = 1000 * sum(group.flops or 0 for group in groups) // flops
         note += f", {permille / 10:g}% of the FLOPs"
-    blocks = [panel.title(plural(len(groups), "group") if groups else "Nothing offloaded", note)]
+    title = plural(len(groups), "group") if groups else "Nothing offloaded"
+    blocks = [panel.title(f"{title} (predicted)" if predicted else title, note)]
+    if predicted:
+        blocks.append(panel.text(disclaimer(listing(predicted)), tone="muted"))
     if run is not None:
         blocks += _run_blocks(run)
     rows = [
@@ -43,7 +56,13 @@ def cut_blocks(
     blocks += panel.facts(rows[:_MOST_ROWS], "Groups")
     if rest := rows[_MOST_ROWS:]:
         blocks.append(panel.section(f"{len(rest):,} more", panel.facts(rest)))
-    return blocks + _left_behind(reasons)
+    return blocks + _left_behind(reasons) + _assumed(groups)
+
+
+def _assumed(groups: Sequence[Group]) -> list[Block]:
+    assumptions = sorted({assumption for group in groups for assumption in group.assumptions})
+    lines = [panel.text(f"{assumption}.") for assumption in assumptions[:_MOST_ROWS]]
+    return [panel.heading("Assumed, and not checked"), *lines] if lines else []
 
 
 def _group_link(group: Group) -> Link:
@@ -111,7 +130,8 @@ def group_blocks(group: Group, run: GroupRun | None) -> list[Block]:
     return [
         *panel.facts(rows, f"{group.name}, at the bounds"),
         *([panel.text(str(run), tone="warn")] if run and run.fallback else []),
-        *_slicing(group),
+        *_assumed([group]),
+        *([] if is_predicted(group.backend) else _slicing(group)),
         panel.section("What crosses its border", border),
     ]
 

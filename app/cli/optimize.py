@@ -2,12 +2,14 @@
 
 import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
 from passlens import core
+from passlens.core.backends.predictions import predictions
 from passlens.core.model import count_operators, weight_bytes
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_weights
@@ -105,6 +107,7 @@ def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> di
         "assumes_nonempty": run.assumes_nonempty,
         "assumes_equal": run.assumes_equal,
         "passes": [_row_summary(row) for row in run.rows],
+        "predictions": [asdict(prediction) for prediction in predictions(run)],
         "unlocks": [{"sentence": u.sentence, "pipeline": u.pipeline} for u in result.unlocks],
         "check": result.check.to_json(),
     }
@@ -143,6 +146,8 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
     bodies = f", and {describe_bodies(inside)}" if inside else ""
     say(f"Operators: {format_change(before, after, str)}{bodies}")
     say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")
+    for line in (line for prediction in predictions(run) for line in prediction.lines()):
+        say(line)
     for unlock in summary["unlocks"]:
         say(f"{unlock['sentence']}: --passes {shlex.quote(unlock['pipeline'])}")
     for assumption in notices.assumptions(run):

@@ -12,8 +12,9 @@ from streamlit.delta_generator import DeltaGenerator
 from passlens.components import panel
 from passlens.components.group_facts import cut_blocks, group_blocks
 from passlens.components.panel import Block, link
-from passlens.core.backends.base import BACKEND_NAMES
+from passlens.core.backends.base import BACKEND_NAMES, is_predicted
 from passlens.core.backends.cutting import is_constant
+from passlens.core.backends.predictions import reasons_in
 from passlens.core.backends.report import Measurement, find_groups, measure
 from passlens.core.drawing.paint import by_group
 from passlens.core.inputs import bind_inputs, generate_inputs
@@ -34,7 +35,8 @@ _INTRODUCTION = (
     "Choose a backend under the graph. The nodes that it takes are then coloured by group, and "
     "each node that stays on NumPy says why.\n\n"
     "onnxruntime and tvm really compile and run their groups. custom is an imagined accelerator: "
-    "type its operators under Options, and see how much of the model they would cover."
+    "type its operators under Options, and see how much of the model they would cover.\n\n"
+    "Will it run on a phone? coreml, coreml-nn and nnapi predict that from onnxruntime's tables."
 )
 
 
@@ -52,8 +54,10 @@ class _Cut:
         key = "groups", page.bounds
         self.groups = page.workspace.remember(key, self.after, lambda: find_groups(bound))
         self.group_of = {n: group for group in self.groups for n in (group.name, *group.nodes)}
-        remarks = self.step.report.remarks if self.step else ()
-        said = {r.node: r.sentence.removeprefix(f"Kept {r.node} on NumPy: ")[:-1] for r in remarks}
+        asked = (getattr(step.pass_, "backend", "") for step in steps)
+        backends = dict.fromkeys([*(group.backend for group in self.groups), *asked])
+        self.predicted = list(filter(is_predicted, backends))
+        said = reasons_in(self.step.report) if self.step else {}
         self.reasons = {
             str(node.name): said.get(str(node.name), "it is in no group")
             for node in self.after.model.graph
@@ -77,7 +81,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     area = GraphArea([side], [panel.title("Backends"), panel.text(_INTRODUCTION)])
     if cut.step or cut.groups:
         run: Measurement | None = job.result if job else None
-        title, *rest = cut_blocks(cut.groups, cut.reasons, cut.bound.flops, run)
+        title, *rest = cut_blocks(cut.groups, cut.reasons, cut.bound.flops, run, cut.predicted)
         errors = [holder.error for holder in (cut.step and cut.step.report, job) if holder]
         area = replace(
             area,
@@ -154,8 +158,9 @@ def _details(cut: _Cut, run: Measurement | None, kind: str, name: str) -> list[B
     if kind != "node":
         return []
     if (group := cut.group_of.get(name)) is not None:
+        whose = "predicted for" if is_predicted(group.backend) else "for"
         return [
-            panel.text(f"In {group.name}, for {group.backend}."),
+            panel.text(f"In {group.name}, {whose} {group.backend}."),
             *_blocklist_button(cut, name),
             *group_blocks(group, run.groups.get(group.name) if run else None),
             panel.title("The node itself"),

@@ -20,7 +20,7 @@ from ..runtime.values import Array, describe
 from ..shapes import Bounds, BoundShapes, Kind, bound_shapes, infer_shapes, stored_bounds
 from ..support.errors import InputError, LimitError, PasslensError, RunError
 from ..support.text import format_seconds
-from .base import Backend, Executable, find_backend
+from .base import Backend, Executable, find_backend, is_predicted
 from .slicing import BorderSizes, check_bound
 
 _COMPILATIONS_KEPT = 4  # for each group; each holds a copy of its weights
@@ -45,6 +45,11 @@ class GroupRun:
     fallback: str | None = None  # why it did not run on its backend
 
     @property
+    def is_predicted(self) -> bool:
+        """Its backend is a device's, which is only predicted to take it."""
+        return is_predicted(self.backend)
+
+    @property
     def padding(self) -> str:
         return ", ".join(f"{name} from {old} to {new}" for name, (old, new) in self.padded.items())
 
@@ -52,7 +57,8 @@ class GroupRun:
         if self.fallback:
             return f"{self.node} fell back from {self.backend} to NumPy: {self.fallback}."
         padding = f", padding {self.padding}" if self.padded else ""
-        return f"{self.node} ran on {self.ran_on} in {format_seconds(self.seconds)}{padding}."
+        who = f"{self.node}, predicted for {self.backend}," if self.is_predicted else self.node
+        return f"{who} ran on {self.ran_on} in {format_seconds(self.seconds)}{padding}."
 
 
 def warn_of_fallback(outcome: GroupRun) -> None:
@@ -124,7 +130,7 @@ class GroupRunner:
         """`body` runs the group on NumPy."""
         outcome, results = self._on_numpy, None
         try:
-            if (backend := find_backend(outcome.backend)).executes:
+            if not outcome.is_predicted and (backend := find_backend(outcome.backend)).executes:
                 outcome, results = self._offload(backend, body, operands)
         except (InputError, LimitError):
             raise

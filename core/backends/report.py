@@ -10,7 +10,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ..backends.execution import OffloadingPlan
-from ..domains.groups import group_calls
+from ..domains.groups import assumptions_of, group_calls
 from ..inputs import describe_inputs
 from ..model import operator_name, to_bytes
 from ..model.graphs import nested_nodes
@@ -35,6 +35,7 @@ class Group:
         operators = [node for node in body if not is_constant(node)]
         self.first_node = str(operators[0].name) if operators else self.name
         self.operators = Counter(map(operator_name, operators))
+        self.assumptions = assumptions_of(call)
         self.flops = bound.node_flops.get(self.name)
         self.inputs = boundary_inputs(call)
         self.outputs = [value for value in call.outputs if value.name]

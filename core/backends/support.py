@@ -48,13 +48,25 @@ class Support:
                 return reason if each is node else f"it holds {each.name}, and {reason}"
         return None
 
+    def is_offered(self, node: ir.Node) -> bool:
+        """Whether the options leave it to the backend."""
+        is_group = backend_of(node, self._model) is not None
+        return not (is_group or self._blocklist.reason(node) or self._unlisted(node))
+
+    def assumptions(self, nodes: Iterable[ir.Node]) -> list[str]:
+        """What the backend could not check of these nodes, each thing once."""
+        opsets, shapes = self._model.opset_imports, self._bound.shapes
+        lists = (self._backend.assumptions(n, opsets.get(n.domain, 1), shapes) for n in nodes)
+        return sorted({assumption for each in lists for assumption in each})
+
     def _unlisted(self, node: ir.Node) -> str | None:
         if not self._ops or has_type(node, self._ops) or is_constant(node):
             return None
         return f"{operator_name(node)} is not in the list of ops"
 
     def _unsupported(self, node: ir.Node) -> str | None:
-        if not self._backend.executes and has_type(node, self._ops):
+        is_imagined = not (self._backend.executes or self._backend.predicts)
+        if is_imagined and has_type(node, self._ops):
             return None
         return self._backend_refusal(node, self._model.opset_imports)
 

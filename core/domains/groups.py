@@ -5,6 +5,7 @@ Exported models hold groups, so this is a stored format:
 - A group is a call, in the main graph, of a function `passlens.Group_N` that holds its nodes.
 - The call's inputs are the boundary inputs, and then the weights.
 - Its one attribute, `backend`, is a name. The body does not read it, so any runtime can run it.
+- What a predicted backend could not check is in the call's metadata `passlens.assumes`, by line.
 - The bounds are the model's own, in the metadata `passlens.bounds`.
 
 Whether padding is safe is not stored. It is proven anew from the body before each use.
@@ -17,6 +18,7 @@ import onnx_ir as ir
 from ..ops import OWN_DOMAIN
 
 BACKEND_ATTRIBUTE = "backend"
+ASSUMPTIONS_NOTE = "passlens.assumes"
 NAME_STEM = "Group_"
 _NAME = re.compile(rf"{NAME_STEM}[0-9]+")
 
@@ -29,6 +31,10 @@ def backend_of(node: ir.Node, model: ir.Model) -> str | None:
     if attribute is None or node.op_identifier() not in model.functions:
         return None
     return attribute.value if isinstance(attribute.value, str) else None
+
+
+def assumptions_of(call: ir.Node) -> list[str]:
+    return call.metadata_props.get(ASSUMPTIONS_NOTE, "").splitlines()
 
 
 def group_calls(model: ir.Model) -> dict[ir.Node, str]:

@@ -37,15 +37,17 @@ class Defaults:
     def of(self, node: ir.Node) -> Mapping[str, Any]:
         if (function := self.model.functions.get(node.op_identifier())) is not None:
             return function_defaults(function)
-        declared = _declared(node.domain, node.op_type, self.opsets.get(node.domain))
-        if is_kind(node, Trait.WINDOWED):
-            return {**declared, **_window_defaults(node)}
-        return declared
+        return operator_defaults(node, self.opsets.get(node.domain))
 
     def effective(self, node: ir.Node, name: str) -> Any:
         """None if the node has no such attribute."""
         attribute = node.attributes.get(name)
         return self.of(node).get(name) if attribute is None else plain_value(attribute)
+
+
+def operator_defaults(node: ir.Node, opset: int | None) -> Mapping[str, Any]:
+    declared = _declared(node.domain, node.op_type, opset)
+    return {**declared, **_window_defaults(node)} if is_kind(node, Trait.WINDOWED) else declared
 
 
 def plain_value(attribute: ir.Attr) -> Any:

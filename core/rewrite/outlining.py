@@ -28,7 +28,7 @@ class Outliner:
         inputs: Sequence[ir.Value],
         outputs: Sequence[ir.Value],
         labels: Mapping[str, str],
-    ) -> None:
+    ) -> ir.Node:
         """Put a call in the nodes' place. `labels` are its attributes, which the body ignores."""
         model, inside = self._model, set(nested_nodes(nodes))
         if self._order:  # this is the first call
@@ -37,7 +37,8 @@ class Outliner:
             import_domain(self._rewriter, edit)
         results = [self._successor(value, inside) for value in outputs]
         call_id = self._rewriter.names.node(name)
-        edit.insert(ir.node(name, inputs, labels, domain=OWN_DOMAIN, outputs=results, name=call_id))
+        call = ir.node(name, inputs, labels, domain=OWN_DOMAIN, outputs=results, name=call_id)
+        edit.insert(call)
         model.graph.remove(nodes)
         declared = [ir.Attr(label, ir.AttributeType.STRING, None) for label in labels]
         body = self._body(name, nodes, inputs, outputs)
@@ -45,6 +46,7 @@ class Outliner:
         model.functions[function.identifier()] = function
         for node in nodes:
             edit.alter(node)
+        return call
 
     def _successor(self, value: ir.Value, inside: set[ir.Node]) -> ir.Value:
         """The value that stands for this one outside its function."""

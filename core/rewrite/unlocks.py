@@ -1,12 +1,13 @@
 """What one more step in a pipeline would unlock, gathered from the declines that name a remedy."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from ..model import all_nodes
 from ..support.text import listing, plural
 from .log import Remedy
-from .pipeline import Pipeline, Slot
+from .pipeline import Entry, Pipeline, Slot
 from .stages import PipelineRun
 
 
@@ -43,8 +44,18 @@ def unlocks(run: PipelineRun) -> list[Unlock]:
 def with_step(pipeline: Pipeline, step: str, before: Slot) -> Pipeline:
     """The step runs before that pass, and takes over from any other entry of its name."""
     [new] = Pipeline.parse(step).entries
+    for old in (entry for entry in pipeline.entries if entry.name == new.name):
+        new = _with_sizes_of(old, new)
     earlier, later = (
         tuple(entry for entry in part if entry.name != new.name)
         for part in (pipeline.entries[: before.entry], pipeline.entries[before.entry :])
     )
     return Pipeline((*Pipeline(earlier).added(new).entries, *later))
+
+
+def _with_sizes_of(old: Entry, new: Entry) -> Entry:
+    """A remedy names only the sizes that are still free, so those pinned already must stay."""
+    if not hasattr(new, "sizes"):
+        return new
+    merged: dict[str, Any] = {"sizes": (*getattr(old, "sizes", ()), *new.sizes)}
+    return replace(old, **merged)

@@ -7,14 +7,16 @@ import onnx_ir as ir
 
 from ...backends.base import Backend, BackendName, find_backend
 from ...backends.cutting import border_of, is_constant, own_constants, phases
+from ...backends.predictions import kept_sentence
 from ...backends.support import NO_BOUND, Support
-from ...domains.groups import BACKEND_ATTRIBUTE, NAME_STEM
+from ...domains.groups import ASSUMPTIONS_NOTE, BACKEND_ATTRIBUTE, NAME_STEM
 from ...ops import OWN_DOMAIN
 from ...rewrite import Pass, Phase, Rewriter, option, register
 from ...rewrite.blocklist import HELP, Blocklist
 from ...rewrite.outlining import Outliner
 from ...shapes import bound_shapes, infer_shapes, store_bounds, stored_bounds
 from ...support.text import listing, plural
+from .remedies import find_remedies
 
 
 @register
@@ -29,6 +31,9 @@ class Partition(Pass):
 
     Each group becomes one function call that names its backend. Passlens runs it there, and any
     other runtime runs its body. A dynamic axis needs a bound, since groups are compiled at theirs.
+
+    `coreml`, `coreml-nn` and `nnapi` are a phone's accelerators. Their groups are predicted from
+    the operator tables that onnxruntime ships, need fixed sizes, and run on NumPy.
     """
 
     name = "partition"
@@ -50,6 +55,8 @@ class Partition(Pass):
         constants = [node for node in model.graph if is_constant(node)]
         reasons = {node: support.refusal(node) for node in model.graph if not is_constant(node)}
         cut = phases(reasons, lambda node: reasons[node] is None)
+        refused = [node for node in reasons if reasons[node] and support.is_offered(node)]
+        remedies = rewriter.kept_for_replay(lambda: find_remedies(backend, refused, bound))
         groups = {}
         for nodes, own in list(zip(cut, own_constants(cut), strict=True))[1::2]:
             if reason := self._group_refusal(nodes, backend):
@@ -63,21 +70,29 @@ class Partition(Pass):
         unbounded = next((n for n, reason in reasons.items() if NO_BOUND in (reason or "")), None)
 
         def keep_on_numpy(node: ir.Node, rewriter: Rewriter) -> None:
-            sentence = f"Kept {node.name} on NumPy: {reasons[node]}."
-            rewriter.remark(node, sentence, warn=node is unbounded)
+            remedy = remedies.get(str(node.name))
+            advice = f". Run {remedy.step} first" if remedy else ""
+            sentence = kept_sentence(str(node.name), f"{reasons[node]}{advice}")
+            rewriter.remark(node, sentence, warn=node is unbounded, remedy=remedy)
 
         def offload_group(first: ir.Node, rewriter: Rewriter) -> None:
             own, operators = groups[first]
             nodes, name = [*own, *operators], next(names)
             border = border_of(nodes)
+            count, assumed = plural(len(operators), "operator"), support.assumptions(operators)
+            deed = f"Handed {count} to {backend.name}"
+            if backend.predicts:
+                deed = f"Predicted that {backend.name} takes {count}"
             sentence = (
-                f"Handed {plural(len(operators), 'operator')} to {backend.name} as {name}, "
+                f"{deed} as {name}, "
                 f"with {plural(len(border.weights), 'weight')}. It takes {_names(border.inputs)} "
                 f"and gives {_names(border.outputs)}."
             )
             inputs, labels = [*border.inputs, *border.weights], {BACKEND_ATTRIBUTE: backend.name}
             with rewriter.rewrite(first, sentence) as edit:
-                outliner.outline(edit, name, nodes, inputs, border.outputs, labels)
+                call = outliner.outline(edit, name, nodes, inputs, border.outputs, labels)
+                if assumed:
+                    edit.set_note(call, ASSUMPTIONS_NOTE, "\n".join(assumed))
                 store_bounds(model, bounds)
 
         rewriter.apply_at(keep_on_numpy, [node for node in reasons if reasons[node]])
