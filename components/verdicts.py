@@ -20,6 +20,10 @@ def describe(check: Check | None) -> Verdict:
     if check is None:
         return Verdict("…", "checking", "muted", "gray", "Both models are being run.")
     error = "" if check.largest_error is None else f" ({format_error(check.largest_error)})"
+    if check.accuracy is not None and check.accuracy.outputs:
+        error = f" ({check.accuracy.headline})"
+    if check.verdict == "lossy" and check.budget is not None and not check.budget.met:
+        return Verdict("✕", f"over budget{error}", "bad", "red", check.reason)
     if check.verdict == "match":
         how = " exactly" if check.largest_error == 0 else error
         return Verdict("✓", f"outputs match{how}", "good", "green", check.reason)

@@ -4,7 +4,16 @@ These names, and those of `passlens.core.runtime.backend`, keep working from rel
 do the names that a plug-in pass needs, which docs/extending.md lists. All else is internal.
 """
 
-from .api import Optimized, diff_models, infer_bounds, optimize, query_model, render, run_model
+from .api import (
+    Optimized,
+    compare_outputs,
+    diff_models,
+    infer_bounds,
+    optimize,
+    query_model,
+    render,
+    run_model,
+)
 from .model import load_model, save_model
 from .shapes import Bounds
 from .support.errors import PasslensError
@@ -13,6 +22,7 @@ __all__ = [
     "Bounds",
     "Optimized",
     "PasslensError",
+    "compare_outputs",
     "diff_models",
     "infer_bounds",
     "load_model",

@@ -16,7 +16,7 @@ from .rewrite.unlocks import Unlock, unlocks
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
 from .shapes.bounds.chosen import check_names
 from .support.cache import Cache
-from .support.files import PathLike, data_files, refuse_to_overwrite, write_whole
+from .support.files import PathLike, refuse_to_overwrite, write_whole
 from .workspace.exporting import for_export
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from .check import Check
     from .diff.model_diff import ModelDiff
     from .query import Match
+
+# A file or a folder; one batch of arrays; or any iterable of paths, of sentences or of batches.
+Data = PathLike | Mapping[str, Any] | Iterable[Any]
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class Optimized:
         """One for each pass that failed and was undone."""
         return [row.error for row in self._run.rows if row.error]
 
+    @property
+    def objections(self) -> list[str]:
+        """Why `optimize --strict` would refuse the result. Empty if it would not."""
+        return [*self.errors, *filter(None, [self.check.objection])]
+
 
 def optimize(
     model: ir.Model,
@@ -63,32 +71,38 @@ def optimize(
     *,
     verify: bool = True,
     tolerance: float | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    calibration: Iterable[PathLike] = (),
+    inputs: Data | None = None,
+    calibration: Data = (),
     bounds: Bounds | None = None,
     report: PathLike | None = None,
     title: str = "",
+    tokenizer: PathLike | None = None,
+    preprocessor: PathLike | Mapping[str, Any] | None = None,
 ) -> Optimized:
     """Run a pipeline on a copy of the model, and check that the outputs still match.
 
     Look at `errors`, `check.verdict` and `assumptions` before you use the result.
 
-    `inputs` are tried beside generated ones.
-    `calibration` names a file for each batch. `bounds` go into the result's metadata, and no pass
-    of `default` reads them. `report` names an HTML file to write, headed by `title`.
+    `inputs` are tried beside generated ones, and a lossy pass's accuracy is measured on them.
+    `tokenizer` and `preprocessor` prepare text and images: each is a file, its folder or a hub
+    name, and is otherwise looked for with the model. `bounds` go into the result's metadata, and no
+    pass of `default` reads them. `report` names an HTML file to write, headed by `title`.
     """
     from .check import Check, Checker
-    from .inputs import bind_inputs
+    from .inputs.own import given_calibration, given_inputs
+    from .inputs.preparation import Preparation
 
-    calibration = tuple(calibration)
+    preparation = Preparation.named(tokenizer, preprocessor)
+    own, input_files = given_inputs(model, inputs, preparation)
+    samples, calibration_files = given_calibration(model, calibration, preparation)
     if report is not None:
         protect_files(model, report)
-        refuse_to_overwrite(report, calibration, "a calibration file")
+        refuse_to_overwrite(report, calibration_files, "a calibration file")
+        refuse_to_overwrite(report, input_files, "the inputs")
     pipeline, original = Pipeline.parse(passes), Stage(model)
     bounds = _bounds_for(model, bounds)
-    examples = None if inputs is None else bind_inputs(model, inputs)
-    data = PassData(examples, data_files(calibration), bounds=bounds)
-    checker = Checker(original, inputs=inputs, calibration=data.calibration, tolerance=tolerance)
+    data = PassData(own[0].inputs if own else None, samples, bounds=bounds, all_inputs=own)
+    checker = Checker(original, inputs=own, calibration=samples, tolerance=tolerance)
     # The check needs only the two ends of a run of exact passes, and any other pass's own stages.
     running = [configured for _, configured, enabled in pipeline.slots() if enabled]
     looks_inside = verify and any(not p.exact or p.changes_interface for p in running)
@@ -152,6 +166,29 @@ def diff_models(first: ir.Model, second: ir.Model) -> "ModelDiff":
     from .diff import model_diff
 
     return model_diff.diff_models(first, second)
+
+
+def compare_outputs(
+    first: ir.Model,
+    second: ir.Model,
+    *,
+    inputs: Data | None = None,
+    tolerance: float | None = None,
+    min_cosine: float | None = None,
+    tokenizer: PathLike | None = None,
+    preprocessor: PathLike | Mapping[str, Any] | None = None,
+) -> "Check":
+    """How close the second model's outputs are to the first's, whatever their structure.
+
+    The verdict is "lossy" if they do not match and keep `min_cosine`. `objection` is None for that
+    and for a match. The other keywords are those of `optimize`.
+    """
+    from .check import measure_models
+    from .inputs.own import given_inputs
+    from .inputs.preparation import Preparation
+
+    own, _ = given_inputs(first, inputs, Preparation.named(tokenizer, preprocessor))
+    return measure_models(first, second, own, tolerance, min_cosine)
 
 
 def render(

@@ -13,7 +13,7 @@ from passlens.core.support.text import format_bytes, format_count, listing, or_u
 from passlens.core.workspace.outputs import describe_value, save_npz
 
 from .destinations import prepare_output
-from .printing import json_flag, print_json, print_table, say, warn
+from .printing import json_flag, print_accuracy, print_json, print_table, say, warn
 from .source import Source, takes_source
 
 
@@ -84,8 +84,11 @@ def run(model: str, output: str | None, source: Source) -> None:
     if output is not None:
         protect_files(opened, output)
     bounds = source.bounds_after_passes(opened)
-    inputs = source.examples_for(opened)
-    if inputs is None:
+    if samples := source.inputs_for(opened):
+        inputs = samples[0].inputs
+        if len(samples) > 1:
+            say(f"Running the first {samples.first(1).describe()} of {samples.describe()}.")
+    else:
         inputs = generate_inputs(opened, bounds=bounds)
         say(f"Generated inputs: {describe_inputs(inputs)}")
         if cause := why_no_data(opened):
@@ -133,18 +136,47 @@ def query(model: str, query: str, as_json: bool, source: Source) -> None:
 @click.argument("a")
 @click.argument("b")
 @click.option("--no-verify", is_flag=True, help="Do not compare the outputs.")
+@click.option("--outputs", is_flag=True, help="Compare only the outputs, and give their accuracy.")
+@click.option("--tolerance", type=float, help="As a share of each output's largest magnitude.")
+@click.option("--min-cosine", type=float, help="With --outputs, pass at this cosine or above.")
 @json_flag
 @takes_source
-def diff(a: str, b: str, no_verify: bool, as_json: bool, source: Source) -> None:
+def diff(
+    a: str,
+    b: str,
+    no_verify: bool,
+    outputs: bool,
+    tolerance: float | None,
+    min_cosine: float | None,
+    as_json: bool,
+    source: Source,
+) -> None:
     """Compare two models by structure, and by their outputs. Exits 1 if they differ."""
     from passlens.core.check import compare_models
     from passlens.core.diff.text_diff import text_diff
 
+    if outputs and no_verify:
+        raise core.PasslensError("--outputs does not go with --no-verify.")
+    if min_cosine is not None and not outputs:
+        raise core.PasslensError("--min-cosine needs --outputs.")
     first, second = source.open(a), source.open(b)
+    if outputs:
+        inputs = source.inputs_for(first)
+        measured = core.compare_outputs(
+            first, second, inputs=inputs, tolerance=tolerance, min_cosine=min_cosine
+        )
+        if as_json:
+            print_json({"check": measured.to_json()})
+        else:
+            print_accuracy(measured)
+            say(f"Outputs: {measured.verdict}. {measured.reason}")
+        sys.exit(1 if measured.objection else 0)
     found = core.diff_models(first, second)
     check = None
     if not (no_verify or found.is_empty):
-        check = compare_models(first, second, inputs=source.examples_for(first))
+        check = compare_models(
+            first, second, inputs=source.examples_for(first), tolerance=tolerance
+        )
     if as_json:
         print_json({**found.to_json(), "check": check and check.to_json()})
     elif found.is_empty:

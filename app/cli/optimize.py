@@ -4,7 +4,7 @@ import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -26,8 +26,11 @@ from passlens.core.support.files import is_same_file
 from passlens.core.support.text import format_bytes, format_change, format_delta, listing, plural
 
 from .destinations import prepare_output
-from .printing import json_flag, print_json, print_table, say, warn
+from .printing import json_flag, print_accuracy, print_json, print_table, say, warn
 from .source import Source, takes_source
+
+if TYPE_CHECKING:
+    from passlens.core.check import Check
 
 
 @click.command()
@@ -35,6 +38,9 @@ from .source import Source, takes_source
 @click.option("-o", "--output", required=True, metavar="OUT", help="Where to write the result.")
 @click.option("--no-verify", is_flag=True, help="Do not check the outputs.")
 @click.option("--tolerance", type=float, help="As a share of each output's largest magnitude.")
+@click.option(
+    "--strict", is_flag=True, help="Also refuse what is unchecked, or lossy past a budget."
+)
 @click.option("--report", metavar="FILE.html", help="Also write a report for a code review.")
 @json_flag
 @takes_source
@@ -43,13 +49,16 @@ def optimize(
     output: str,
     no_verify: bool,
     tolerance: float | None,
+    strict: bool,
     report: str | None,
     as_json: bool,
     source: Source,
 ) -> None:
     """Run passes (`default` unless --passes is given), check the outputs, and save the result.
 
-    If the outputs differ, it exits 1 and writes nothing but the report.
+    If the outputs differ, it exits 1 and writes nothing but the report. With --strict it also does
+    if they were not checked, if a pass failed, or if the result is lossy with no budget or beyond
+    it. A budget is --tolerance, or one that the pass states.
     """
     if report is not None:
         _check_report_path(Path(report), model, output)
@@ -67,23 +76,27 @@ def optimize(
         report=report,
         title=Path(model).name,
     )
-    differs = result.check.verdict == "differs"
-    if not differs:
+    is_refused = result.check.verdict == "differs" or (strict and bool(result.objections))
+    if not is_refused:
         for sentence in core.save_model(result.model, output):
             warn(sentence)
-    summary = _summary(result, result._run, None if differs else output)
+    summary = _summary(result, result._run, None if is_refused else output)
     summary["report"] = report
     if as_json:
         print_json(summary)
     else:
-        _print_summary(summary, result._run)
+        _print_summary(summary, result._run, result.check)
     for sentence in notices.unsettled(result._run):
         warn(sentence)
     if result.check.verdict == "not checked":
         warn(f"The outputs were not checked. {result.check.reason}")
     elif cause := why_no_data(result.model):
         warn(cause)
-    sys.exit(1 if differs else 0)
+    for objection in result.objections if strict else ():
+        say(f"Refused by --strict: {objection}", error=True)
+    if not is_refused and (budget := result.check.budget) and budget.overrun:
+        warn(budget.overrun)
+    sys.exit(1 if is_refused else 0)
 
 
 def _check_report_path(report: Path, *models: str) -> None:
@@ -109,6 +122,7 @@ def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> di
         "passes": [_row_summary(row) for row in run.rows],
         "predictions": [asdict(prediction) for prediction in predictions(run)],
         "unlocks": [{"sentence": u.sentence, "pipeline": u.pipeline} for u in result.unlocks],
+        "objections": result.objections,
         "check": result.check.to_json(),
     }
 
@@ -125,7 +139,7 @@ def _row_summary(row: PassRow) -> dict[str, Any]:
     }
 
 
-def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
+def _print_summary(summary: dict[str, Any], run: PipelineRun, check: "Check") -> None:
     for failure in notices.failures(run):
         say(f"FAILED: {failure.sentence}")
     print_table(
@@ -140,7 +154,8 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
             if row.rewrites or row.remarks
         ]
     )
-    weights, check = summary["weight_bytes"], summary["check"]
+    weights = summary["weight_bytes"]
+    print_accuracy(check)
     before, after = (count_shown_operators(s.model).total() for s in (run.original, run.final))
     inside = count_body_operators(run.final.model).total()
     bodies = f", and {describe_bodies(inside)}" if inside else ""
@@ -154,7 +169,7 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun) -> None:
         say(assumption.sentence)
     for notice in notices.generated_ranges(run):
         say(f"WARNING: {notice.sentence} Give real ones with --calibration.")
-    say(f"{notices.check_title(run, 'Check')}: {check['verdict']}. {check['reason']}")
+    say(f"{notices.check_title(run, 'Check')}: {check.verdict}. {check.reason}")
     written = [path for path in (summary["output"], summary["report"]) if path]
     say(f"Wrote {listing(written)}" if written else "Nothing was written.")
 

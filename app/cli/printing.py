@@ -3,8 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import click
+
+if TYPE_CHECKING:
+    from passlens.core.check import Check
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -26,3 +30,10 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [min(max(map(len, column)), 56) for column in zip(*rows, strict=True)]
     for row in rows:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_accuracy(check: "Check") -> None:
+    if check.accuracy is not None and check.accuracy.outputs:
+        head, *rows = check.accuracy.table()
+        say(f"Accuracy on {check.measured_on}:")
+        print_table([[f"  {name}", *figures] for name, *figures in (map(str.upper, head), *rows)])

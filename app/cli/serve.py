@@ -9,7 +9,6 @@ import click
 from passlens.core import PasslensError
 from passlens.core.model.hub import HUB
 from passlens.core.rewrite import Pipeline
-from passlens.core.support.files import data_files
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
 from .source import EXAMPLE, Source, takes_source
@@ -36,7 +35,7 @@ def open_app(
     from ..state import launch
     from ..state.choices import Choices
     from ..state.library import load_library
-    from ..state.references import to_path
+    from ..state.references import to_path, to_place
     from ..state.sources import Sources
 
     gc.freeze()  # the modules stay for good, and are most of what a collection would walk
@@ -47,12 +46,15 @@ def open_app(
     opened = source.load(name, shared=shared)
     pipeline = Pipeline.parse("default" if source.passes is None else source.passes)
     source.examples_for(opened)
-    data_files(source.calibration)
+    source.calibration_for(opened)
     is_file = not name.startswith((EXAMPLE, HUB))
     choices = Choices(
         model=to_path(name) if is_file else name.removeprefix(EXAMPLE),
         weights=(to_path(source.weights_dir),) if is_file and source.weights_dir else (),
-        inputs=() if source.inputs is None else (to_path(source.inputs),),
+        inputs=tuple(map(to_path, source.inputs)),
+        tokenizer=(to_place(source.tokenizer),) if source.tokenizer else (),
+        preprocessor=(to_place(source.preprocessor),) if source.preprocessor else (),
+        image=tuple(map("=".join, source.preparation.image_flags.items())),
         calibration=tuple(map(to_path, source.calibration)),
         passes=str(pipeline),
     ).with_bounds(source.bounds_for(opened))

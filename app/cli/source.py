@@ -3,14 +3,19 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any
 
 import click
 import onnx_ir as ir
 
 from passlens import core
-from passlens.core.inputs import INPUT_SUFFIXES, load_inputs
+from passlens.core.inputs import Samples
+from passlens.core.inputs.files import TEXT_SUFFIX
+from passlens.core.inputs.images import IMAGE_SUFFIXES
+from passlens.core.inputs.items import DATA_SUFFIXES, paths_at
+from passlens.core.inputs.own import inputs_at
+from passlens.core.inputs.preparation import UNPREPARED_IMAGES, Preparation
+from passlens.core.inputs.preprocessing import IMAGE_FLAGS
 from passlens.core.model import load_notices
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.load import load_file
@@ -28,7 +33,8 @@ EXAMPLE = "example:"
 # Flags that take several values in a row, each with a test for a value that belongs to it.
 _LIST_FLAGS: dict[str, Callable[[str], bool]] = {
     "--bound": lambda word: "=" in word,
-    "--calibration": lambda word: word.lower().endswith(tuple(INPUT_SUFFIXES)),
+    "--calibration": lambda word: word.lower().endswith(DATA_SUFFIXES),
+    "--inputs": lambda word: word.lower().endswith((TEXT_SUFFIX, ".npz", *IMAGE_SUFFIXES)),
 }
 
 _OPTIONS = [
@@ -38,8 +44,18 @@ _OPTIONS = [
     click.option("--max-seq", metavar="N", help="The longest sequence."),
     click.option("--bound", multiple=True, metavar="NAME=N...", help="As seq=128 or x[2]=48."),
     click.option("--hint", default="", metavar="HINTS", help="name,d0,d1[,dtype], joined by #."),
-    click.option("--inputs", metavar="FILE", help=".npz, .npy, .pb, .json or an image."),
-    click.option("--calibration", multiple=True, metavar="FILE...", help="One batch a file."),
+    click.option(
+        "--inputs", multiple=True, metavar="FILE...", help="Text, images or arrays to run."
+    ),
+    click.option(
+        "--calibration", multiple=True, metavar="FILE...", help="The same, for int8 ranges."
+    ),
+    click.option("--tokenizer", metavar="PLACE", help="tokenizer.json, its folder or a hub name."),
+    click.option("--preprocessor", metavar="PLACE", help="Likewise, preprocessor_config.json."),
+    click.option("--image-resize", metavar="N|HxW", help="N is for the shorter side."),
+    click.option("--image-crop", metavar="N|HxW", help="From the centre."),
+    click.option("--image-mean", metavar="R,G,B", help="Taken from values of 0 to 1."),
+    click.option("--image-std", metavar="R,G,B", help="Which are then divided by this."),
     click.option("--weights-dir", metavar="DIR", help="Where the external weights are."),
 ]
 
@@ -51,8 +67,14 @@ class Source:
     max_seq: str | None
     bound: tuple[str, ...]
     hint: str
-    inputs: str | None
+    inputs: tuple[str, ...]
     calibration: tuple[str, ...]
+    tokenizer: str | None
+    preprocessor: str | None
+    image_resize: str | None
+    image_crop: str | None
+    image_mean: str | None
+    image_std: str | None
     weights_dir: str | None
 
     def load(self, name: str, mapped: bool = False, shared: bool = False) -> ir.Model:
@@ -74,11 +96,21 @@ class Source:
             warn(f"The weights in {listing(files)} are missing; --weights-dir names their folder.")
         return model
 
+    @functools.cached_property
+    def preparation(self) -> Preparation:
+        flags = {name: getattr(self, f"image_{name}") for name in IMAGE_FLAGS}
+        given = {name: text for name, text in flags.items() if text is not None}
+        return Preparation.named(self.tokenizer, self.preprocessor, given)
+
+    def inputs_for(self, model: ir.Model) -> Samples:
+        return inputs_at(model, self.inputs, self.preparation)
+
     def examples_for(self, model: ir.Model) -> dict[str, Any] | None:
-        """The inputs of --inputs."""
-        if self.inputs is None:
-            return None
-        return load_inputs(model, self.inputs)
+        """The first batch of --inputs."""
+        return samples[0].inputs if (samples := self.inputs_for(model)) else None
+
+    def calibration_for(self, model: ir.Model) -> Samples:
+        return Samples.of_files(model, data_files(paths_at(self.calibration)), self.preparation)
 
     def bounds_for(self, model: ir.Model) -> core.Bounds:
         given = parse_bounds(self.max_batch, self.max_seq, self.bound, self.hint, model)
@@ -91,9 +123,12 @@ class Source:
         return self.optimize(model, self.passes, verify=False).model
 
     def optimize(self, model: ir.Model, passes: str, **checking: Any) -> core.Optimized:
-        inputs, bounds = self.examples_for(model), self.bounds_for(model)
+        inputs, calibration = self.inputs_for(model), self.calibration_for(model)
+        bounds = self.bounds_for(model)
+        if calibration.has_unprepared_images:
+            warn(UNPREPARED_IMAGES + " Give --preprocessor, or --image-mean and the like.")
         result = core.optimize(
-            model, passes, inputs=inputs, calibration=self.calibration, bounds=bounds, **checking
+            model, passes, inputs=inputs, calibration=calibration, bounds=bounds, **checking
         )
         for error in result.errors:
             warn(error)
@@ -109,9 +144,7 @@ class Source:
     def open(self, name: str) -> ir.Model:
         model = self.load(name)
         if not self.passes:  # nothing else may read these files, but a slip should not go unsaid
-            data_files(self.calibration)
-            if self.inputs is not None and not Path(self.inputs).is_dir():
-                data_files([self.inputs])
+            data_files(paths_at([*self.calibration, *self.inputs]))
         return self.transformed(model)
 
 

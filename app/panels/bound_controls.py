@@ -19,6 +19,7 @@ from ..state.references import name_of
 from ..state.visitor import Visitor
 from ..state.widgets import size_field, text_field
 from .file_fields import OnFiles, file_list, upload_field
+from .preparation_field import preparation_field
 
 _MOST_CONTROLS = 40
 
@@ -93,10 +94,19 @@ def _take_bounds(page: Page, visitor: Visitor, references: Sequence[str]) -> Non
 
 def example_inputs_field(page: Page, label: str, on_files: OnFiles = add_inputs) -> None:
     """The visitor's own inputs. Runs, checks and `set-input-types` all use them."""
-    forms = ".npz, .npy, .pb, .json or an image. Files add up, and inputs they lack are generated."
+    forms = (
+        "A .txt file with one sample a line, images, or arrays (.npz, .npy, .pb, .json). Files of "
+        "arrays add up, and inputs that they lack are generated."
+    )
     upload_field("inputs", label, on_files, help=forms)
     references, data = page.choices.inputs, page.run.data
+    preparation_field(page, "inputs", data.all_inputs)
     if data.inputs is None:
+        return
+    if data.all_inputs and not data.all_inputs.is_one_set:
+        first = f"A run takes the first batch: {describe_inputs(data.inputs)}"
+        st.caption(plain(f"Using {data.all_inputs.describe()}. {first}."), width=380)
+        file_list("inputs", {each: name_of(each) for each in references}, "Forget these inputs")
         return
     key = "input origins", data.key, references
     origins = page.workspace.cache.get(

@@ -9,8 +9,9 @@ import streamlit as st
 
 from passlens.components.messages import plain
 from passlens.core.inputs import read_inputs
+from passlens.core.inputs.own import are_samples
 from passlens.core.model.hub import HUB
-from passlens.core.model.origin import origin_of
+from passlens.core.model.origin import PREPROCESSOR, TOKENIZER, origin_of
 from passlens.core.support.errors import PasslensError
 from passlens.core.support.text import listing
 from passlens.core.workspace.examples import examples
@@ -45,12 +46,13 @@ class Command:
         words += ["--max-batch", str(bounds.max_batch), "--max-seq", str(bounds.max_seq)]
         words += [word for name, size in bounds.named for word in ("--bound", f"{name}={size}")]
         words += ["--hint", bounds.hints] if bounds.hints else []
-        words += ["--inputs", self._inputs()] if choices.inputs else []
+        words += ["--inputs", *self._inputs()] if choices.inputs else []
         if choices.calibration:
             words += [
                 "--calibration",
                 *map(self._place, self._sources.batch_files(choices.calibration)),
             ]
+        words += self._preparation() if choices.inputs or choices.calibration else []
         self.text = shlex.join(words)
 
     def _model(self) -> str:
@@ -67,20 +69,29 @@ class Command:
         assert path is not None
         return self._place(File(path.name, path, None))
 
-    def _inputs(self) -> str:
-        """`--inputs` takes one file, which must hold them all."""
+    def _inputs(self) -> list[str]:
+        """`--inputs` generates none, so its files must hold them all."""
         model, inputs = self._page.run.original.model, self._page.run.data.inputs
         files = [
             f for each in self._page.choices.inputs for f in self._sources.input_files(model, each)
         ]
+        if are_samples(model, [file.name for file in files]):
+            return [self._place(file) for file in files]
         if len(files) == 1 and self._is_whole(files[0]):
-            return self._place(files[0])
+            return [self._place(files[0])]
 
         def as_npz() -> bytes:
             save_npz(dict(inputs or {}), stream := io.BytesIO())
             return stream.getvalue()
 
-        return self._offer(_INPUTS, as_npz)
+        return [self._offer(_INPUTS, as_npz)]
+
+    def _preparation(self) -> list[str]:
+        choices, words = self._page.choices, []
+        for flag, filename in (("--tokenizer", TOKENIZER), ("--preprocessor", PREPROCESSOR)):
+            if file := self._sources.companion(choices, filename):
+                words += [flag, file.name if file.name in self.beside else self._place(file)]
+        return words + [f"--image-{setting}" for setting in choices.image]
 
     def _is_whole(self, file: File) -> bool:
         page = self._page

@@ -77,6 +77,8 @@ def _verdict(page: Page, scope: str) -> None:
         return
     check = page.checks.get(None)
     _badge(check, scope)
+    if check is not None and check.accuracy is not None:
+        st.badge(f"on {check.measured_on}", color="gray")
     if where := page.fault_position(check):
         st.button("Show the first wrong rewrite", on_click=lambda: page.visitor.go_to(**where))
     for label, sentence in notices.assumptions(page.run):

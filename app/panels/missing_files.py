@@ -22,6 +22,8 @@ _ROLES = {
     "weights": "the weights",
     "inputs": "the inputs",
     "calibration": "the calibration files",
+    "tokenizer": "the tokenizer",
+    "preprocessor": "the preprocessor",
 }
 
 

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import Any
 
+from passlens.core.inputs import NO_SAMPLES
 from passlens.core.inputs.files import reading_rank
+from passlens.core.inputs.own import are_samples
 from passlens.core.model.load import MODEL_SUFFIXES, model_among
+from passlens.core.model.origin import PREPROCESSOR, TOKENIZER
 from passlens.core.model.tensors import missing_files
-from passlens.core.quantization.calibration import read_batch
+from passlens.core.quantization.calibration import checked_batches
 from passlens.core.shapes import stored_bounds
 from passlens.core.support.errors import ModelError, PasslensError
-from passlens.core.support.files import DataFile
 from passlens.core.support.text import listing
 from passlens.core.workspace.workspace import Workspace
 
@@ -92,11 +95,20 @@ def _lacking(model: str, weights: Sequence[str], sources: Sources) -> set[str]:
 
 
 def add_inputs(visitor: Visitor, references: Sequence[str]) -> None:
-    """They join the earlier ones, and replace those that were for the same inputs."""
+    """Text and images replace all the earlier inputs. Arrays replace those for the same inputs."""
     model, sources = visitor.workspace().original.model, visitor.sources
+    if not (references := _without_companions(visitor, references)):
+        return
+    if holds_samples(visitor, references):
+        samples = sources.data(replace(visitor.choices, inputs=tuple(references))).all_inputs
+        for _ in samples or ():  # a bad one is told now
+            pass
+        visitor.choose(inputs=tuple(references))
+        return
+    earlier = () if holds_samples(visitor, visitor.choices.inputs) else visitor.choices.inputs
     new = sorted(references, key=lambda each: reading_rank(model, name_of(each)))
     # A file with the name of an earlier one takes its place, and so its input.
-    inputs = list({name_of(each): each for each in (*visitor.choices.inputs, *new)}.values())
+    inputs = list({name_of(each): each for each in (*earlier, *new)}.values())
     origins = input_origins(visitor, inputs)
     if not set(new) <= set(origins.values()):  # unless a later file has replaced that one since
         inputs = [each for each in inputs if each not in new] + new
@@ -111,19 +123,48 @@ def add_inputs(visitor: Visitor, references: Sequence[str]) -> None:
     visitor.choose(inputs=choices.inputs)
 
 
+def holds_samples(visitor: Visitor, references: Sequence[str]) -> bool:
+    model, sources = visitor.workspace().original.model, visitor.sources
+    return are_samples(
+        model, [f.name for each in references for f in sources.input_files(model, each)]
+    )
+
+
 def input_origins(visitor: Visitor, references: Sequence[str]) -> dict[str, str]:
     """By input, the reference that gives it."""
     model, sources = visitor.workspace().original.model, visitor.sources
+    if holds_samples(visitor, references):
+        return dict.fromkeys(visitor.data.inputs or (), references[0])
     files = [(each, file) for each in references for file in sources.input_files(model, each)]
-    given = given_by(model, [file for _, file in files])
+    given = given_by(model, [file for _, file in files], sources.preparation(visitor.choices))
     return {name: files[position][0] for name, (position, _) in given.items()}
 
 
 def add_batches(visitor: Visitor, references: Sequence[str]) -> None:
-    model = visitor.workspace().original.model
-    for file in visitor.sources.batch_files(references):
-        read_batch(model, DataFile(file.name, file.read))
+    references = _without_companions(visitor, references)
+    new = visitor.sources.data(replace(visitor.choices, inputs=(), calibration=tuple(references)))
+    for _ in checked_batches(new.calibration or NO_SAMPLES):
+        pass
     visitor.choose(calibration=tuple(dict.fromkeys([*visitor.choices.calibration, *references])))
+
+
+def set_companion(field: str, visitor: Visitor, references: Sequence[str]) -> None:
+    """`field` is "tokenizer" or "preprocessor". It must suit the data that is there already."""
+    chosen: dict[str, Any] = {field: tuple(references[-1:])}
+    choices = replace(visitor.choices, **chosen)
+    visitor.sources.preparation(choices).try_out(visitor.workspace().original.model)
+    if calibration := visitor.sources.data(choices).calibration:
+        calibration[0]
+    visitor.choose(**chosen)
+
+
+def _without_companions(visitor: Visitor, references: Sequence[str]) -> list[str]:
+    """A tokenizer or a preprocessor may come in the same upload as the data."""
+    fields = {TOKENIZER: "tokenizer", PREPROCESSOR: "preprocessor"}
+    for each in references:
+        if field := fields.get(name_of(each)):
+            set_companion(field, visitor, [each])
+    return [each for each in references if name_of(each) not in fields]
 
 
 def bring_back(visitor: Visitor, references: Sequence[str]) -> None:

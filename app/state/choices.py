@@ -16,9 +16,9 @@ from passlens.core.shapes import Bounds
 TYPED = "typed.onnxtxt"  # the model whose text is in the choices
 MAIN_GRAPH = "/"
 LARGEST_BOUND = 10**9 - 1
-FILE_LISTS = ("weights", "inputs", "calibration")
+FILE_LISTS = ("weights", "inputs", "calibration", "tokenizer", "preprocessor")
 # These go with a model. What neither they nor _GENERAL list starts afresh with each one.
-_OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size")
+_OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size", "image")
 _GENERAL = (
     *("passes", "off", "max_batch", "max_seq", "view", "hide_shape_arithmetic", "quant_badges"),
     *("diff", "sizes", "inspector", "other", "other_weights", "lesson", "step", "resume"),
@@ -32,6 +32,9 @@ class Choices:
     weights: tuple[str, ...] = ()  # references to its weights files, or to their folder
     inputs: tuple[str, ...] = ()  # references, of which a later one replaces an earlier's inputs
     calibration: tuple[str, ...] = ()
+    tokenizer: tuple[str, ...] = ()  # one reference, or none for the one that lies with the model
+    preprocessor: tuple[str, ...] = ()  # likewise
+    image: tuple[str, ...] = ()  # the --image flags, each as NAME=VALUE
     passes: str = "default"
     off: tuple[str, ...] = ()  # what is kept of the passes that were switched off
     mistyped: str = ""  # a pipeline string that could not be run, for the visitor to mend

@@ -90,7 +90,7 @@ class Page:
         return partial(
             Checker,
             self.run.original,
-            inputs=data.inputs,
+            inputs=data.all_inputs,
             calibration=data.calibration,
             cache=cache,
         )

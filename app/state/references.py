@@ -2,7 +2,7 @@
 
     file:NAME@DIGEST   an upload, or on a shared server a file of its command line
     path:PATH          on this machine; for data, also a folder or a pattern
-    hub:NAME           a model of the Hugging Face Hub
+    hub:NAME           a model, a tokenizer or a preprocessor of the Hugging Face Hub
 
 Links of release 0.1.0 have `file:NAME` with no digest. A model with no prefix is of the library.
 """
@@ -11,6 +11,7 @@ import os
 import re
 from pathlib import PurePath
 
+from passlens.core.model.companions import is_hub_name
 from passlens.core.model.hub import HUB
 from passlens.core.support.files import PathLike
 
@@ -26,6 +27,11 @@ def to_path(path: PathLike) -> str:
     """The same file for a server that was started in another folder."""
     # Path's own methods raise for an unknown ~user and for a NUL; the loader words those errors.
     return PATH + os.path.join(os.getcwd(), os.path.expanduser(path))  # noqa: PTH109, PTH111, PTH118
+
+
+def to_place(place: str) -> str:
+    """For what may be a path or a hub name."""
+    return HUB + place.removeprefix(HUB) if is_hub_name(place) else to_path(place)
 
 
 def is_own(reference: str) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import weakref
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,12 +10,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import onnx_ir as ir
 
-from passlens.core.inputs import complete_inputs, read_in_turn
-from passlens.core.inputs.files import input_files, reading_rank
+from passlens.core.inputs import Samples, complete_inputs, read_in_turn
+from passlens.core.inputs.files import reading_rank
+from passlens.core.inputs.items import data_paths
+from passlens.core.inputs.own import are_samples, inputs_in_files, one_set
+from passlens.core.inputs.preparation import AS_FOUND, Preparation
 from passlens.core.model import load_text, load_uploads
+from passlens.core.model.companions import locate_companion
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.load import load_file
-from passlens.core.quantization.calibration import batch_paths
+from passlens.core.model.origin import PREPROCESSOR, TOKENIZER
 from passlens.core.rewrite import PassData, Stage
 from passlens.core.rewrite.registry import NO_DATA
 from passlens.core.support.cache import Cache
@@ -24,7 +29,7 @@ from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 from passlens.core.workspace.workspace import Workspace
 
 from . import launch
-from .choices import TYPED, Choices
+from .choices import TYPED, Choices, sizes_in
 from .references import FILE, PATH, digest_of, is_own, name_of, to_file
 from .uploads import Upload, server_uploads
 
@@ -47,6 +52,9 @@ class File(NamedTuple):
             return self.path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+    def as_data(self) -> DataFile:
+        return DataFile(self.name, self.read)
 
 
 class Sources:
@@ -95,11 +103,33 @@ class Sources:
         return files
 
     def input_files(self, model: ir.Model, reference: str) -> list[File]:
-        files = self.files([reference], _inputs_at)
+        files = self.files([reference], data_paths)
         return sorted(files, key=lambda file: reading_rank(model, file.name))
 
     def batch_files(self, references: Sequence[str]) -> list[File]:
-        return self.files(references, batch_paths)
+        """A file that came twice, as by upload and by path, counts once."""
+        files = self.files(references, data_paths)
+        names = Counter(file.name for file in files)
+        distinct: dict[Hashable, File] = {}
+        for file in files:
+            digest = hashlib.sha256(file.read()).digest() if names[file.name] > 1 else None
+            distinct.setdefault((file.name, digest), file)
+        return list(distinct.values())
+
+    def companion(self, choices: Choices, filename: str) -> File | None:
+        """The chosen tokenizer or preprocessor, or else one that was uploaded with the model."""
+        chosen = choices.tokenizer if filename == TOKENIZER else choices.preprocessor
+        for reference in chosen or [each for each in choices.weights if name_of(each) == filename]:
+            place = self._reachable(reference)
+            if isinstance(place, str):
+                return _file_at(locate_companion(place.removeprefix(PATH), filename))
+            return self.files([reference])[0]
+        return None
+
+    def preparation(self, choices: Choices) -> Preparation:
+        files = [self.companion(choices, filename) for filename in (TOKENIZER, PREPROCESSOR)]
+        tokenizer, preprocessor = (file and file.as_data() for file in files)
+        return Preparation(tokenizer, preprocessor, sizes_in(choices.image))
 
     def model(
         self, role: str, reference: str, weights: Sequence[str] = (), loaded: ir.Model | None = None
@@ -132,7 +162,8 @@ class Sources:
             return self._hold("model", key, [], lambda: _typed(choices.text))
         opened = self.model("model", choices.model, choices.weights)
         launched = launch.settings.local
-        private |= not all(map(launched, choices.inputs + choices.calibration))
+        data = choices.inputs + choices.calibration + choices.tokenizer + choices.preprocessor
+        private |= not all(map(launched, data))
         is_common = not is_own(choices.model) or (self.is_shared and launched(choices.model))
         if not (private and is_common):
             return opened
@@ -146,15 +177,19 @@ class Sources:
         original = self.workspace(choices).original
         inputs = [f for each in choices.inputs for f in self.input_files(original.model, each)]
         batches = self.batch_files(choices.calibration)
-        versions = [[(file.name, file.version) for file in files] for files in (inputs, batches)]
-        key = hashlib.sha256(repr((original.key, versions)).encode()).hexdigest()
+        companions = [
+            *filter(None, (self.companion(choices, n) for n in (TOKENIZER, PREPROCESSOR)))
+        ]
+        versions = [[(f.name, f.version) for f in files] for files in (inputs, batches, companions)]
+        key = hashlib.sha256(repr((original.key, versions, choices.image)).encode()).hexdigest()
 
         def read() -> PassData:
-            given = {name: value for name, (_, value) in given_by(original.model, inputs).items()}
-            examples = complete_inputs(original.model, given) if inputs else None
-            return PassData(examples, tuple(DataFile(f.name, f.read) for f in batches), key)
+            model, preparation = original.model, self.preparation(choices)
+            own = _own_inputs(model, inputs, preparation) if inputs else None
+            calibration = Samples.of_files(model, [f.as_data() for f in batches], preparation)
+            return PassData(own[0].inputs if own else None, calibration, key, all_inputs=own)
 
-        return self._hold("data", key, [*inputs, *batches], read)
+        return self._hold("data", key, [*inputs, *batches, *companions], read)
 
     def _hold(self, role: str, key: Hashable, files: Sequence[File], make: Callable[[], T]) -> T:
         owner = self.browser if any(file.upload for file in files) else _EVERYONE
@@ -170,16 +205,21 @@ class Sources:
             self.has_garbage = True
 
 
-def given_by(model: ir.Model, files: Sequence[File]) -> dict[str, tuple[int, Any]]:
-    return read_in_turn(model, [(file.name, file.read()) for file in files])
+def given_by(
+    model: ir.Model, files: Sequence[File], preparation: Preparation = AS_FOUND
+) -> dict[str, tuple[int, Any]]:
+    return read_in_turn(model, [(file.name, file.read()) for file in files], preparation)
+
+
+def _own_inputs(model: ir.Model, files: Sequence[File], preparation: Preparation) -> Samples:
+    if are_samples(model, [file.name for file in files]):
+        return inputs_in_files(model, [file.as_data() for file in files], preparation)
+    given = {name: value for name, (_, value) in given_by(model, files, preparation).items()}
+    return one_set(model, complete_inputs(model, given))
 
 
 def _typed(text: str) -> Workspace:
     return Workspace(Stage(load_text(text)), Cache())
-
-
-def _inputs_at(path: str) -> list[Path]:
-    return input_files(Path(path))
 
 
 def _file_at(path: Path) -> File:

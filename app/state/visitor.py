@@ -13,7 +13,7 @@ from passlens.core.workspace.workspace import Workspace
 
 from ..streamlit_internals import browser_secret, follows_history
 from . import launch
-from .choices import TYPED, Choices
+from .choices import FILE_LISTS, TYPED, Choices
 from .jobs import Jobs
 from .links import Parameters, from_link, stash, to_link, unstash
 from .mending import without_node_ids
@@ -101,7 +101,7 @@ class Visitor:
             # Still the same model to whoever is editing it, so its skips and its diff stay.
             self.follow(replace(old.for_another_model(TYPED), text=text, show=old.show))
         else:
-            self.switch_to(TYPED, text=text, inputs=(), calibration=(), bound=(), hint="")
+            self.switch_to(TYPED, text=text, bound=(), hint="", **dict.fromkeys(FILE_LISTS, ()))
         if old.model != TYPED or old.text == self.typed_text:
             self.earlier[TYPED] = self.choices
 

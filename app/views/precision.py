@@ -12,7 +12,7 @@ from passlens.core.drawing.noise_paint import noise_paint
 from passlens.core.drawing.view import Side
 from passlens.core.quantization.figures import format_decibels
 from passlens.core.quantization.half import half_kernels
-from passlens.core.quantization.lowered import Lowered, describe_data, find_lowered, with_lowering
+from passlens.core.quantization.lowered import Lowered, find_lowered, with_lowering
 from passlens.core.quantization.noise import NoiseReport
 
 from ..panels.calibration_field import calibration_field
@@ -28,10 +28,12 @@ _MODES = {_FLOAT: "Float", "quantize": "int8", "fake-fp16": "Fake fp16", "conver
 _ERRORS = {"own": "Own error", "accumulated": "Accumulated"}
 _TABLE_HEIGHT = 188
 _MOST_ROWS = 5000
+_MOST_OUTPUTS = 4
 _QUICK_SECONDS = 0.5  # a measurement that ends within this is shown at once
 _INTRODUCTION = (
     "Choose int8 or fp16 below. Each node is then coloured by the error that it adds, and one "
-    "click keeps it in float. Give real inputs under Calibration: int8 takes its ranges from them."
+    "click keeps it in float. Give text, images or arrays under Calibration: int8 takes its "
+    "ranges from them."
 )
 _LEGEND = (
     "SNR is the signal-to-noise ratio against the float model: each 20 dB is one more correct "
@@ -138,16 +140,20 @@ class _Facts:
 
     def summary(self, failure: str | None, is_running: bool) -> list[Block]:
         data, name = self.page.visitor.data, self.lowered.step.pass_.name
-        blocks = [panel.title("Precision", f"{name}, measured on {describe_data(data)}")]
+        blocks = [
+            panel.title("Precision", f"{name}, measured on {self.lowered.describe_data(data)}")
+        ]
         if failure is not None:
             blocks.append(panel.text(failure, tone="bad"))
         elif is_running:
             blocks.append(panel.text("Measuring the error of each tensor…", tone="muted"))
         remarks = self.lowered.step.report.remarks
         blocks += [panel.text(r.sentence, tone="warn") for r in remarks if r.is_warning]
-        outputs = self.report.outputs.items()
-        figures = [(format_decibels(noise.decibels), tensor_link(key)) for key, noise in outputs]
-        blocks += panel.facts(figures[:12], "SNR of the outputs")
+        answers = self.report.accuracy.answers[:_MOST_OUTPUTS]
+        blocks += [panel.heading("Accuracy of the outputs")] if answers else []
+        for output in answers:
+            blocks.append(panel.text(tensor_link(output.name)))
+            blocks += panel.facts([(k[0].upper() + k[1:], v) for k, v in output.figures().items()])
         blocks += self._worst()
         if self.lowered.blocklist:
             blocks.append(panel.heading("Kept in float"))

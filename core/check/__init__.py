@@ -2,7 +2,7 @@
 
 from ..runtime.comparing import Difference
 from .checker import Checker
-from .two_models import compare_models
+from .two_models import compare_models, measure_models
 from .verdict import Check, Fault, Verdict
 
-__all__ = ["Check", "Checker", "Difference", "Fault", "Verdict", "compare_models"]
+__all__ = ["Check", "Checker", "Difference", "Fault", "Verdict", "compare_models", "measure_models"]

@@ -1,22 +1,22 @@
 """Checking passes and pipelines, and finding the first rewrite at fault."""
 
 import bisect
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..inputs import InputSet, bind_inputs
+from ..inputs import NO_SAMPLES, InputSet, Samples, bind_inputs
 from ..inputs.generate import digest
+from ..inputs.own import own_inputs
 from ..model.axes import axes_named, shared_names, why_no_data
-from ..quantization.calibration import MEASURED_BATCHES, read_batch
+from ..quantization.measured import real_data
 from ..rewrite import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..runtime import Hook
 from ..runtime.comparing import worst_of_each
 from ..support.cache import Cache
 from ..support.errors import InputError, ModelError
-from ..support.files import DataFile
+from .budget import cosine_budget
 from .coverage import hidden_change, unseen_nodes, unseen_rewrites
 from .interfaces import (
     empty_symbols,
@@ -25,6 +25,7 @@ from .interfaces import (
     showing_borders,
     with_zeros_unpinned,
 )
+from .measuring import measure, usual_data
 from .pair import Comparer, Comparison
 from .runs import CannotCheckError, Runs
 from .verdict import Check, Fault, Verdict
@@ -40,9 +41,11 @@ class Checker:
     """Checks the passes run on one model. With a shared cache, making another costs nothing.
 
     Args:
-        inputs: Inputs of the caller's own, used beside the generated ones.
-        calibration: Without `inputs`, a lossy pass's error is that on the first of these files.
-        tolerance: For float outputs, as a share of each one's largest magnitude.
+        inputs: Inputs of the caller's own, used beside the generated ones. Of many batches, an
+            exact pass gets the first and a lossy one all.
+        calibration: Without `inputs`, a lossy pass's error is that on some of these.
+        tolerance: For float outputs, as a share of each one's largest magnitude. If given, it
+            holds for lossy passes too.
         on_node: Called after each node of each run. To cancel, raise what is no PasslensError.
     """
 
@@ -50,15 +53,16 @@ class Checker:
         self,
         original: Stage,
         *,
-        inputs: Mapping[str, Any] | None = None,
-        calibration: Sequence[DataFile] = (),
+        inputs: Samples | Mapping[str, Any] | None = None,
+        calibration: Samples | tuple[()] = (),
         tolerance: float | None = None,
         cache: Cache | None = None,
         on_node: Hook | None = None,
     ) -> None:
         self._original = original
-        self._examples = None if inputs is None else bind_inputs(original.model, inputs)
-        self._calibration = calibration[:MEASURED_BATCHES] if inputs is None else ()
+        self._inputs = own_inputs(original.model, inputs)
+        self._examples = self._inputs[0].inputs if self._inputs else None
+        self._calibration = calibration or NO_SAMPLES
         self._runs = Runs(cache or Cache(), on_node)
         self._comparer = Comparer(self._runs, tolerance)
         self._settings = (original.key, digest(self._examples), tolerance)
@@ -83,39 +87,39 @@ class Checker:
             if len(spans) == 1 and (check := self._check_span(spans[0])).verdict != "differs":
                 return check
             return self.check_run(run_pipeline(run.original, run.pipeline, data=run.data))
-        check = _gravest(self._check_spans(spans))
+        check = _gravest(checks := self._check_spans(spans))
         keeps_interface = not any(span[0].pass_.changes_interface for span in spans)
-        if check.verdict == "lossy" and len(spans) > 1 and keeps_interface:
+        if check.accuracy is not None and len(spans) > 1 and keeps_interface:
             # The errors of several passes do not simply add up.
             whole = self._check_span([step for span in spans for step in span])
-            return whole if whole.verdict == "lossy" else check
+            return whole if whole.accuracy is not None else check
+        if check.verdict == "lossy" and (lossy := [c for c in checks if c.verdict == "lossy"]):
+            return next((each for each in lossy if each.objection), check)
         return check
 
     def _check_spans(self, spans: Sequence[Span]) -> list[Check]:
         checks = []
         for span in spans:
             checks.append(check := self._check_span(span))
-            if check.verdict == "differs":
+            # Past its tolerance, a lossy pass has no one rewrite at fault.
+            if check.verdict == "differs" and check.accuracy is None:
                 return [self._with_fault(check, span)]
         return checks
 
     def _key(self, kind: str, span: Span) -> tuple[object, ...]:
-        files = () if _is_exact(span) else self._calibration
-        data = tuple(hashlib.blake2s(file.read()).digest() for file in files)
+        data = () if _is_exact(span) else (self._inputs.key, self._calibration.key)
         return kind, *self._settings, data, span[0].before.key, span[-1].after.key
 
     def _check_span(self, span: Span) -> Check:
         def judge() -> Check:
             try:
-                comparison = self._compare(span, span[-1].after)
+                check = self._judge(span, span[-1].after, looks_deeper=True)
             except CannotCheckError as reason:
                 return Check("not checked", str(reason))
-            unchecked = None
-            if comparison.failure is None and (vacuous := why_no_data(span[-1].after.model)):
-                return comparison.check("not checked", vacuous)
-            if comparison.failure is None and not span[0].pass_.changes_interface:
-                unchecked = self._unchecked(span, comparison)
-            return comparison.conclusion(_is_exact(span), unchecked)
+            is_sound = check.verdict != "differs"
+            if is_sound and (vacuous := why_no_data(span[-1].after.model)):
+                return Check("not checked", vacuous, check.outputs, check.sizes)
+            return check
 
         return self._runs.remember(self._key("check", span), judge)
 
@@ -127,31 +131,31 @@ class Checker:
                 return hidden
         return unseen_rewrites(rewrites, unseen_nodes(span[0].before.model, comparison.traces))
 
-    def _compare(self, span: Span, after: Stage) -> Comparison:
-        """The stage before the span against `after`, which is its last stage or an earlier one."""
+    def _judge(self, span: Span, after: Stage, looks_deeper: bool = False) -> Check:
+        """The stage before the span against `after`, which is its last stage or an earlier one.
+
+        With `looks_deeper`, equal outputs are not enough where they say nothing of a rewrite.
+        """
         before = source = span[0].before
-        if span[0].pass_.changes_interface:
+        if changes_interface := span[0].pass_.changes_interface:
             # Inputs that fit narrower types fit the wider ones too.
             old, new = input_types(before.model), input_types(after.model)
             source = after if [name for name, *_ in old] == [name for name, *_ in new] else before
-            cases = self._cases(source, span)
             before = showing_borders(with_zeros_unpinned(before, after.model), after.model)
         elif change := interface_change(before.model, after.model, strict=_is_exact(span)):
-            return Comparison(failure=change)
-        else:
-            cases = self._cases(source, span)
-        return self._comparer.compare(before, after, cases, _is_exact(span))
+            return Check("differs", change)
+        if not _is_exact(span):
+            budget = cosine_budget(span)
+            real = real_data(source.model, self._inputs, self._calibration, budget is not None)
+            data = real or usual_data(source, self._sets_for(source))
+            return measure(self._comparer, before, after, data, budget)
+        comparison = self._comparer.compare(before, after, self._cases(source, span))
+        looks_deeper &= comparison.failure is None and not changes_interface
+        return comparison.conclusion(self._unchecked(span, comparison) if looks_deeper else None)
 
     def _cases(self, stage: Stage, span: Span) -> list[InputSet]:
         """The stage's input sets, without those that the span's passes need not hold for."""
-        if self._calibration and not _is_exact(span):
-            batches = (read_batch(stage.model, file) for file in self._calibration)
-            return [self._runs.given(stage, batch) for batch in batches]
         cases = self._sets_for(stage)
-        if not _is_exact(span):
-            # The error is meant to be that on real inputs.
-            given = [case for case in cases if case.purpose == "given"]
-            return given or [case for case in cases if case.purpose == "usual"]
         if span[0].pass_.changes_interface:
             # A weight that was an input may be one no more.
             names = {value.name for value in span[-1].after.model.graph.inputs}
@@ -207,7 +211,8 @@ class Checker:
 
         def differs(step: Step, count: int) -> bool:
             try:
-                return self._compare(span, step.replay(count)).failure is not None
+                check = self._judge(span, step.replay(count))
+                return check.verdict == "differs" and check.accuracy is None
             except ModelError:
                 return True
             except CannotCheckError:

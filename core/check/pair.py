@@ -16,6 +16,8 @@ from .rounding import explain_by_rounding
 from .runs import CannotCheckError, Runs, with_same_draws
 from .verdict import Check, Verdict
 
+NOTHING_TOLD = "Every output was empty or without a finite value, which proves nothing."
+
 
 @dataclass
 class Comparison:
@@ -38,18 +40,14 @@ class Comparison:
             sizes,
         )
 
-    def conclusion(self, exact: bool, unchecked: str | None = None) -> Check:
+    def conclusion(self, unchecked: str | None = None) -> Check:
         """`unchecked` names what the runs did not reach, if anything."""
         if self.failure is not None:
             return self.check("differs", self.failure)
         if not any(trace.telling_outputs for trace in self.traces):
-            reason = "Every output was empty or without a finite value, which proves nothing."
-            return self.check("not checked", reason)
+            return self.check("not checked", NOTHING_TOLD)
         worst = max(self.differences, key=lambda entry: (entry.relative, not entry.matches))
         sets = plural(len(self.cases), "input set")
-        if not exact:
-            error = worst if worst.mismatch else f"the largest error is {worst.relative:.2g}"
-            return self.check("lossy", f"The change is lossy: on {sets}, {error}.")
         if unchecked is not None:
             return self.check("not checked", unchecked)
         reason = f"The outputs match on {sets}; the largest error is {worst.relative:.2g}."

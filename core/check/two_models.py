@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import onnx_ir as ir
 
-from ..inputs import InputSet, bind_inputs
+from ..inputs import NO_SAMPLES, InputSet, Samples, bind_inputs
 from ..model.axes import why_no_data
+from ..quantization.measured import real_data
 from ..rewrite import Stage
 from ..runtime import Hook
 from ..support.cache import Cache
 from ..support.errors import InputError
 from .coverage import unseen_nodes
 from .interfaces import interface_change
+from .measuring import measure, usual_data
 from .pair import Comparer
 from .runs import CannotCheckError, Runs
 from .verdict import Check
@@ -50,7 +53,39 @@ def compare_models(
         for stage, traces in ((after, comparison.later_traces), (before, comparison.traces)):
             for node, cause in list(unseen_nodes(stage.model, traces).items())[:1]:
                 unchecked = f"The node '{node}' was not checked: {cause}."
-    return comparison.conclusion(True, unchecked)
+    return comparison.conclusion(unchecked)
+
+
+def measure_models(
+    first: ir.Model,
+    second: ir.Model,
+    inputs: Samples,
+    tolerance: float | None = None,
+    min_cosine: float | None = None,
+) -> Check:
+    """As `compare_models`, with the accuracy. Given `min_cosine`, they need not match."""
+    if min_cosine is not None and not -1 <= min_cosine <= 1:
+        raise InputError(f"The least cosine must be from -1 to 1, not {min_cosine}.")
+    before, after, cache = Stage(first), Stage(second), Cache()
+    examples, runs = inputs[0].inputs if inputs else None, Runs(cache, None)
+    exact = compare_models(before, after, inputs=examples, tolerance=tolerance, cache=cache)
+    if not exact.outputs:  # nothing ran on both
+        return exact
+    try:
+        real = real_data(first, inputs, NO_SAMPLES)
+        data = real or usual_data(before, _shared_cases(runs, before, after, None))
+        check = measure(Comparer(runs, tolerance), before, after, data, min_cosine)
+    except CannotCheckError as reason:
+        return Check("not checked", str(reason))
+    if check.accuracy is None:
+        return exact if check.verdict == "not checked" else check
+    # The comparison above saw only the first of the user's batches.
+    if exact.verdict != "differs" and (len(inputs) < 2 or all(o.matches for o in check.outputs)):
+        return replace(check, verdict=exact.verdict, reason=f"{exact.reason} {check.reason}")
+    if min_cosine is not None:
+        return replace(check, verdict="differs") if check.objection else check
+    cause = exact.reason if exact.verdict == "differs" and check.verdict != "differs" else ""
+    return replace(check, verdict="differs", reason=f"{check.reason} {cause}".strip(), budget=None)
 
 
 def _shared_cases(

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..quantization.accuracy import Accuracy
+from ..quantization.measured import DataKind
 from ..rewrite import Rewrite, Step
 from ..runtime.comparing import Difference, json_number
+from .budget import Budget
 
 Verdict = Literal["match", "differs", "lossy", "not checked"]
 
@@ -39,6 +42,22 @@ class Check:
     outputs: tuple[Difference, ...] = ()  # for each output, the worst over all the runs
     sizes: tuple[dict[str, int], ...] = ()  # by symbol, for each input set that was run
     fault: Fault | None = None
+    # The rest is for a lossy result, and for two models compared by their outputs.
+    accuracy: Accuracy | None = None
+    data: DataKind | None = None  # on which the accuracy was measured
+    measured_on: str = ""  # the same in words
+    budget: Budget | None = None
+
+    @property
+    def objection(self) -> str | None:
+        """Why a strict gate refuses the result, if it does."""
+        if self.verdict == "differs":
+            return "The outputs differ."
+        if self.verdict == "not checked":
+            return "The outputs were not checked."
+        if self.verdict == "lossy" and self.budget is None:
+            return "The result is lossy, and has no budget such as --tolerance."
+        return self.budget.overrun if self.budget else None
 
     @property
     def largest_error(self) -> float | None:
@@ -46,9 +65,12 @@ class Check:
         return max((output.relative for output in self.outputs), default=None)
 
     def to_json(self) -> dict[str, Any]:
+        data = {"data": self.data, "measured_on": self.measured_on}
         return {
             "verdict": self.verdict,
             "reason": self.reason,
+            "accuracy": self.accuracy and data | self.accuracy.to_json(),
+            "budget": self.budget and self.budget.to_json(),
             "largest_error": json_number(self.largest_error),
             "outputs": [output.to_json() for output in self.outputs],
             "sizes": list(self.sizes),

@@ -2,8 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -11,14 +10,17 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import MapType, required_inputs
-from ..support.errors import InputError, LimitError
-from ..support.files import PathLike
+from ..model.origin import PREPROCESSOR, TOKENIZER
+from ..shapes import infer_shapes
+from ..support.errors import InputError
 from ..support.text import listing
 from .bind import as_input, bind_inputs, by_position, find_input, input_names
-from .formats import Budget, read_json, read_npy, read_npz, read_tensor_proto
+from .formats import Budget, naming, read_json, read_npy, read_npz, read_tensor_proto
 from .images import IMAGE_SUFFIXES, image_layout, read_image
+from .preparation import AS_FOUND, Preparation
 
 INPUT_SUFFIXES = (".npz", ".npy", ".pb", ".json", *IMAGE_SUFFIXES)
+TEXT_SUFFIX = ".txt"
 
 
 class _Entry(NamedTuple):
@@ -31,21 +33,12 @@ class _Entry(NamedTuple):
         return isinstance(self.value, bytes)
 
 
-def load_inputs(model: ir.Model, path: PathLike, *, partial: bool = False) -> dict[str, Any]:
-    """The inputs in a file, or in the files of a folder such as ONNX's `test_data_set_0`."""
-    source = Path(path)
-    files, budget = [], Budget()
-    try:
-        for file in input_files(source):
-            budget.spend(str(file), file.stat().st_size)
-            files.append((file.name, file.read_bytes()))
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    return read_inputs(model, files, partial=partial)
-
-
 def read_inputs(
-    model: ir.Model, files: Sequence[tuple[str, bytes]], *, partial: bool = False
+    model: ir.Model,
+    files: Sequence[tuple[str, bytes]],
+    *,
+    partial: bool = False,
+    preparation: Preparation = AS_FOUND,
 ) -> dict[str, Any]:
     """The inputs in these files, each given as its name and contents.
 
@@ -56,27 +49,29 @@ def read_inputs(
     budget = Budget()
     entries: list[_Entry] = []
     for file, contents in files:
-        with _naming([file]):
+        with naming([file]):
             entries += _entries(model, file, contents, budget)
     values: dict[str, Any] = {}
     sources: dict[str, str] = {}
     # Named entries choose first, then images, which few inputs can take.
     for entry in sorted(entries, key=lambda entry: (entry.name is None, not entry.is_image)):
-        with _naming([entry.file]):
+        with naming([entry.file]):
             declared = _input_for(model, entry, sources)
             sources[str(declared.name)] = entry.file
-            values[str(declared.name)] = _value(model, declared, entry, budget)
+            values[str(declared.name)] = _value(model, declared, entry, budget, preparation)
     if partial:
         return values
     try:
         return bind_inputs(model, values)
     except InputError as error:
         at_fault = [file for name, file in sources.items() if f"'{name}'" in str(error)]
-        with _naming(at_fault or [file for file, _ in files]):
+        with naming(at_fault or [file for file, _ in files]):
             raise
 
 
-def read_in_turn(model: ir.Model, files: Sequence[tuple[str, bytes]]) -> dict[str, tuple[int, Any]]:
+def read_in_turn(
+    model: ir.Model, files: Sequence[tuple[str, bytes]], preparation: Preparation = AS_FOUND
+) -> dict[str, tuple[int, Any]]:
     """Files that came one after another: by input, the position of its file, and its value.
 
     A later file replaces what an earlier one gave. As with `partial`, nothing is checked yet.
@@ -84,14 +79,17 @@ def read_in_turn(model: ir.Model, files: Sequence[tuple[str, bytes]]) -> dict[st
     budget = Budget()
     given: dict[str, tuple[int, Any]] = {}
     for position, (file, contents) in enumerate(files):
-        with _naming([file]):
+        with naming([file]):
             own: dict[str, str] = {}
             for entry in _entries(model, file, contents, budget):
                 has_room = any(value.name not in given for value in required_inputs(model))
                 taken = dict.fromkeys(given, "") if has_room and entry.name is None else own
                 declared = _input_for(model, entry, taken)
                 own[str(declared.name)] = file
-                given[str(declared.name)] = position, _value(model, declared, entry, budget)
+                given[str(declared.name)] = (
+                    position,
+                    _value(model, declared, entry, budget, preparation),
+                )
     return given
 
 
@@ -103,28 +101,21 @@ def reading_rank(model: ir.Model, file: str) -> tuple[bool, bool]:
 
 
 def input_files(source: Path) -> list[Path]:
+    """Of a folder: its arrays and images, or else its text, or else its subfolders' images."""
     if not source.is_dir():
         return [source]
-    files = [
-        file
-        for file in source.iterdir()
-        if file.suffix.lower() in INPUT_SUFFIXES
-        and not re.fullmatch(r"output_\d+\.pb|\..*", file.name)
-    ]
-    if not files:
-        raise InputError(f"The folder {source} holds no input files.")
-    # Padded numbers put input_2 before input_10.
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(12), file.name))
-
-
-@contextmanager
-def _naming(files: Sequence[str]) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, LimitError) as error:
-        if not files:
-            raise
-        raise type(error)(f"{listing(list(dict.fromkeys(files)))}: {error}") from error
+    for pattern, suffixes in (("*", INPUT_SUFFIXES), ("*", [TEXT_SUFFIX]), ("*/*", IMAGE_SUFFIXES)):
+        files = [
+            file
+            for file in source.glob(pattern)
+            if file.suffix.lower() in suffixes
+            and file.name not in (TOKENIZER, PREPROCESSOR)
+            and not re.fullmatch(r"output_\d+\.pb|\..*", file.name)
+        ]
+        if files:
+            # Padded numbers put input_2 before input_10.
+            return sorted(files, key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(12), str(f)))
+    raise InputError(f"The folder {source} holds no input files.")
 
 
 def _entries(model: ir.Model, file: str, contents: bytes, budget: Budget) -> list[_Entry]:
@@ -150,7 +141,7 @@ def _entries(model: ir.Model, file: str, contents: bytes, budget: Budget) -> lis
             return [_Entry(file, name, parsed)]
         named = parsed if isinstance(parsed, dict) else by_position(model, parsed)
     else:
-        raise InputError("Inputs are read from .npz, .npy, .pb, .json and image files.")
+        raise InputError("Inputs are read from .npz, .npy, .pb, .json, .txt and image files.")
     return [_Entry(file, key, value) for key, value in named.items()]
 
 
@@ -178,9 +169,12 @@ def _input_for(model: ir.Model, entry: _Entry, sources: dict[str, str]) -> ir.Va
     return next((value for value in free if entry.is_image and image_layout(value)), free[0])
 
 
-def _value(model: ir.Model, declared: ir.Value, entry: _Entry, budget: Budget) -> Any:
+def _value(
+    model: ir.Model, declared: ir.Value, entry: _Entry, budget: Budget, preparation: Preparation
+) -> Any:
     if entry.is_image:
-        return read_image(model, declared, entry.value, budget)
+        steps = preparation.steps_for(model)
+        return read_image(infer_shapes(model), declared, entry.value, budget, steps)
     value = as_input(declared, entry.value)
     if isinstance(value, np.ndarray) and value.dtype.kind == "V" and declared.dtype:
         # NumPy saves bfloat16 and the like as plain bytes.

@@ -1,4 +1,4 @@
-"""Decoding the files that hold arrays. Nothing is unpickled, and sizes are checked first."""
+"""Decoding the files that hold inputs. Nothing is unpickled, and sizes are checked first."""
 
 import io
 import json
@@ -7,6 +7,8 @@ import tokenize
 import zipfile
 import zlib
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, Any
 
 import onnx
@@ -15,8 +17,9 @@ from numpy.lib import format as npy
 
 from ..runtime.values import Array
 from ..support.errors import InputError, LimitError
+from ..support.files import DataFile
 from ..support.limits import current_limits
-from ..support.text import format_bytes
+from ..support.text import format_bytes, listing
 
 _NPY_ERRORS = (ValueError, EOFError, SyntaxError, TypeError, OverflowError, tokenize.TokenError)
 # RuntimeError is for an encrypted archive, and for an unknown compression.
@@ -36,6 +39,34 @@ class Budget:
                 f"{subject} would take {format_bytes(size)}, which passes the memory limit of "
                 f"{format_bytes(self._limit)} (PASSLENS_RUN_BYTES)."
             )
+
+
+@contextmanager
+def naming(files: Sequence[str]) -> Iterator[None]:
+    """Puts the files' names before the message of an error."""
+    try:
+        yield
+    except (InputError, LimitError) as error:
+        if not files:
+            raise
+        raise type(error)(f"{listing(list(dict.fromkeys(files)))}: {error}") from error
+
+
+def read_file(file: DataFile) -> bytes:
+    try:
+        return file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {file.name}: {error.strerror}.") from error
+
+
+def read_lines(contents: bytes) -> list[str]:
+    try:
+        lines = io.TextIOWrapper(io.BytesIO(contents), encoding="utf-8-sig").readlines()
+    except UnicodeDecodeError as error:
+        raise InputError("It is not UTF-8 text. Save it as that.") from error
+    if b"\0" in contents:  # as UTF-16 with no byte-order mark has
+        raise InputError("It holds NUL bytes, so it is not UTF-8 text. Save it as that.")
+    return lines
 
 
 def read_npy(stream: IO[bytes], subject: str, budget: Budget) -> Array:

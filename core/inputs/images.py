@@ -8,9 +8,10 @@ import onnx_ir as ir
 
 from ..model import dtype_name
 from ..runtime.values import Array
-from ..shapes import infer_shapes
+from ..shapes import Shapes
 from ..support.errors import InputError
 from .formats import Budget
+from .preprocessing import ImageSteps
 from .sizes import fit_sizes
 
 if TYPE_CHECKING:
@@ -40,27 +41,50 @@ def image_layout(declared: ir.Value) -> ImageAxes | None:
     return next(fitting, None)
 
 
-def read_image(model: ir.Model, declared: ir.Value, contents: bytes, budget: Budget) -> Array:
-    """The image, stretched to the input's size and repeated along a fixed batch axis."""
-    from PIL.Image import Resampling
-
+def read_image(
+    shapes: Shapes, declared: ir.Value, contents: bytes, budget: Budget, steps: ImageSteps
+) -> Array:
+    """The image after the steps, stretched to the input's size and repeated along a fixed batch."""
     layout = image_layout(declared)
     if layout is None:
         raise InputError(
             f"The input '{declared.name}' is no image: that takes 3 or 4 axes, with 1, 3 or 4 "
             "channels before or after the height and width."
         )
-    image = _decoded(contents, budget)
-    shape = _fitted_shape(model, declared, layout, image)
+    assert declared.shape is not None
+    sizes = [size if isinstance(size := declared.shape[axis], int) else 0 for axis in layout]
+    image = _in_mode(_decoded(contents, budget), _MODES[sizes[0]])
+    image = _resized_and_cropped(image, steps, sizes[1], sizes[2], budget)
+    shape = _fitted_shape(shapes, declared, layout, image)
     budget.spend(f"The input '{declared.name}'", 4 * int(np.prod(shape, dtype=object)))
     channels, height, width = (shape[axis] for axis in layout)
     if not (height and width):
         raise InputError(f"The input '{declared.name}' has an empty axis, so it holds no image.")
-    image = _in_mode(image, _MODES[channels]).resize((width, height), Resampling.BILINEAR)
-    pixels = np.asarray(image).reshape(height, width, channels)
+    pixels = np.asarray(image.resize((width, height), steps.resample))
+    pixels = pixels.reshape(height, width, channels)
+    pixels = _scaled(pixels[..., ::-1] if steps.is_bgr else pixels, declared, steps)
     if layout.channels < layout.height:
         pixels = pixels.transpose(2, 0, 1)
-    return np.ascontiguousarray(np.broadcast_to(_scaled(pixels, declared), shape))
+    return np.ascontiguousarray(np.broadcast_to(pixels, shape))
+
+
+def _resized_and_cropped(
+    image: "Image", steps: ImageSteps, fixed_height: int, fixed_width: int, budget: Budget
+) -> "Image":
+    """The input's sizes are 0 where they are dynamic."""
+    size, crop = steps.resize, steps.crop
+    if isinstance(size, int):
+        shorter = min(image.size)
+        size = size * image.height // shorter, size * image.width // shorter
+        crop = crop or (fixed_height or size[0], fixed_width or size[1])
+    for height, width in filter(None, (size, crop)):
+        budget.spend("The resized image", 4 * height * width)
+    if size is not None:
+        image = image.resize(size[::-1], steps.resample)
+    if crop is not None:
+        top, left = (image.height - crop[0]) // 2, (image.width - crop[1]) // 2
+        image = image.crop((left, top, left + crop[1], top + crop[0]))
+    return image
 
 
 def _decoded(contents: bytes, budget: Budget) -> "Image":
@@ -77,10 +101,9 @@ def _decoded(contents: bytes, budget: Budget) -> "Image":
 
 
 def _fitted_shape(
-    model: ir.Model, declared: ir.Value, layout: ImageAxes, image: "Image"
+    shapes: Shapes, declared: ir.Value, layout: ImageAxes, image: "Image"
 ) -> list[int]:
     """A dynamic axis takes the image's own size, or the nearest that the model accepts."""
-    shapes = infer_shapes(model)
     sizes = shapes[declared].sizes or ()
     own = {layout.height: image.height, layout.width: image.width}
     wishes = {
@@ -101,10 +124,16 @@ def _in_mode(image: "Image", mode: str) -> "Image":
     return image.convert(mode)
 
 
-def _scaled(pixels: Array, declared: ir.Value) -> Array:
+def _scaled(pixels: Array, declared: ir.Value, steps: ImageSteps) -> Array:
+    """An integer input takes the pixels as they are."""
     dtype = declared.dtype or ir.DataType.UNDEFINED
     if dtype.is_floating_point():
-        return (pixels / np.float32(255)).astype(dtype.numpy())
+        if not {len(steps.mean), len(steps.std)} <= {1, pixels.shape[-1]}:
+            raise InputError(
+                f"The mean and std need one number, or one for each of the {pixels.shape[-1]} "
+                f"channels of '{declared.name}'."
+            )
+        return ((pixels * steps.rescale - steps.mean) / steps.std).astype(dtype.numpy())
     if dtype is ir.DataType.INT8:
         return (pixels.astype(np.int16) - 128).astype(np.int8)
     if dtype.is_integer() and dtype.bitwidth >= 8:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -14,6 +15,7 @@ from ..support.files import write_whole
 from ..support.text import listing
 from .load import load_stream
 from .notices import add_notice
+from .origin import set_hub_origin
 from .weight_files import read_weights_file
 from .wire import RawData
 
@@ -36,6 +38,31 @@ def load_from_hub(name: str) -> tuple[str, ir.Model]:
     if parts is None or (parts["revision"] and parts["last"]):
         raise ModelError(f"A hub name reads OWNER/REPO[@REVISION][/FILE.onnx], not '{name}'.")
     repo, revision = parts["repo"], unquote(parts["revision"] or parts["last"] or "main")
+    with _asking(repo, revision):
+        return _load(repo, revision, parts["path"] or "")
+
+
+def fetch_from_hub(repository: str, path: str) -> Path:
+    """One file of OWNER/REPO[@REVISION]. A cached copy is used without asking the hub."""
+    repo, _, revision = repository.partition("@")
+    revision = revision or "main"
+    with _asking(repo, revision):
+        import huggingface_hub as hub
+        from huggingface_hub import constants, errors
+
+        if isinstance(cached := hub.try_to_load_from_cache(repo, path, revision=revision), str):
+            return Path(cached)
+        try:
+            url = hub.hf_hub_url(repo, path, revision=revision)
+            hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        except errors.EntryNotFoundError as error:
+            raise ModelError(f"'{repo}' holds no {path}.") from error
+        return Path(hub.hf_hub_download(repo, path, revision=revision))
+
+
+@contextmanager
+def _asking(repo: str, revision: str) -> Iterator[None]:
+    """Words whatever goes wrong with the hub."""
     try:
         from huggingface_hub import errors
     except ImportError as error:
@@ -43,7 +70,7 @@ def load_from_hub(name: str) -> tuple[str, ir.Model]:
             f"Opening a model by hub name needs an extra: {install_command('hub')}"
         ) from error
     try:
-        return _load(repo, revision, parts["path"] or "")
+        yield
     except PasslensError:
         raise
     except errors.RevisionNotFoundError as error:
@@ -101,6 +128,7 @@ def _load(repo: str, revision: str, wanted: str) -> tuple[str, ir.Model]:
     filename = f"{repo.partition('/')[2]}-{path.name}"
     with file.open("rb") as stream:
         model = load_stream(stream, filename, weights)
+    set_hub_origin(model, f"{repo}@{snapshot.commit}", path, snapshot.paths)
     if failure is not None:
         add_notice(model, f"This is the cached copy of '{repo}': {_cause(failure)}.")
         return filename, model

@@ -20,7 +20,7 @@ from .formats import JSON_SUFFIXES, TEXT_SUFFIXES, TEXTPROTO_SUFFIXES, read_prot
 from .graphs import MADE_UP_NAMES, all_graphs
 from .maps import hide_maps, recognise_maps
 from .notices import add_notice, load_notices
-from .origin import set_origin
+from .origin import PREPROCESSOR, TOKENIZER, set_origin
 from .text_form import check_operators, parse_text_form, with_line
 from .undecodable import ESCAPED_TEXT, deserialize, escape_text
 from .validate import UnsortedError, check_size, check_structure, sort_nodes
@@ -105,6 +105,7 @@ def load_uploads(uploads: Iterable[tuple[str, bytes]], name: str = "") -> tuple[
 
 def model_among(files: Sequence[str]) -> str:
     """The name of the one file that is a model."""
+    files = [name for name in files if name not in (TOKENIZER, PREPROCESSOR)] or files
     names = [name for name in files if len(files) == 1 or name.lower().endswith(MODEL_SUFFIXES)]
     if len(names) != 1:
         raise ModelError(

@@ -1,60 +1,46 @@
-"""Reading calibration batches, and running a model on them one at a time."""
+"""Running a model on calibration batches, one at a time."""
 
-import glob
-from collections.abc import Callable, Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from ..inputs import INPUT_SUFFIXES, generate_inputs, read_inputs
+from ..inputs import Batch, Samples, generate_inputs
+from ..model import constant_tensor
+from ..model.graphs import nested_nodes
+from ..ops import Trait, is_kind
 from ..runtime import NodeRun, Plan
 from ..support.errors import InputError, RunError
-from ..support.files import DataFile
 from ..support.text import format_shape
 from .distribution import Distribution
+from .operators import is_observer
 from .parameters import Array
 
-Batch = dict[str, Any]
 Progress = Callable[[str, float], None]
+# A tensor by its producer's id and its position there. Observers change names, and no id.
+_TensorId = tuple[str, int | None]
 
 GENERATED_BATCHES = 2
-# The error of a lossy pass is measured on this many batches, since each one's results are kept.
-MEASURED_BATCHES = 4
 _PROGRESS_STEPS = 20  # for each batch
 
 
-def batch_paths(pattern: str) -> list[Path]:
-    """A file, the input files in a folder, or those that a pattern such as `data/*.npz` matches."""
-    try:
-        path = Path(pattern).expanduser()
-        if path.is_file():
-            return [path]
-        found = path.iterdir() if path.is_dir() else map(Path, glob.iglob(str(path)))  # noqa: PTH207
-        files = sorted(f for f in found if f.suffix.lower() in INPUT_SUFFIXES and f.is_file())
-    except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"Cannot read {pattern}: {error}") from error
-    if not files:
-        raise InputError(f"There are no calibration files at {pattern}.")
-    return files
+def or_generated(model: ir.Model, samples: Samples) -> Samples:
+    made = (generate_inputs(model, seed=seed) for seed in range(GENERATED_BATCHES))
+    return samples or Samples.of_arrays(model, made, "generated inputs")
 
 
-def read_batch(model: ir.Model, file: DataFile) -> Batch:
+def checked_batches(samples: Samples) -> Iterator[Batch]:
     """Raises InputError, naming the file and the input, for data that cannot calibrate."""
-    try:
-        contents = file.read()
-    except OSError as error:
-        raise InputError(f"Cannot read {file.name}: {error.strerror}.") from error
-    batch = read_inputs(model, [(file.name, contents)])
-    for name, value in batch.items():
-        for array in value if isinstance(value, list) else [value]:
-            if isinstance(array, np.ndarray) and (fault := _fault(array, batch)):
-                raise InputError(f"{file.name}: The input '{name}' {fault}.")
-    return batch
+    for batch in samples:
+        for name, value in batch.inputs.items():
+            for array in value if isinstance(value, list) else [value]:
+                if isinstance(array, np.ndarray) and (fault := _fault(array, batch.inputs)):
+                    raise InputError(f"{batch.source}: The input '{name}' {fault}.")
+        yield batch
 
 
-def _fault(array: Array, batch: Batch) -> str | None:
+def _fault(array: Array, batch: dict[str, Any]) -> str | None:
     if array.dtype.kind in "fV" and np.isnan(array).any():
         return f"holds NaN, first at {np.argwhere(np.isnan(array))[0].tolist()}"
     # An additive mask may hold -inf.
@@ -68,22 +54,14 @@ def _fault(array: Array, batch: Batch) -> str | None:
     return None
 
 
-def batches(model: ir.Model, files: Sequence[DataFile]) -> Iterator[tuple[str, Batch]]:
-    """Each file's name and batch, read only when its turn comes; with no files, generated ones."""
-    for file in files:
-        yield file.name, read_batch(model, file)
-    for seed in range(0 if files else GENERATED_BATCHES):
-        yield "generated inputs", generate_inputs(model, seed=seed)
-
-
 def calibrate(
     model: ir.Model,
-    files: Sequence[DataFile],
+    samples: Samples,
     watch: Callable[[NodeRun], None],
     progress: Progress,
 ) -> None:
-    """Run the model on each batch, and show `watch` every node."""
-    count = len(files) or GENERATED_BATCHES
+    """Run the model on each batch, or on generated ones, and show `watch` every node."""
+    count = len(samples) or GENERATED_BATCHES
     nodes = list(model.graph)
     stride = max(len(nodes) // _PROGRESS_STEPS, 1)
     milestones = {node: at / len(nodes) for at, node in enumerate(nodes) if at % stride == 0}
@@ -96,24 +74,68 @@ def calibrate(
 
     try:
         plan = Plan(model)
-        for name, batch in batches(model, files):
-            where = f" on {name}"
-            plan.run(batch, hook=hook)
+        for batch in checked_batches(samples) if samples else or_generated(model, samples):
+            where = f" on {batch.source}"
+            plan.run(batch.inputs, hook=hook)
             done, where = done + 1, ""
     except RunError as error:
         raise InputError(f"Calibration has to run the model, and failed{where}. {error}") from error
 
 
 def input_distributions(
-    model: ir.Model, nodes: Collection[ir.Node], files: Sequence[DataFile], progress: Progress
+    model: ir.Model,
+    nodes: Collection[ir.Node],
+    samples: Samples,
+    progress: Progress,
+    memo: dict[Any, Any] | None = None,
 ) -> dict[ir.Node, Distribution]:
-    """What each of these nodes reads as its first input."""
-    seen = {node: Distribution() for node in nodes}
+    """What each of these nodes reads as its first input.
+
+    `memo` belongs to one float model. With it, a run also records the tensors that another
+    blocklist could ask for, and a later call runs nothing.
+    """
+    known: dict[_TensorId, Distribution] = {}
+    if memo is not None:
+        known = memo.setdefault(("distributions", samples.key), known)
+    ids = {node: _tensor_id(node.inputs[0]) for node in nodes}
+    # By tensor, the node and the input at which it is recorded.
+    places = {tensor: (node, 0) for node, tensor in ids.items() if tensor not in known}
+    if places and memo is not None:
+        places = {t: place for t, place in _observable(model) if t not in known} | places
+    seen = {tensor: Distribution() for tensor in places}
+    watched: dict[ir.Node, list[tuple[int, Distribution]]] = {}
+    for tensor, (node, index) in places.items():
+        watched.setdefault(node, []).append((index, seen[tensor]))
 
     def watch(event: NodeRun) -> None:
-        if event.node in seen:
-            seen[event.node].add(event.inputs[0])
+        for index, distribution in watched.get(event.node, ()):
+            value = [*event.inputs, *event.outputs][index]
+            if isinstance(value, np.ndarray) and value.dtype == np.float32:
+                distribution.add(value)
 
     if seen:
-        calibrate(model, files, watch, progress)
-    return seen
+        calibrate(model, samples, watch, progress)
+    known.update(seen)  # only now, since a run can be cancelled
+    return {node: known[tensor] for node, tensor in ids.items()}
+
+
+def _tensor_id(value: ir.Value | None) -> _TensorId:
+    assert value is not None
+    if (maker := value.producer()) is None:
+        # An input of a body goes by one of that body's nodes, as two bodies can share a name.
+        nodes = (node for node in value.graph or () if not is_observer(node))
+        return f"{next((node.name for node in nodes), '')} {value.name}", None
+    if is_observer(maker):
+        return _tensor_id(maker.inputs[0])
+    return str(maker.name), value.index()
+
+
+def _observable(model: ir.Model) -> Iterator[tuple[_TensorId, tuple[ir.Node, int]]]:
+    """The tensors around int8 kernels. An index counts a node's inputs, and then its outputs."""
+    for node in nested_nodes(model.graph):
+        for value in (*node.inputs, *node.outputs) if is_kind(node, Trait.INT8_KERNEL) else ():
+            if value is None or constant_tensor(value) is not None:
+                continue
+            # At its producer, as a reader may sit in a branch or a loop.
+            place = value.producer() or node
+            yield _tensor_id(value), (place, [*place.inputs, *place.outputs].index(value))

@@ -1,19 +1,20 @@
 """The step of a pipeline that lowers precision, and the changes that a user makes to it."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..inputs import bind_inputs
+from ..inputs import NO_SAMPLES
+from ..inputs.own import own_inputs
 from ..model import all_nodes
 from ..rewrite import PassData, PipelineRun, Stage, Step
 from ..rewrite.blocklist import Blocklist, entry_for
 from ..rewrite.log import originals_of_copies
 from ..rewrite.pipeline import UNUSED, Slot
 from ..rewrite.switchboard import Switchboard
-from ..support.text import plural
-from .calibration import GENERATED_BATCHES, MEASURED_BATCHES, Batch, batches
+from .calibration import or_generated
+from .measured import MeasuredOn, first_batches, generated, real_data
 from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
 
 LOWERING_PASSES = ("quantize", "fake-fp16", "convert-fp16")
@@ -45,38 +46,26 @@ class Lowered:
     def measure(self, data: PassData, progress: Callable[[float], None]) -> NoiseReport:
         """On the data that `describe_data` names. `progress` may raise to cancel."""
         exact, lowered = self.exact.model, self.step.after.model
+        real = self._real_data(data)
+        samples = or_generated(exact, real.samples if real else NO_SAMPLES)
         nodes = len(exact.graph) + (RUNS_PER_BATCH - 1) * len(lowered.graph)
-        total, done = max(nodes * _batch_count(data), 1), itertools.count()
+        total, done = max(nodes * len(samples), 1), itertools.count()
         return measure_noise(
             exact,
             lowered,
-            self._batches(data),
+            samples,
             half=self.is_half,
             on_node=lambda: progress(next(done) / total),
         )
 
-    def _batches(self, data: PassData) -> Iterator[Batch]:
-        if data.inputs is not None:
-            yield bind_inputs(self.exact.model, data.inputs)
-        else:
-            for _, batch in batches(self.exact.model, data.calibration[:MEASURED_BATCHES]):
-                yield batch
+    def describe_data(self, data: PassData) -> str:
+        return (self._real_data(data) or generated(NO_SAMPLES)).description
 
-
-def _batch_count(data: PassData) -> int:
-    if data.inputs is not None:
-        return 1
-    return min(len(data.calibration), MEASURED_BATCHES) or GENERATED_BATCHES
-
-
-def describe_data(data: PassData) -> str:
-    """What the error is measured on."""
-    if data.inputs is not None:
-        return "your own inputs"
-    if len(data.calibration) > MEASURED_BATCHES:
-        return f"the first {MEASURED_BATCHES} of {len(data.calibration)} calibration files"
-    files = len(data.calibration)
-    return plural(files, "calibration file") if files else "generated inputs"
+    def _real_data(self, data: PassData) -> MeasuredOn | None:
+        model, held_out = self.exact.model, self.step.pass_.cosine_budget() is not None
+        inputs = own_inputs(model, data.all_inputs or data.inputs)
+        real = real_data(model, inputs, data.calibration or NO_SAMPLES, held_out)
+        return real and first_batches(real)
 
 
 def find_lowered(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from ..inputs import Batch
 from ..model import constant_tensor
 from ..model.graphs import nested_nodes
 from ..model.scopes import ModelIndex
@@ -20,8 +21,8 @@ from ..runtime import NodeRun, Plan
 from ..support.errors import LimitError
 from ..support.limits import current_limits
 from ..support.text import format_bytes
-from .calibration import Batch
-from .figures import Noise, TensorNoise
+from .accuracy import Accuracy, AccuracyMeter
+from .figures import TensorNoise
 from .parameters import Array
 
 RUNS_PER_BATCH = 3
@@ -34,7 +35,7 @@ class NoiseReport:
     results: dict[str, TensorNoise] = field(default_factory=dict)
     # Weights, inputs and unrounded results, as a node reads them through a rounding.
     operands: dict[str, TensorNoise] = field(default_factory=dict)
-    outputs: dict[str, Noise] = field(default_factory=dict)
+    accuracy: Accuracy = field(default_factory=lambda: Accuracy((), 0))
     batches: int = 0
 
     def ranked(self) -> list[TensorNoise]:
@@ -52,8 +53,10 @@ def measure_noise(
 ) -> NoiseReport:
     """`half` says that the model was lowered to fp16. `on_node` may raise to cancel."""
     measurement = _Measurement(ModelIndex(exact), ModelIndex(lowered), half, on_node)
+    meter = AccuracyMeter.for_model(exact)
     for batch in batches:
-        measurement.add(batch)
+        meter.add(batch, *measurement.add(batch.inputs))
+    measurement.report.accuracy = meter.result()
     return measurement.report
 
 
@@ -72,19 +75,18 @@ class _Measurement:
         self._read: set[str] = set()
         self._room = 0
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Returns the outputs of both models."""
         self._results, self._inputs, self._read = defaultdict(list), {}, set()
         self._room = current_limits().run_bytes // 2
         exact_plan, lowered_plan = self._plans
         wanted = exact_plan.run(batch, hook=self._keep)
         self._trips.clear()
         outputs = lowered_plan.run(batch, hook=self._compare)
-        for name, value in wanted.items():
-            if _is_float(value):
-                self.report.outputs.setdefault(name, Noise()).add(value, outputs[name])
         self._trips.clear()
         lowered_plan.run(batch, hook=self._compare_and_correct)
         self.report.batches += 1
+        return wanted, outputs
 
     def _keep(self, event: NodeRun) -> None:
         self._on_node()

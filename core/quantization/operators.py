@@ -5,6 +5,9 @@ Exported models hold these, so their names, inputs and attributes never change.
 
 import onnx
 import onnx.parser
+import onnx_ir as ir
+
+from ..ops import OWN_DOMAIN
 
 OBSERVER = "Observer"
 WEIGHT_OBSERVER = "WeightObserver"
@@ -100,3 +103,8 @@ def _function(
     function.attribute.extend(attributes)
     function.doc_string = doc
     return function
+
+
+def is_observer(node: ir.Node | None) -> bool:
+    kinds = OBSERVER, WEIGHT_OBSERVER
+    return node is not None and node.domain == OWN_DOMAIN and node.op_type in kinds

@@ -215,11 +215,16 @@ def _account(rewrite: Rewrite) -> Html:
 
 def _verdict(check: Check) -> Html:
     error = "" if check.largest_error is None else f" ({format_error(check.largest_error)})"
+    if check.accuracy is not None and check.accuracy.outputs:
+        error = f" ({check.accuracy.headline})"
     return tag("b", check.verdict + error, class_=check.verdict.replace(" ", "-"))
 
 
 def _check_parts(check: Check, title: str = "Output check") -> Iterator[Html]:
     yield tag("p", f"{title}: ", _verdict(check), f". {check.reason}")
+    if check.accuracy is not None:
+        head, *rows = check.accuracy.table()
+        yield _long_table(f"Accuracy on {check.measured_on}", head, rows)
     errors = [[o.name, format_error(o.absolute), format_error(o.relative)] for o in check.outputs]
     yield _long_table("Largest error by output", ("Output", "Absolute", "Relative"), errors, few=0)
 

@@ -12,11 +12,11 @@ import onnx_ir as ir
 
 from ..shapes import Bounds
 from ..support.discovery import import_plugins, import_submodules
-from ..support.files import DataFile
 from .goals import GOALS
 from .options import option
 
 if TYPE_CHECKING:
+    from ..inputs import Samples
     from .rewriter import Rewriter
 
 ENTRY_POINT_GROUP = "passlens.passes"
@@ -59,6 +59,13 @@ class Pass:
     def run(self, rewriter: "Rewriter") -> None:
         raise NotImplementedError
 
+    def cosine_budget(self) -> float | None:
+        """The least mean cosine of the outputs that a lossy pass promises, if it states one.
+
+        Such a pass calibrates on the first part of `Samples.split`, and is checked on the second.
+        """
+        return None
+
     @classmethod
     def refresh_notes(cls, nodes: Sequence[ir.Node]) -> None:
         """Make true again what this pass wrote into nodes' metadata, in this run or in the file.
@@ -80,12 +87,20 @@ class PassData:
     """What a pass may need beyond its options, and a pipeline string cannot hold."""
 
     inputs: Mapping[str, Any] | None = None
-    calibration: tuple[DataFile, ...] = ()  # a batch each
+    calibration: "Samples | tuple[()]" = ()
     # Stands for the inputs and the calibration in cache keys.
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     bounds: Bounds = field(default_factory=Bounds)
     # For a slow pass to call with what it is doing and the share done. It may raise to cancel.
     progress: Callable[[str, float], None] = lambda task, share: None
+    all_inputs: "Samples | None" = None  # of which `inputs` is the first batch
+    # Where a pass keeps what it measured of its model, for a later run with other options.
+    memo: dict[Any, Any] | None = None
+
+    def calibration_for(self, model: ir.Model) -> "Samples":
+        from ..inputs import NO_SAMPLES  # kept out of start-up
+
+        return (self.calibration or NO_SAMPLES).for_model(model)
 
     def with_files(self, **changes: Any) -> "PassData":
         return replace(self, key=uuid.uuid4().hex, **changes)

@@ -35,6 +35,7 @@ MAX_ROUNDS = 16
 MAX_ATTEMPTS = 8
 # What onnx-ir and the shape facts hold for a node, roughly.
 NODE_BYTES = 4096
+_MEMO_BYTES = 32_768  # for each node: about one histogram
 
 
 @dataclass(frozen=True, eq=False)
@@ -232,6 +233,10 @@ class _Runner:
         data = replace(data, bounds=self._data.bounds if running.needs_bounds else NO_DATA.bounds)
         history = f"{before.key} {self._inferred_at} {running!r} {data.key} {data.bounds}"
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
+        if running.needs_data and self._cache is not None:
+            size = _MEMO_BYTES * len(before.model.graph)
+            memo: dict[object, object] = self._cache.get(("memo", before.key), dict, lambda _: size)
+            data = replace(data, memo=memo)
         executed = False
 
         def execute() -> _Outcome:

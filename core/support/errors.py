@@ -7,6 +7,7 @@ from collections.abc import Iterable
 EXTRAS = {
     "hub": "huggingface_hub>=1",
     "onnxruntime": "onnxruntime>=1.32",
+    "text": "tokenizers>=0.23",
     "tvm": "apache-tvm>=0.27",
 }
 

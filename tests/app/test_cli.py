@@ -11,6 +11,7 @@ from passlens.core.model import count_operators, load_model, save_model
 from passlens.core.workspace.examples import examples
 from support import DATA, assert_same_outputs, ort_run, parse_proto, real_model_path, signed
 from support.browser import PASSLENS
+from support.text import LINES, encoder, tokenizer_json
 
 
 @pytest.fixture
@@ -196,3 +197,30 @@ def test_shapes_names_the_size_to_bound(cli):
     onnx.save(parse_proto(text), "m.onnx")
     assert "Only a run settles fill_size0" in cli("shapes", "m.onnx")[1]
     assert "Peak memory: 48 B" in cli("shapes", "m.onnx", "--bound", "fill_size0=10")[1]
+
+
+def test_strict_lets_only_a_checked_result_within_its_budget_through(cli, tmp_path):
+    onnx.save(encoder(), "m.onnx")
+    (tmp_path / "tokenizer.json").write_bytes(tokenizer_json())
+    (tmp_path / "s.txt").write_text("\n".join(LINES * 3), encoding="utf-8")
+    command = ["optimize", "m.onnx", "-o", "out.onnx", "--passes=quantize", "--calibration=s.txt"]
+    for flags, cause in {
+        "--strict": "no budget",
+        "--strict --no-verify": "not checked",
+        "--tolerance 1e-6": "beyond the tolerance",
+    }.items():
+        code, out, err = cli(*command, *flags.split())
+        assert (code, cause in out + err, (tmp_path / "out.onnx").exists()) == (1, True, False)
+    code, out, _ = cli(*command, "--strict", "--tolerance=0.1", "--json", "--report=r.html")
+    check = json.loads(out)["check"]
+    assert (code, check["budget"]["met"], check["accuracy"]["data"]) == (0, True, "calibration")
+    assert "Accuracy on 12 calibration sentences" in (tmp_path / "r.html").read_text("utf-8")
+
+    compare = ["diff", "m.onnx", "out.onnx", "--outputs", "--inputs", "s.txt"]
+    code, out, _ = cli(*compare, "--min-cosine=0.99", "--json")
+    assert (code, json.loads(out)["check"]["accuracy"]["cosine"]) == (
+        0,
+        check["accuracy"]["cosine"],
+    )
+    code, out, _ = cli(*compare)
+    assert (code, "Accuracy on your 12 sentences" in out) == (1, True)

@@ -12,6 +12,7 @@ from passlens.app.views import VIEWS
 from passlens.core.workspace.examples import examples
 from support import DATA, parse_proto, signed
 from support.screen_text import screen_text
+from support.text import LINES, encoder, tokenizer_json
 
 TWO_INPUTS = "g (float[n] a, float[m] b) => (float[n] y, float[m] z) { y = Log(a) z = Neg(b) }"
 
@@ -152,3 +153,18 @@ def test_weights_can_follow_their_model_and_another_model_can_too(server, tmp_pa
         tab.upload("Upload a model", "m.data", (tmp_path / "m.data").read_bytes())
         tab.reload()
         assert (alerts(tab), tab.link["model"][:12]) == ("", "file:m.onnx@")
+
+
+def test_text_and_its_tokenizer_outlive_a_reload_and_a_file_counts_once(server, tmp_path):
+    (text := tmp_path / "s.txt").write_text("\n".join(LINES), encoding="utf-8")
+    with Tab(server, view="precision", passes="quantize") as tab:
+        tab.upload("Upload a model", "m.onnx", encoder().SerializeToString())
+        tab.upload("Calibration batches", "s.txt", text.read_bytes())
+        assert "s.txt: Text needs a tokenizer" in alerts(tab)
+        tab.upload("Calibration batches", "tokenizer.json", tokenizer_json())
+        tab.upload("Calibration batches", "s.txt", text.read_bytes())
+        tab.type("Or name them on this machine", str(text))
+        tab.reload()
+        assert tab.query.count("calibration=") == 2
+        assert "on 4 calibration sentences" in screen_text(tab)
+        assert "--tokenizer tokenizer.json" in tab.find("code")[0].code_text

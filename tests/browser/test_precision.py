@@ -12,8 +12,8 @@ def choose(screen, label):
 
 
 def output_snr(screen):
-    text = screen.inspector.inner_text().split("SNR OF THE OUTPUTS")[1]
-    return float(text.split("dB")[0])
+    text = screen.inspector.inner_text().split("ACCURACY OF THE OUTPUTS")[1]
+    return float(text.split("SNR")[1].split("dB")[0])
 
 
 def test_the_overflowing_layer_ranks_first_and_sparing_it_removes_the_error(visit):

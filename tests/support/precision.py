@@ -5,6 +5,7 @@ import io
 import numpy as np
 import onnx
 
+from passlens.core.inputs import Samples
 from passlens.core.model import from_proto, to_proto
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
 from passlens.core.runtime import Plan
@@ -31,8 +32,9 @@ def calibration_files(folder, batches):
 
 def lower(passes, proto, batches=()):
     """As `rewriting.rewrite`, with calibration batches."""
-    data = PassData(calibration=in_memory(batches))
-    run = run_pipeline(Stage(from_proto(proto)), Pipeline.parse(passes), data=data)
+    model = from_proto(proto)
+    data = PassData(calibration=Samples.of_files(model, in_memory(batches)))
+    run = run_pipeline(Stage(model), Pipeline.parse(passes), data=data)
     assert [row.error for row in run.rows if row.error] == []
     after = to_proto(run.final.model)
     onnx.checker.check_model(after, full_check=True)

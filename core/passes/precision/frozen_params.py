@@ -20,7 +20,7 @@ from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ...runtime import evaluate_node
 from ...support.errors import LimitError, RunError
-from ...support.text import format_number, listing, plural
+from ...support.text import format_number, listing
 from ..cleanup.dead_code import remove_uncalled_functions
 from ..interface.opset import raise_opset
 
@@ -174,12 +174,13 @@ class _Measurements:
         self._open = {node for node in _quantized_nodes(rewriter) if _open_parameters(node)}
         self._largest: dict[ir.Value, Array] = {}
         self._varying: set[ir.Value] = set()
-        self._batches = len(rewriter.data.calibration)
-        if self._batches and (self._inputs or self._open):
+        self._data = ""  # what it was calibrated on
+        if rewriter.data.calibration and (self._inputs or self._open):
             from ...quantization.calibration import calibrate  # kept out of start-up
 
-            data = rewriter.data
-            calibrate(rewriter.model, data.calibration, self._watch, data.progress)
+            samples = rewriter.data.calibration_for(rewriter.model)
+            calibrate(rewriter.model, samples, self._watch, rewriter.data.progress)
+            self._data = samples.describe("calibration")
 
     def _watch(self, event: Any) -> None:
         node = event.node
@@ -202,7 +203,7 @@ class _Measurements:
             self._largest[value] = np.where(is_larger, array, held).reshape(array.shape)
 
     def _require_data(self, what: str) -> None:
-        if not self._batches:
+        if not self._data:
             raise Decline(f"{what} not constant, and there is no calibration data to choose from")
 
     def freeze_dynamic(self, node: ir.Node, rewriter: Rewriter) -> None:
@@ -213,7 +214,7 @@ class _Measurements:
         scale, zero_point, _ = activation_grid(seen.low, seen.high)
         sentence = (
             f"{node.name} measured its input in every run. It is now a QuantizeLinear over the "
-            f"range seen in {plural(self._batches, 'calibration file')}, "
+            f"range seen in {self._data}, "
             f"{format_number(seen.low)} to {format_number(seen.high)}."
         )
         formula = f"scale = {format_number(scale)}, zero point = {zero_point}"

@@ -9,6 +9,7 @@ from ...model import constant_tensor, subgraphs_of
 from ...model.graphs import defined_values
 from ...ops import OWN_DOMAIN, is_kind
 from ...quantization import fragile, operators
+from ...quantization.operators import is_observer
 from ...quantization.placement import Observation, Placement, Skip, is_int8_product, is_lookup
 from ...rewrite.functions import define_function
 from ...rewrite.matching import producer
@@ -46,11 +47,6 @@ class InsertObservers(Pass):
         blocked = inline_unless_blocked(rewriter, self.blocklist)
         if not observers_in(rewriter):
             insert_observers(rewriter, blocked, explain_all=True)
-
-
-def is_observer(node: ir.Node | None) -> bool:
-    kinds = operators.OBSERVER, operators.WEIGHT_OBSERVER
-    return node is not None and node.domain == OWN_DOMAIN and node.op_type in kinds
 
 
 def observers_in(rewriter: Rewriter) -> list[ir.Node]:

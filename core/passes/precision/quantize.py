@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ...model import all_nodes, constant_array, constant_tensor, missing_weights
 from ...ops import OWN_DOMAIN, Trait, is_kind
 from ...quantization.distribution import Distribution
-from ...quantization.operators import OBSERVER, WEIGHT_OBSERVER
+from ...quantization.operators import OBSERVER, WEIGHT_OBSERVER, is_observer
 from ...quantization.parameters import (
     BIAS_STEPS,
     REDUCED_WEIGHT_STEPS,
@@ -28,9 +28,9 @@ from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
 from ...support.errors import InputError, PipelineError
-from ...support.text import format_number, plural
+from ...support.text import format_number
 from ..interface.opset import raise_opset
-from .observers import insert_observers, is_observer, observers_in, placement_for
+from .observers import insert_observers, observers_in, placement_for
 from .preparation import BLOCKLIST_HELP, inline_unless_blocked, main_nodes
 
 _PER_CHANNEL_OPSET = 13
@@ -80,8 +80,8 @@ class Quantize(Pass):
             _warn_and_raise_opset(rewriter)
             constant = [node for node in observers if constant_tensor(node.inputs[0]) is not None]
             varying = [node for node in observers if constant_tensor(node.inputs[0]) is None]
-            data = rewriter.data
-            seen = input_distributions(rewriter.model, varying, data.calibration, data.progress)
+            data, samples = rewriter.data, rewriter.data.calibration_for(rewriter.model)
+            seen = input_distributions(rewriter.model, varying, samples, data.progress, data.memo)
             conversion = _Conversion(self, seen, blocked, rewriter)
             rewriter.apply_at(conversion.quantize_activation, varying)
             rewriter.apply_at(conversion.share_grid, main_nodes(rewriter))
@@ -171,6 +171,8 @@ class _Conversion:
         rewriter: Rewriter,
     ) -> None:
         self._options, self._seen = options, seen
+        samples = rewriter.data.calibration_for(rewriter.model)
+        self._data = samples.describe("calibration") if samples else ""
         self._placement = placement_for(rewriter, blocked)
         self._grids: dict[ir.Value | None, Grid] = {}  # of the values that are now quantized
         self._sources: dict[ir.Value | None, Grid] = {}  # of those that they were made from
@@ -187,14 +189,11 @@ class _Conversion:
         if self._options.method == "percentile":
             low, high = seen.central_range(self._options.percentile)
         grid = activation_grid(low, high)
-        files = len(rewriter.data.calibration)
         sentence = (
             f"Rounded '{result.name}' to 256 steps from {format_number(grid.span()[0])} to "
             f"{format_number(grid.span()[1])}"
         )
-        sentence += (
-            f", from {plural(files, 'calibration file')}." if files else f". {NO_CALIBRATION}"
-        )
+        sentence += f", from {self._data}." if self._data else f". {NO_CALIBRATION}"
         with rewriter.rewrite(node, sentence, formula=_formula(grid)) as edit:
             rounded = _quantize_dequantize(edit, source, grid)
             edit.replace(result, rounded)

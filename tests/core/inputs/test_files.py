@@ -11,11 +11,11 @@ from PIL import Image
 from passlens.core.inputs import (
     complete_inputs,
     generate_inputs,
-    load_inputs,
     read_in_turn,
     read_inputs,
 )
-from passlens.core.support.errors import InputError, LimitError
+from passlens.core.inputs.own import inputs_at
+from passlens.core.support.errors import InputError, LimitError, PasslensError
 from support import parse, signed
 
 
@@ -72,9 +72,10 @@ def test_a_folder_is_read_in_numeric_order_without_its_outputs(tmp_path):
     for i in range(12):
         (tmp_path / f"input_{i}.pb").write_bytes(proto(np.array(i)))
     (tmp_path / "output_0.pb").write_bytes(proto(X))
-    assert [value.item() for value in load_inputs(model, tmp_path).values()] == list(range(12))
-    with pytest.raises(InputError, match=r"Cannot read .*absent\.npz"):
-        load_inputs(model, tmp_path / "absent.npz")
+    (batch,) = inputs_at(model, [tmp_path])
+    assert [value.item() for value in batch.inputs.values()] == list(range(12))
+    with pytest.raises(PasslensError, match=r"Cannot read .*absent\.npz"):
+        inputs_at(model, [tmp_path / "absent.npz"])
 
 
 def test_strings_half_types_sequences_and_empty_tensors():
@@ -119,7 +120,7 @@ def external_tensor():
         ("a.json", b'{"x": [[1, null]]}', "'x' is float32, which cannot hold an empty value"),
         ("a.json", b'{"x": {"shape": [3, 2], "data": [1]}}', "'x' has shape 3×2, but 1 value"),
         ("a.png", picture(np.zeros((2, 2), np.uint8)), "'x' is no image"),
-        ("a.csv", b"1,2", ".npz, .npy, .pb, .json and image"),
+        ("a.csv", b"1,2", ".npz, .npy, .pb, .json, .txt and image"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -16,6 +16,7 @@ from huggingface_hub import constants, hf_api
 
 from passlens.core import load_model, run_model
 from passlens.core.model import count_operators, load_notices
+from passlens.core.model.companions import find_companion, open_companion
 from passlens.core.model.hub import load_from_hub
 from passlens.core.support.errors import ModelError
 from support.external import two_layers
@@ -193,3 +194,12 @@ def test_the_real_hub(cache, monkeypatch):
     (path,) = cache.rglob("model_quantized.onnx")
     for model in (downloaded, load_from_hub(name)[1], load_model(path)):
         assert count_operators(model)["MatMulInteger"] == 36
+
+
+def test_a_tokenizer_comes_with_a_hub_model_or_by_name(hub, monkeypatch):
+    monkeypatch.setitem(FILES[NEW], "tokenizer.json", b"{}")
+    model = load_from_hub("owner/net")[1]
+    assert "tokenizer.json" not in hub.downloads
+    assert find_companion(model.clone(), "tokenizer.json").read() == b"{}"
+    assert find_companion(model, "preprocessor_config.json") is None
+    assert open_companion("owner/net", "tokenizer.json").read() == b"{}"

@@ -3,10 +3,13 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from passlens.core.model import from_proto
-from passlens.core.quantization.calibration import batch_paths, read_batch
+from passlens.core.inputs import Samples
+from passlens.core.inputs.items import data_paths
+from passlens.core.model import from_proto, to_proto
+from passlens.core.quantization.calibration import checked_batches
 from passlens.core.quantization.distribution import Distribution
 from passlens.core.rewrite import PassData, Pipeline, Stage, run_pipeline
+from passlens.core.support.cache import Cache
 from passlens.core.support.errors import InputError
 from passlens.core.support.files import DataFile
 from support import parse, signed
@@ -38,12 +41,14 @@ def test_an_empty_cache_beside_real_tokens_is_data():
         "g (float[b, p] past, float[b, 2] x) => (float[b, t] y) { y = Concat<axis=1>(past, x) }"
     )
     contents = npz({"past": signed(1, 0), "x": signed(1, 2)})
-    assert read_batch(model, DataFile("FIRST.NPZ", lambda: contents))["past"].shape == (1, 0)
+    (batch,) = checked_batches(Samples.of_files(model, [DataFile("FIRST.NPZ", lambda: contents)]))
+    assert batch.inputs["past"].shape == (1, 0)
 
 
 def calibrate(count, progress=lambda task, share: None):
-    data = PassData(calibration=in_memory([{"x": signed(64, 3, 6, 6)}] * count), progress=progress)
-    run_pipeline(Stage(from_proto(layers())), Pipeline.parse("quantize"), data=data)
+    model, files = from_proto(layers()), in_memory([{"x": signed(64, 3, 6, 6)}] * count)
+    data = PassData(calibration=Samples.of_files(model, files), progress=progress)
+    run_pipeline(Stage(model), Pipeline.parse("quantize"), data=data)
 
 
 def test_memory_does_not_grow_with_the_batches():
@@ -68,9 +73,9 @@ def test_batches_are_named_by_file_folder_or_pattern(tmp_path):
     files = calibration_files(tmp_path, images())
     (tmp_path / "notes.txt").write_text("not a batch")
     for pattern, count in ((tmp_path, 3), (files[0], 1), (tmp_path / "batch[01].*", 2)):
-        assert [f.name for f in batch_paths(str(pattern))] == [f.name for f in files[:count]]
-    with pytest.raises(InputError, match="no calibration files"):
-        batch_paths(str(tmp_path / "none"))
+        assert [f.name for f in data_paths(str(pattern))] == [f.name for f in files[:count]]
+    with pytest.raises(InputError, match="No data file matches"):
+        data_paths(str(tmp_path / "none*"))
 
 
 @pytest.mark.parametrize("percent", [50, 99, 99.9, 100])
@@ -93,3 +98,16 @@ def test_the_histogram_counts_each_finite_value():
     counts = seen.histogram(-5, 5, 20)
     assert (sum(counts), seen.not_finite) == (50_000, 2)
     np.testing.assert_allclose(counts, np.histogram(values, 20, (-5, 5))[0], atol=15)
+
+
+def test_another_blocklist_calibrates_nothing_and_gives_the_same_model():
+    stage, cache, tasks = Stage(from_proto(layers())), Cache(), []
+    samples = Samples.of_files(stage.model, in_memory(images()))
+    data = PassData(calibration=samples, progress=lambda task, share: tasks.append(task))
+    run_pipeline(stage, Pipeline.parse("quantize{blocklist=conv}"), data=data, cache=cache)
+    assert tasks
+    for passes in ("quantize", "quantize{blocklist=relu}", "quantize{blocklist=shift,pool}"):
+        tasks.clear()
+        run = run_pipeline(stage, Pipeline.parse(passes), data=data, cache=cache)
+        assert tasks == []
+        assert to_proto(run.final.model) == lower(passes, layers(), images()).after

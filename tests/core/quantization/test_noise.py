@@ -32,8 +32,10 @@ def test_the_overflowing_layer_ranks_first(name):
 def test_the_accumulated_error_is_what_onnxruntime_shows(passes):
     report, result = measured(passes, layers(), images(2))
     both = [[ort_run(m, batch)["y"] for batch in images(2)] for m in (result.before, result.after)]
-    assert report.outputs["y"].decibels == pytest.approx(snr(*map(np.array, both)), abs=0.3)
-    assert report.results["y"].accumulated == report.outputs["y"]
+    assert report.accuracy.outputs[0].snr_db == pytest.approx(snr(*map(np.array, both)), abs=0.3)
+    assert report.results["y"].accumulated.decibels == pytest.approx(
+        report.accuracy.outputs[0].snr_db
+    )
     assert report.results["y"].node == "shift"
     assert report.results["p"].own.decibels == math.inf
     assert report.operands.keys() >= {"x", "w", "b", "m"}
@@ -51,7 +53,7 @@ def test_a_layer_with_an_outlier_ranks_first_and_can_be_spared():
     assert report.ranked()[-1].node != "skewed"
     spared, _ = measured("quantize{blocklist=first,skewed}", proto, batches)
     assert spared.results["b"].own.decibels == math.inf
-    assert spared.outputs["y"].decibels > report.outputs["y"].decibels + 20
+    assert spared.accuracy.outputs[0].snr_db > report.accuracy.outputs[0].snr_db + 20
 
 
 def test_the_share_clipped():

@@ -1,0 +1,54 @@
+"""Measuring the error between two stages that need not match."""
+
+from dataclasses import replace
+
+from ..inputs import InputSet, Samples
+from ..quantization.accuracy import AccuracyMeter
+from ..quantization.measured import MeasuredOn, generated
+from ..rewrite import Stage
+from ..runtime import borrowed_note
+from ..runtime.comparing import Difference, worst_of_each
+from .budget import Budget
+from .pair import NOTHING_TOLD, Comparer
+from .verdict import Check
+
+
+def usual_data(stage: Stage, cases: list[InputSet]) -> MeasuredOn:
+    """Of generated sets, those that stand for real inputs."""
+    usual = [case.inputs for case in cases if case.purpose == "usual"]
+    return generated(Samples.of_arrays(stage.model, usual, "generated inputs"))
+
+
+def measure(
+    comparer: Comparer, before: Stage, after: Stage, data: MeasuredOn, min_cosine: float | None
+) -> Check:
+    """It is "lossy", or "differs" beyond a stated tolerance. One batch is held at a time."""
+    meter = AccuracyMeter.for_model(before.model)
+    differences: tuple[Difference, ...] = ()
+    sizes, tells = [], False
+    for batch in data.samples:
+        case = comparer.runs.given(before, batch.inputs)
+        comparison = comparer.compare(before, after, [case], exact=False)
+        if comparison.failure is not None:
+            return comparison.check("differs", comparison.failure)
+        meter.add(batch, comparison.traces[0].outputs, comparison.later_traces[0].outputs)
+        differences = worst_of_each([*differences, *comparison.differences])
+        sizes.append(case.sizes)
+        tells |= bool(comparison.traces[0].telling_outputs)
+    check = Check("not checked", NOTHING_TOLD, differences, tuple(sizes))
+    if not tells:
+        return check
+    accuracy = meter.result()
+    budget = Budget.judged(comparer.tolerance, min_cosine, accuracy, differences)
+    check = replace(check, accuracy=accuracy, data=data.kind, measured_on=data.description)
+    worst = max(differences, key=lambda entry: (entry.relative, not entry.matches))
+    lead = [f"'{answer.name}' has {answer}" for answer in accuracy.answers[:1]]
+    error = worst if worst.mismatch else f"the largest error is {worst.relative:.2g}"
+    sentences = [
+        f"On {data.description}, {'; '.join([*lead, str(error)])}.",
+        (budget.overrun or "That is within the budget.") if budget else None,
+        borrowed_note(before.model, after.model),
+    ]
+    is_beyond = comparer.tolerance is not None and not all(d.matches for d in differences)
+    reason = " ".join(filter(None, sentences))
+    return replace(check, verdict="differs" if is_beyond else "lossy", reason=reason, budget=budget)
