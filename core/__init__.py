@@ -13,6 +13,7 @@ from .api import (
     query_model,
     render,
     run_model,
+    time_model,
 )
 from .model import load_model, save_model
 from .shapes import Bounds
@@ -31,4 +32,5 @@ __all__ = [
     "render",
     "run_model",
     "save_model",
+    "time_model",
 ]

@@ -3,7 +3,7 @@ since `passlens optimize --no-verify` is mostly start-up time.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,6 +16,7 @@ from .rewrite.unlocks import Unlock, unlocks
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
 from .shapes.bounds.chosen import check_names
 from .support.cache import Cache
+from .support.errors import InputError
 from .support.files import PathLike, refuse_to_overwrite, write_whole
 from .workspace.exporting import for_export
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from .check import Check
     from .diff.model_diff import ModelDiff
     from .query import Match
+    from .timing.comparison import Timing
 
 # A file or a folder; one batch of arrays; or any iterable of paths, of sentences or of batches.
 Data = PathLike | Mapping[str, Any] | Iterable[Any]
@@ -153,6 +155,45 @@ def run_model(
     bounds = _bounds_for(model, bounds)
     given = generate_inputs(model, bounds=bounds) if inputs is None else bind_inputs(model, inputs)
     return OffloadingPlan(model, bounds=bounds, on_group=on_group).run(given)
+
+
+def time_model(
+    before: ir.Model,
+    after: ir.Model | Optimized,
+    *,
+    inputs: Any = None,
+    bounds: Bounds | None = None,
+    threads: int | None = None,
+    stages: bool = False,
+    profile: bool = False,
+) -> "Timing":
+    """Time two models against each other on onnxruntime, or without that extra on NumPy.
+
+    Without `inputs`, they are generated at the bounds, and at a batch of 1 if none is given.
+    `stages` also times each pass of an `Optimized`, and `profile` each node of `after`.
+    """
+    from .inputs import bind_inputs
+    from .timing.comparison import compare_times, time_stages
+    from .timing.profile import profile_model
+    from .timing.workload import inputs_at_bounds, inputs_like
+    from .workspace.workspace import Workspace
+
+    if stages and not isinstance(after, Optimized):
+        raise InputError("Stages can be timed only for a result of `optimize`.")
+    workspace = Workspace(Stage(before), Cache())
+    bounds = workspace.with_defaults(_bounds_for(before, bounds).over(Bounds(max_batch=1)))
+    given = inputs_at_bounds(before, bounds) if inputs is None else bind_inputs(before, inputs)
+    last = Stage(after.model if isinstance(after, Optimized) else after)
+    timing = compare_times(before, last.model, given, threads)
+    if stages and isinstance(after, Optimized):
+        run = workspace.run(after._run.pipeline, after._run.data)
+        timing = replace(timing, stages=tuple(time_stages(run, given, threads)))
+    if profile:
+        flops = workspace.bound(last, bounds).node_flops
+        found = profile_model(last.model, inputs_like(last.model, given), flops, threads)
+        blocks = tuple(found.by_block(workspace.blocks(last, bounds)))
+        timing = replace(timing, profile=found, blocks=blocks)
+    return timing
 
 
 def query_model(model: ir.Model, query: str) -> "list[Match]":

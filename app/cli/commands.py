@@ -8,7 +8,7 @@ import click
 from passlens.core import PasslensError
 from passlens.core.support.errors import suggestion
 
-from . import analyses, optimize, serve
+from . import analyses, optimize, serve, timing
 from .exits import exit_codes
 from .source import repeat_list_flags
 
@@ -44,5 +44,6 @@ def commands() -> None:
     """
 
 
-for _command in (serve.open_app, optimize.optimize, optimize.passes, *analyses.COMMANDS):
+_OWN = (serve.open_app, optimize.optimize, optimize.passes, timing.time_command)
+for _command in (*_OWN, *analyses.COMMANDS):
     commands.add_command(_command)

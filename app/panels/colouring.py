@@ -1,23 +1,30 @@
 """Colouring one model's graph by what its nodes cost."""
 
+from dataclasses import replace
+
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.core.drawing.paint import cost_paint
-from passlens.core.drawing.view import Side
+from passlens.components import panel
+from passlens.components.time_facts import kernel_blocks, profile_blocks
+from passlens.core.drawing.paint import cost_paint, heat
+from passlens.core.support.text import format_seconds
 
 from ..state.page import Page
+from ..state.timing import profile_job
 from ..state.widgets import choosing
-from .graph_area import Colouring
+from .graph_area import Colouring, GraphArea
 
 _NAMES = {
     "operator": "By operator",
     "flops": "By FLOPs",
     "parameters": "By parameters",
     "bytes": "By live memory",
+    "time": "By time",
 }
 
 
-def colour_menu(page: Page, bar: DeltaGenerator, side: Side) -> Colouring:
+def colour_menu(page: Page, bar: DeltaGenerator, area: GraphArea) -> GraphArea:
+    """The area of one model, coloured as chosen."""
     bar.selectbox(
         "Colour",
         list(_NAMES),
@@ -26,4 +33,20 @@ def colour_menu(page: Page, bar: DeltaGenerator, side: Side) -> Colouring:
         width=138,
         **choosing("colour"),
     )
-    return Colouring(page.choices.colour, cost_paint(side.bound, page.choices.colour))
+    colour = page.choices.colour
+    if colour == "time":
+        return _by_time(page, area)
+    return replace(area, colouring=Colouring(colour, cost_paint(area.sides[0].bound, colour)))
+
+
+def _by_time(page: Page, area: GraphArea) -> GraphArea:
+    job = profile_job(page)
+    if (profile := job.result) is None:
+        news = panel.text(job.error, tone="bad") if job.error else panel.text("Measuring…")
+        return replace(area, summary=[panel.title("Where the time goes"), news])
+    return replace(
+        area,
+        summary=profile_blocks(profile, page.workspace.blocks(page.stage, page.bounds)),
+        colouring=Colouring((job.key, job.ended_at), heat(profile.seconds, format_seconds)),
+        details=lambda kind, name: kernel_blocks(profile, name) if kind == "node" else (),
+    )

@@ -18,6 +18,7 @@ from passlens.core.support.errors import PasslensError
 from passlens.core.support.text import format_bytes, format_change, listing
 
 from ..state.page import Page
+from . import timing
 
 
 def show(page: Page) -> None:
@@ -45,6 +46,7 @@ def show(page: Page) -> None:
             if other := _compared(page):
                 _badge(page.check_against(other), "the two files: ")
             _verdict(page, "the other passes: " if failures else "the passes: " if other else "")
+        timing.show(page)
         _download_report(page)
         _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):

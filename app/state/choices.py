@@ -62,7 +62,7 @@ class Choices:
     sizes: Literal["formulas", "bounds"] = "formulas"  # on the edges
     inspector: bool = True
     around: str = ""
-    colour: Literal["operator", "flops", "parameters", "bytes"] = "operator"
+    colour: Literal["operator", "flops", "parameters", "bytes", "time"] = "operator"
     error: Literal["own", "accumulated"] = "own"  # which colours the Precision view
 
     kind: Literal["node", "tensor", "block"] = "node"  # of what is selected

@@ -77,6 +77,9 @@ class Jobs:
     def ensure(self, name: str, key: Hashable, work: Callable[[Job[T]], T]) -> Job[T]:
         return self.get(name, key) or self.start(name, key, work)
 
+    def is_running(self, name: str) -> bool:
+        return (job := self._jobs.get(name)) is not None and job.running
+
     def cancel(self, name: str) -> None:
         if name in self._jobs:
             self._jobs[name].cancelled = True

@@ -12,7 +12,5 @@ from ..state.page import Page
 def show(page: Page, bar: DeltaGenerator) -> None:
     stage_switch(page, bar)
     side = page.side()
-    colouring = colour_menu(page, bar, side)
-    show_graph(
-        page, bar, GraphArea([side], model_blocks(side, page.model_name), colouring=colouring)
-    )
+    area = GraphArea([side], model_blocks(side, page.model_name))
+    show_graph(page, bar, colour_menu(page, bar, area))

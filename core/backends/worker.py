@@ -22,6 +22,10 @@ _POLL_SECONDS = 0.1
 _to_parent: IO[bytes] | None = None  # set in the child
 
 
+class CrashError(RunError):
+    """The child ended without a result."""
+
+
 def call_in_worker(
     function: Callable[..., T], *arguments: object, progress: Progress = lambda share: None
 ) -> T:
@@ -44,7 +48,7 @@ def call_in_worker(
         raise messages["error"]
     if "result" not in messages:
         how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
-        raise RunError(f"onnxruntime crashed while {messages['doing']} ({how}).")
+        raise CrashError(f"onnxruntime crashed while {messages['doing']} ({how}).")
     result: T = messages["result"]
     return result
 

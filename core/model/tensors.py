@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 from ..support.errors import ModelError
 from ..support.text import format_number, format_shape
-from .graphs import all_graphs
+from .graphs import all_graphs, all_nodes
+
+_LONGEST_SETTING = 12  # items of an attribute such as `pads`
+_ITEM_BYTES = {ir.AttributeType.FLOATS: 4, ir.AttributeType.INTS: 8}
 
 
 class MissingTensor(ir.ExternalTensor):
@@ -87,7 +90,14 @@ def tensor_bytes(tensor: ir.TensorProtocol) -> int:
 
 
 def weight_bytes(model: ir.Model) -> int:
-    return sum(map(tensor_bytes, stored_tensors(model)))
+    """With the long lists of numbers in which other domains' nodes keep weights, as a forest's."""
+    lists = (a for node in all_nodes(model) if node.domain for a in node.attributes.values())
+    in_lists = sum(
+        _ITEM_BYTES[a.type] * len(a.value)
+        for a in lists
+        if a.type in _ITEM_BYTES and not a.is_ref() and len(a.value) > _LONGEST_SETTING
+    )
+    return in_lists + sum(map(tensor_bytes, stored_tensors(model)))
 
 
 def missing_weights(model: ir.Model) -> list[MissingTensor]:

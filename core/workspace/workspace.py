@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 from ..diff.changes import find_changes, operators_by_id
 from ..diff.model_diff import ModelDiff, diff_models
 from ..diff.primes import Primed, with_primes
+from ..drawing.blocks import Paths
 from ..drawing.scene import Kind, spot_of
-from ..drawing.view import Side
+from ..drawing.view import Side, ViewOptions, build_view
 from ..model import all_nodes, subgraphs_of, to_bytes, weight_bytes
 from ..model.scopes import ModelIndex
 from ..model.tensors import missing_files
@@ -109,6 +110,11 @@ class Workspace:
         bound = analysed.bound(bounds)
         key = stage.key, bounds, title
         return Side(key, title, analysed.index, bound)
+
+    def blocks(self, stage: Stage, bounds: Bounds) -> Paths:
+        """The blocks around each node of the main graph, by its id."""
+        side = self.side(stage, bounds)
+        return self.remember("blocks", stage, lambda: build_view([side], ViewOptions()).blocks)
 
     def diff_sides(
         self, before: Stage, after: Stage, log: Sequence[Rewrite], bounds: Bounds, what: str = ""

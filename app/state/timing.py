@@ -1,0 +1,37 @@
+"""What the jobs that measure time share."""
+
+import time
+from typing import Any
+
+from passlens.core.timing.profile import Profile, profile_model
+from passlens.core.timing.workload import inputs_at_bounds, inputs_like
+
+from .jobs import Job
+from .page import Page
+
+_POLL_SECONDS = 0.1
+
+
+def timed_inputs(page: Page, job: Job[Any]) -> dict[str, Any]:
+    """For the original. It first waits for the check, which takes every core."""
+    while page.visitor.jobs.is_running("checks"):
+        job.tick()
+        time.sleep(_POLL_SECONDS)
+    if (given := page.run.data.inputs) is not None:
+        return dict(given)
+    return inputs_at_bounds(page.run.original.model, page.bounds, lambda _: job.tick())
+
+
+def profile_job(page: Page) -> Job[Profile]:
+    """Of the stage that is shown. It starts by itself, and the page is drawn again when it ends."""
+    side = page.side()
+
+    def work(job: Job[Profile]) -> Profile:
+        model = side.index.model
+        inputs = inputs_like(model, timed_inputs(page, job))
+        return profile_model(model, inputs, side.bound.node_flops, progress=job.tick)
+
+    job = page.visitor.jobs.ensure("profile", (side.key, page.run.data.key), work)
+    if job.running:
+        page.watched.append(lambda: not job.running)
+    return job

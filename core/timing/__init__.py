@@ -1,0 +1,1 @@
+"""How long a model takes where it will run, and where that time goes."""

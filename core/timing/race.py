@@ -1,0 +1,78 @@
+"""Timing runners against each other, and telling a difference from noise."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Literal, NamedTuple
+
+Runner = Callable[[], object]
+Verdict = Literal["faster", "slower", "same"]
+
+_WARM_UPS = 2
+_FEWEST_ROUNDS, _MOST_ROUNDS = 12, 600
+_FEWEST_WHEN_SLOW = 6
+_SLOW_SECONDS = 30
+_SAMPLE_SECONDS = 0.01  # quicker runs are timed in bursts
+_Z = 2.58  # for 99% confidence
+_LEAST_NOISE = 0.02  # as two sessions of one model differ by where their memory lies
+
+
+def race(
+    runners: Sequence[Runner], seconds: float, progress: Callable[[float], object]
+) -> list[list[float]]:
+    """For each runner, the seconds of one run in each round. Rounds take every order in turn."""
+    bursts = [_burst_length(runner) for runner in runners]
+    samples: list[list[float]] = [[] for _ in runners]
+    start = perf_counter()
+    orders = itertools.cycle(itertools.permutations(range(len(runners))))
+    for rounds in range(1, _MOST_ROUNDS + 1):
+        for index in next(orders):
+            samples[index].append(_sample(runners[index], bursts[index]))
+        spent = perf_counter() - start
+        share = min(spent / seconds, rounds / _FEWEST_ROUNDS)
+        share = max(share, min(spent / _SLOW_SECONDS, rounds / _FEWEST_WHEN_SLOW))
+        progress(share)
+        if share >= 1:
+            break
+    return samples
+
+
+def _burst_length(runner: Runner) -> int:
+    quickest = min(_sample(runner, 1) for _ in range(_WARM_UPS))
+    return max(round(_SAMPLE_SECONDS / quickest), 1)
+
+
+def _sample(runner: Runner, burst: int) -> float:
+    if burst > 1:
+        runner()  # a small model's weights are back in the processor's cache, as in steady use
+    start = perf_counter()
+    for _ in range(burst):
+        runner()
+    return (perf_counter() - start) / burst
+
+
+class Ratio(NamedTuple):
+    """The later time over the earlier one, and the share by which that may be off."""
+
+    value: float
+    noise: float
+
+    @property
+    def verdict(self) -> Verdict:
+        if abs(math.log(self.value)) <= math.log1p(self.noise):
+            return "same"
+        return "faster" if self.value < 1 else "slower"
+
+
+def ratio_of(before: Sequence[float], twin: Sequence[float], after: Sequence[float]) -> Ratio:
+    """`twin` is a second session of `before`. What it differs by is noise, as is the scatter."""
+    rounds = list(zip(before, twin, after, strict=True))
+    logs = sorted(math.log(new / math.sqrt(old * same)) for old, same, new in rounds)
+    drift = statistics.median(math.log(same / old) for old, same, _ in rounds)
+    # The median's confidence interval, which needs no bell curve: a busy machine gives none.
+    outer = max(int((len(logs) - _Z * math.sqrt(len(logs))) / 2), 0)
+    middle = statistics.median(logs)
+    scatter = middle - logs[outer] if middle > 0 else logs[-1 - outer] - middle  # towards "same"
+    return Ratio(math.exp(middle), max(math.expm1(scatter + abs(drift)), _LEAST_NOISE))
