@@ -9,7 +9,7 @@ Inputs = dict[str, np.ndarray]
 Draw = np.random.Generator
 
 
-def _text(draw: Draw, batch: int, length: int, types: bool = False) -> Inputs:
+def text_inputs(draw: Draw, batch: int, length: int, types: bool = False) -> Inputs:
     mask = np.ones((batch, length), np.int64)
     mask[1:, length // 2 + 1 :] = 0
     inputs = {"input_ids": draw.integers(1000, 2000, (batch, length)), "attention_mask": mask}
@@ -50,18 +50,18 @@ def _decoder_step(draw: Draw, batch: int, length: int, past: int) -> Inputs:
 _TEXT_SIZES = [(1, 128), (1, 1), (3, 1), (2, 7)]
 _IMAGE_SIZES = [(1, 3, 224, 224), (2, 3, 224, 224)]
 _CASES: dict[str, tuple[Callable[..., Inputs], list[tuple[int, ...]]]] = {
-    "minilm": (partial(_text, types=True), _TEXT_SIZES),
-    "minilm_int8": (partial(_text, types=True), _TEXT_SIZES),
+    "minilm": (partial(text_inputs, types=True), _TEXT_SIZES),
+    "minilm_int8": (partial(text_inputs, types=True), _TEXT_SIZES),
     "resnet50": (partial(_floats, "pixel_values"), _IMAGE_SIZES),
-    "bert": (_text, _TEXT_SIZES),
-    "gpt2": (_text, _TEXT_SIZES),
+    "bert": (text_inputs, _TEXT_SIZES),
+    "gpt2": (text_inputs, _TEXT_SIZES),
     "piper": (_phonemes, [(1, 20), (1, 1), (1, 3), (2, 7)]),
     "silero_vad": (_audio, [(1, 576, 16000), (3, 576, 16000), (2, 288, 8000)]),
     "ocr_cls": (partial(_floats, "x"), [(1, 3, 48, 192), (2, 3, 50, 77)]),
     "ocr_det": (_page, [(1, 320, 320), (2, 32, 96)]),
     "vit": (partial(_floats, "pixel_values"), _IMAGE_SIZES),
     "whisper_encoder": (partial(_floats, "input_features"), [(1, 80, 3000), (2, 80, 3000)]),
-    "distilbert_dynamo": (_text, _TEXT_SIZES),
+    "distilbert_dynamo": (text_inputs, _TEXT_SIZES),
     "decoder_with_cache": (_decoder_step, [(1, 1, 64), (1, 1, 0), (2, 5, 0), (2, 3, 4)]),
 }
 

@@ -26,6 +26,12 @@ GOALS = {
             "upgrade-opset,default",
         ),
         Goal(
+            "for-onnxruntime",
+            "Fast on onnxruntime",
+            "Same outputs, in the form that onnxruntime runs fastest on a CPU.",
+            "upgrade-opset,default",
+        ),
+        Goal(
             "half-precision",
             "Half precision",
             "Half the size in float16. Outputs change a little.",

@@ -100,7 +100,7 @@ def compare_times(
         old, new, twin = call_in_worker(
             race_files, entrants, on_numpy, threads, seconds, progress=progress
         )
-    ratio = ratio_of(old, twin, new)
+    ratio = ratio_of(old, new, twin)
     return Timing(
         1e3 * statistics.median(old + twin),
         1e3 * statistics.median(new),

@@ -14,7 +14,7 @@ from ..backends.worker import report
 from ..model import load_model
 from ..runtime import Plan
 from ..support.errors import RunError
-from .race import Runner, race
+from .race import Runner, Samples, race, ratio_of
 
 _PROFILED_RUNS = 9
 _LOADING_SHARE = 0.3  # of the progress bar
@@ -38,22 +38,28 @@ class RuntimeNode(NamedTuple):
 
 def race_files(
     entrants: Sequence[Entrant], on_numpy: bool, threads: int | None, seconds: float
-) -> list[list[float]]:
+) -> Samples:
+    """The entrants are the model before, the one after, and the first again."""
     runners = []
     for count, entrant in enumerate(entrants):
         report(progress=_LOADING_SHARE * count / len(entrants))
-        runners.append(_on_numpy(entrant) if on_numpy else _started(entrant, _options(threads))[1])
-    rest = 1 - _LOADING_SHARE
-    return race(runners, seconds, lambda share: report(progress=_LOADING_SHARE + rest * share))
+        runners.append(
+            _on_numpy(entrant) if on_numpy else _started(entrant, session_options(threads))[1]
+        )
+
+    def progress(share: float) -> None:
+        report(progress=_LOADING_SHARE + (1 - _LOADING_SHARE) * share)
+
+    return race(runners, seconds, progress, lambda samples: ratio_of(*samples).is_settled)
 
 
 def run_once(entrant: Entrant, threads: int | None) -> None:
-    _started(entrant, _options(threads))
+    _started(entrant, session_options(threads))
 
 
 def profile_file(entrant: Entrant, threads: int | None) -> list[RuntimeNode]:
     """The nodes of the main graph as it ran, each with its median time."""
-    options, optimized = _options(threads), entrant.path.with_suffix(".optimized.onnx")
+    options, optimized = session_options(threads), entrant.path.with_suffix(".optimized.onnx")
     options.enable_profiling = True
     options.profile_file_prefix = str(entrant.path.with_suffix(".profile"))
     options.optimized_model_filepath = str(optimized)
@@ -84,7 +90,7 @@ def _on_numpy(entrant: Entrant) -> Runner:
     return lambda: plan.run(entrant.inputs)
 
 
-def _options(threads: int | None) -> Any:
+def session_options(threads: int | None) -> Any:
     """Its defaults, as users run it."""
     import onnxruntime
 
