@@ -101,8 +101,8 @@ def decoder(folder: str) -> None:
 def _products(count: int) -> onnx.ModelProto:
     steps = " ".join(f"x{n + 1} = MatMul(x{n}, w)" for n in range(count))
     model = onnx.parser.parse_model(
-        f'<ir_version: 8, opset_import: ["": 17]> g (float[128,512] x0) => (float[128,512] x{count})'
-        f"{{ {steps} }}"
+        '<ir_version: 8, opset_import: ["": 17]>'
+        f"g (float[128,512] x0) => (float[128,512] x{count}) {{ {steps} }}"
     )
     weight = np.random.default_rng(0).standard_normal((512, 512), np.float32) / 512**0.5
     model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))

@@ -60,9 +60,12 @@ class StepValues:
         """None for an input that is neither."""
         past, total = sizes[self._decoder.pasts[0]], self._decoder.length.evaluate(sizes)
         if declared in self._masks:
-            # Items after the first are padded on the left, as for generation.
-            items = np.arange(shape[0]).reshape(-1, *[1] * (len(shape) - 1))
-            return np.broadcast_to(np.arange(shape[-1]) >= items % max(past or total, 1), shape)
+            mask = np.ones(shape, bool)
+            if total > 1:
+                mask[1::3, ..., 0] = False  # padded on the left, as for generation
+            if total > 1 and not past:
+                mask[2::3, ..., -1] = False  # and a prompt on the right too
+            return mask
         if declared in self._rows and total <= (self._rows[declared] or total):
             return np.broadcast_to(np.arange(past, total), shape)
         return None

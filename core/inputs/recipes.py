@@ -128,7 +128,8 @@ class Maker:
             budget.spend(f"The input '{name}'", 8 * math.prod(shape))  # as it is drawn
             identity = zlib.crc32(name.encode(errors="replace"))
             rng = np.random.default_rng([self._seed % 2**64, recipe.variant, identity])
-            draw = Draw(rng, shape, _dtype(declared), recipe.sizes, self._is_setting(declared))
+            is_setting, pads_left = self._is_setting(declared), recipe.variant == 1
+            draw = Draw(rng, shape, _dtype(declared), recipe.sizes, is_setting, pads_left)
             values[name] = self._value(declared, declared.type, draw, recipe)
         order = (str(value.name) for value in self._model.graph.inputs)
         return {name: values[name] for name in order if name in values}

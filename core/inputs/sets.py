@@ -116,7 +116,8 @@ class _Collector:
         may be empty too.
         """
         if (decoder := self._search.maker.shapes.decoder) is not None:
-            sizes = self._fitted(decoder.step(0, LADDER[0]))
+            three_items = self._recipe.sizes | dict.fromkeys(self._search.ladder.batches, 3)
+            sizes = next(self._search.ladder.fit(three_items, decoder.step(0, LADDER[0])))
             if self._add(
                 self._search.attempt(replace(self._recipe, sizes=sizes, variant=3), "empty")
             ):

@@ -84,7 +84,8 @@ class Ladder:
         self._decoder = shapes.decoder
         if self._decoder is not None:
             self._constraints = [*self._constraints, *step_constraints(self._decoder)]
-        self._batches = {sizes[0].as_symbol() for sizes in inputs if len(sizes) > 1}
+        firsts = {sizes[0].as_symbol() for sizes in inputs if len(sizes) > 1}
+        self.batches = [name for name in self.symbols if name in firsts]
         self._leading = {names[0] for names in dynamic if names}
         self._rungs = self._ordered_rungs(_least_sizes(model, shapes))
 
@@ -120,9 +121,8 @@ class Ladder:
     def _wishes(self, rung: int, variant: int) -> Iterator[Sizes]:
         """All sizes unlike at first, and then ever more equal, as inference misses some ties."""
         batch, gap = 2 - variant, 3 if rung == LADDER[0] else min(rung, 32)
-        batches = [name for name in self.symbols if name in self._batches]
-        lengths = [name for name in self.symbols if name not in self._batches]
-        unlike = {name: batch + i % _UNLIKE for i, name in enumerate(batches)}
+        lengths = [name for name in self.symbols if name not in self.batches]
+        unlike = {name: batch + i % _UNLIKE for i, name in enumerate(self.batches)}
         for i, name in enumerate(lengths, variant):
             unlike[name] = rung + gap * (i % _UNLIKE)
         unlike = {name: unlike[name] for name in self.symbols}
@@ -136,7 +136,7 @@ class Ladder:
         if len(lengths) == 3:  # as when a mask covers both the cached tokens and the new ones
             total = sum(unlike[name] for name in lengths)
             yield from (unlike | {name: total - unlike[name]} for name in lengths)
-        yield {name: batch if name in self._batches else length for name in self.symbols}
+        yield {name: batch if name in self.batches else length for name in self.symbols}
         yield {name: 1 if name in self._leading else length for name in self.symbols}
         if rung <= _ROOMY:
             yield dict.fromkeys(self.symbols, length)

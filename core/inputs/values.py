@@ -39,6 +39,7 @@ class Draw:
     dtype: ir.DataType
     sizes: Mapping[str, int]
     is_setting: bool  # one number or a few separate ones, such as a temperature
+    pads_left: bool = False  # if it is a mask
 
     @property
     def count(self) -> int:
@@ -189,7 +190,7 @@ def _mask(draw: Draw, _: Sequence[Use]) -> Array:
         lengths -= 1
     if width == 1 and rows > 1:  # a column of flags
         lengths[-1] = 0
-    return np.arange(width) < lengths[:, None]
+    return np.arange(width)[:: -1 if draw.pads_left else 1] < lengths[:, None]
 
 
 def _between(draw: Draw, uses: Sequence[Use]) -> Array:

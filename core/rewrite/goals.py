@@ -20,15 +20,9 @@ GOALS = {
             "default",
         ),
         Goal(
-            "fuse-more",
-            "Fuse more",
-            "Same outputs, at a newer opset with larger operators.",
-            "upgrade-opset,default",
-        ),
-        Goal(
             "for-onnxruntime",
             "Fast on onnxruntime",
-            "Same outputs, in the form that onnxruntime runs fastest on a CPU.",
+            "Same outputs at opset 23, whose larger operators it runs faster.",
             "upgrade-opset,default",
         ),
         Goal(
