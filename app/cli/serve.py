@@ -46,7 +46,7 @@ def open_app(
     opened = source.load(name, shared=shared)
     pipeline = Pipeline.parse("default" if source.passes is None else source.passes)
     source.examples_for(opened)
-    source.calibration_for(opened)
+    source.calibration_for(opened).prepared()
     is_file = not name.startswith((EXAMPLE, HUB))
     choices = Choices(
         model=to_path(name) if is_file else name.removeprefix(EXAMPLE),

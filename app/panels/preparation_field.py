@@ -1,20 +1,19 @@
 """Choosing the tokenizer or the preprocessor, for a model that takes text or images."""
 
-from functools import partial
-
 import streamlit as st
 
 from passlens.components.messages import plain
 from passlens.core.inputs import Samples
 from passlens.core.inputs.batching import Batcher
 from passlens.core.inputs.preparation import UNPREPARED_IMAGES
+from passlens.core.model.origin import PREPROCESSOR, TOKENIZER
 
 from ..state.bringing import set_companion
 from ..state.page import Page
 from ..state.references import name_of, to_place
-from ..state.widgets import text_field
+from ..state.widgets import reporting_errors, text_field
 
-_FILES = {"tokenizer": "tokenizer.json", "preprocessor": "preprocessor_config.json"}
+_FILES = {"tokenizer": TOKENIZER, "preprocessor": PREPROCESSOR}
 
 
 def preparation_field(page: Page, key: str, samples: Samples | None) -> None:
@@ -23,11 +22,13 @@ def preparation_field(page: Page, key: str, samples: Samples | None) -> None:
     field = page.workspace.remember("needs", original, lambda: Batcher(original.model).needs())
     if field is None:
         return
-    if samples and samples.has_unprepared_images:
-        st.caption(plain(UNPREPARED_IMAGES), width=380)
+
+    def forget() -> None:
+        with reporting_errors():
+            set_companion(field, visitor, ())
+
     for reference in getattr(page.choices, field):
         label = plain(f"{field.capitalize()}: {name_of(reference)}")
-        forget = partial(visitor.choose, **{field: ()})
         st.button(
             label, f"{key} {field}", type="tertiary", icon=":material/close:", on_click=forget
         )
@@ -37,9 +38,10 @@ def preparation_field(page: Page, key: str, samples: Samples | None) -> None:
         if place := text.strip().strip('"'):
             set_companion(field, visitor, [to_place(place)])
 
-    data = "Text" if field == "tokenizer" else "An image"
-    advice = f"{data} needs the model's {_FILES[field]}. Unless it lies with the model, upload it"
-    st.caption(plain(f"{advice} here too."), width=380)
+    advice = f"Unless the model's {_FILES[field]} lies with it, upload that here too."
+    if samples and samples.has_unprepared_images:
+        advice = f"{UNPREPARED_IMAGES} Upload that file here too."
+    st.caption(plain(advice), width=380)
     if not visitor.sources.is_shared:
         label, example = f"Or name the {field}", "A file, its folder, or OWNER/REPO on the hub"
         text_field(label, f"{key}_{field}", "", typed, placeholder=example)

@@ -149,12 +149,12 @@ def add_batches(visitor: Visitor, references: Sequence[str]) -> None:
 
 
 def set_companion(field: str, visitor: Visitor, references: Sequence[str]) -> None:
-    """`field` is "tokenizer" or "preprocessor". It must suit the data that is there already."""
+    """`field` is "tokenizer" or "preprocessor". The data that is there must work with it, or
+    with no reference, without one."""
     chosen: dict[str, Any] = {field: tuple(references[-1:])}
     choices = replace(visitor.choices, **chosen)
     visitor.sources.preparation(choices).try_out(visitor.workspace().original.model)
-    if calibration := visitor.sources.data(choices).calibration:
-        calibration[0]
+    visitor.sources.data(choices)
     visitor.choose(**chosen)
 
 

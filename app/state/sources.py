@@ -187,7 +187,8 @@ class Sources:
             model, preparation = original.model, self.preparation(choices)
             own = _own_inputs(model, inputs, preparation) if inputs else None
             calibration = Samples.of_files(model, [f.as_data() for f in batches], preparation)
-            return PassData(own[0].inputs if own else None, calibration, key, all_inputs=own)
+            first = own[0].inputs if own else None
+            return PassData(first, calibration.prepared(), key, all_inputs=own)
 
         return self._hold("data", key, [*inputs, *batches, *companions], read)
 

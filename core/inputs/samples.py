@@ -69,6 +69,14 @@ class Samples:
         keys = [self._batcher.key(item) for item in self._items]
         return hashlib.blake2s("\n".join(keys).encode(), digest_size=16).hexdigest()
 
+    def prepared(self) -> "Samples":
+        """These, after any error of a tokenizer or a preprocessor. No image or array is read."""
+        if self._groups and any(isinstance(item, Picture) for item in self._items):
+            _ = self._batcher.steps
+        if sentence := next((item for item in self._items if isinstance(item, Sentence)), None):
+            self._batcher.key(sentence)
+        return self
+
     def for_model(self, model: ir.Model) -> "Samples":
         """The same data for a later stage, whose inputs a pass may have changed."""
         if not self or _interface(model) == _interface(self._batcher.model):

@@ -13,6 +13,7 @@ from ..rewrite.blocklist import Blocklist, entry_for
 from ..rewrite.log import originals_of_copies
 from ..rewrite.pipeline import UNUSED, Slot
 from ..rewrite.switchboard import Switchboard
+from ..support.errors import InputError
 from .calibration import or_generated
 from .measured import MeasuredOn, first_batches, generated, real_data
 from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
@@ -59,7 +60,10 @@ class Lowered:
         )
 
     def describe_data(self, data: PassData) -> str:
-        return (self._real_data(data) or generated(NO_SAMPLES)).description
+        try:
+            return (self._real_data(data) or generated(NO_SAMPLES)).description
+        except InputError:  # `measure` says why
+            return "no data"
 
     def _real_data(self, data: PassData) -> MeasuredOn | None:
         model, held_out = self.exact.model, self.step.pass_.cosine_budget() is not None

@@ -235,7 +235,9 @@ class _Runner:
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
         if running.needs_data and self._cache is not None:
             size = _MEMO_BYTES * len(before.model.graph)
-            memo: dict[object, object] = self._cache.get(("memo", before.key), dict, lambda _: size)
+            memo: dict[object, object] = self._cache.get(
+                ("memo", before.key, data.key), dict, lambda _: size
+            )
             data = replace(data, memo=memo)
         executed = False
 

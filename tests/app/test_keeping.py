@@ -9,6 +9,7 @@ import pytest
 from tabs import Tab
 
 from passlens.app.views import VIEWS
+from passlens.components.messages import plain
 from passlens.core.workspace.examples import examples
 from support import DATA, parse_proto, signed
 from support.screen_text import screen_text
@@ -164,6 +165,8 @@ def test_text_and_its_tokenizer_outlive_a_reload_and_a_file_counts_once(server, 
         tab.upload("Calibration batches", "tokenizer.json", tokenizer_json())
         tab.upload("Calibration batches", "s.txt", text.read_bytes())
         tab.type("Or name them on this machine", str(text))
+        tab.press(plain("Tokenizer: tokenizer.json"))
+        assert "s.txt: Text needs a tokenizer" in alerts(tab)
         tab.reload()
         assert tab.query.count("calibration=") == 2
         assert "on 4 calibration sentences" in screen_text(tab)
