@@ -1,64 +1,45 @@
-"""Size and accuracy of `quantize` and `convert-fp16`, against onnxruntime's `quantize_static`.
+"""Size, time and accuracy of the lossy passes, beside onnxruntime's quantizers.
 
-    python benchmarks/quantization.py [resnet50] [minilm] [minilm_int8]
+    python benchmarks/quantization.py [minilm] [bert] [smollm_dynamo] [resnet50]
 
-Both quantizers get the model after `default`, and the same calibration batches. Every result is run
-by onnxruntime on other batches, with its optimiser off. The sentences are from Python's own
-documentation, and need `tokenizers`. The images are seeded noise with the spectrum of photographs.
+Needs the `benchmarks` extra. Every model is run by onnxruntime with its optimiser on, and judged
+against the float one on data that calibration never saw. The models of a table take turns.
 """
 
 import logging
-import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from pydoc_data.topics import topics
-from typing import Any
+from time import perf_counter
 
 import numpy as np
 import onnxruntime
 from onnxruntime import quantization
+from optimizer_inputs import text_inputs
+from real_data import Batch, crops, sentences, tokenized
+from speed import GOAL, one_token, row, session, timed
 
 from models import model_path
 from passlens import core
 
-Batch = dict[str, Any]
-CALIBRATION, HELD_OUT = 8, 4
-PRODUCTS = ["Conv", "Gemm", "MatMul", "Gather"]
+TOKENIZERS = {
+    "minilm": "Xenova/all-MiniLM-L6-v2",
+    "bert": "google-bert/bert-base-uncased",
+    "smollm_dynamo": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
+_ENCODER_PASSES = ["quantize-dynamic{smooth=false}", "quantize-dynamic", "quantize"]
+_ENCODER_PASSES += ["quantize-dynamic{min-cosine=0.995}", "quantize{min-cosine=0.995}"]
+PASSES = {
+    "minilm": [*_ENCODER_PASSES, "convert-fp16"],
+    "bert": _ENCODER_PASSES,
+    "smollm_dynamo": ["quantize-weights", "quantize-weights{int8-inputs}"],
+    "resnet50": ["quantize", "quantize{method=percentile}", "quantize{reduce-range}"],
+}
 
 
-def images() -> Iterator[Batch]:
-    random = np.random.default_rng(0)
-    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(224), np.fft.fftfreq(224))) + 1 / 224
-    while True:
-        noise = random.standard_normal((2, 3, 224, 224)) + 2 * random.standard_normal(
-            (2, 1, 224, 224)
-        )
-        pixels = np.fft.irfft2(np.fft.rfft2(noise) / frequency)
-        yield {"pixels": (pixels / pixels.std()).astype(np.float32)}
-
-
-def sentences() -> Iterator[Batch]:
-    """Four a batch, padded to the longest."""
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_pretrained("Xenova/all-MiniLM-L6-v2")
-    tokenizer.enable_padding()
-    text = " ".join(" ".join(topics.values()).split())
-    found = sorted(set(re.findall(r"[A-Z][a-z ,]{40,200}\.", text)))
-    np.random.default_rng(0).shuffle(found)
-    for start in range(0, len(found), 4):
-        rows = tokenizer.encode_batch(found[start : start + 4])
-        fields = {
-            "input_ids": "ids",
-            "attention_mask": "attention_mask",
-            "token_type_ids": "type_ids",
-        }
-        yield {name: np.array([getattr(row, f) for row in rows]) for name, f in fields.items()}
-
-
-class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Reader(quantization.CalibrationDataReader):
     def __init__(self, batches: list[Batch]) -> None:
         self._batches = iter(batches)
 
@@ -66,77 +47,91 @@ class Reader(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._batches, None)
 
 
-def outputs(path: Path, batches: list[Batch], optimise: bool = False) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    if not optimise:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options)
-    return np.concatenate([session.run(None, batch)[0].ravel() for batch in batches])
+def ours(name: str, passes: str, calibration: list, target: Path) -> str:
+    """Returns what the making took."""
+    model, start = core.load_model(model_path(name)), perf_counter()
+    options = {"calibration": calibration, "tokenizer": TOKENIZERS.get(name), "verify": False}
+    result = core.optimize(model, passes, **options)
+    assert not result.errors, result.errors
+    core.save_model(result.model, target)
+    spared = "".join(f", {len(blocklist)} spared" for blocklist in result.blocklists.values())
+    return f"{perf_counter() - start:.0f} s{spared}"
 
 
-def snr(exact: Any, rounded: Any) -> str:
-    ratio = np.sum(exact.astype(np.float64) ** 2) / np.sum(
-        (exact - rounded.astype(np.float64)) ** 2
-    )
-    return f"{10 * np.log10(ratio):.1f} dB" if np.isfinite(ratio) else "NaN"
+def theirs(name: str, calibration: list, target: Path) -> str:
+    """After `default`, so that it sees the weights."""
+    ours(name, "upgrade-opset{to=17},default", [], target)
+    start, int8 = perf_counter(), quantization.QuantType.QInt8
+    if name in TOKENIZERS:
+        quantization.quantize_dynamic(target, target, per_channel=True, weight_type=int8)
+    else:
+        types = {"activation_type": quantization.QuantType.QUInt8, "weight_type": int8}
+        quantization.quantize_static(target, target, Reader(calibration), per_channel=True, **types)
+    return f"{perf_counter() - start:.0f} s"
+
+
+def first_output(model: onnxruntime.InferenceSession, batch: Batch) -> np.ndarray:
+    """A vector for each image, or for each token. A decoder starts from an empty cache."""
+    rows = len(next(iter(batch.values())))
+    feeds = {
+        each.name: batch[each.name] if each.name in batch else np.zeros((rows, 3, 0, 64), "f")
+        for each in model.get_inputs()
+    }
+    return model.run([model.get_outputs()[0].name], feeds)[0]
+
+
+def accuracy(
+    exact: onnxruntime.InferenceSession, other: onnxruntime.InferenceSession, batches: list[Batch]
+) -> tuple[float, float]:
+    """The mean cosine over the samples, and the share of vectors whose largest entry agrees."""
+    cosines, agreeing = [], []
+    for batch in batches:
+        old, new = first_output(exact, batch), first_output(other, batch)
+        each = np.vecdot(old, new) / np.sqrt(np.vecdot(old, old) * np.vecdot(new, new))
+        counts = batch.get("attention_mask", np.ones(each.shape)).astype(bool)
+        cosines += [np.mean(values[own]) for values, own in zip(each, counts, strict=True)]
+        agreeing += list((old.argmax(-1) == new.argmax(-1))[counts])
+    return float(np.mean(cosines)), float(np.mean(agreeing))
 
 
 def measure(name: str, folder: Path) -> None:
-    original = model_path(name)
-    model = core.load_model(original)
-    source = images() if name == "resnet50" else sentences()
-    batches = [next(source) for _ in range(CALIBRATION + HELD_OUT)]
-    if name == "resnet50":
-        batches = [{str(model.graph.inputs[0].name): batch["pixels"]} for batch in batches]
-    calibration, held_out = batches[:CALIBRATION], batches[CALIBRATION:]
-    files = [folder / f"{number}.npz" for number in range(CALIBRATION)]
-    for file, batch in zip(files, calibration, strict=True):
-        np.savez(file, **batch)
-    target, cleaned = folder / "result.onnx", folder / "cleaned.onnx"
-
-    def ours(passes: str, to: Path = target) -> None:
-        result = core.optimize(model, passes, calibration=files, verify=False)
-        assert not result.errors, result.errors
-        core.save_model(result.model, to)
-
-    def theirs(operators: list[str] | None) -> None:
-        quantization.quantize_static(
-            cleaned,
-            target,
-            Reader(calibration),
-            per_channel=True,
-            op_types_to_quantize=operators,
-            activation_type=quantization.QuantType.QUInt8,
-            weight_type=quantization.QuantType.QInt8,
+    if name in TOKENIZERS:
+        calibration, unseen = sentences()
+        batches = tokenized(unseen, TOKENIZERS[name])
+        inputs = text_inputs(np.random.default_rng(0), 8, 32, types=True)
+    else:
+        calibration, batches = crops(32, seed=0), crops(240, seed=1)
+        inputs = {"pixel_values": batches[0]["pixel_values"][:1]}
+    makers: dict[str, Callable[[Path], str]] = {
+        f"`{passes}`": partial(ours, name, f"{GOAL},{passes}", calibration)
+        for passes in PASSES[name]
+    }
+    paths = {"float": model_path(name)}
+    if name == "smollm_dynamo":
+        inputs, paths["smollm_int4"] = one_token(name, 512), model_path("smollm_int4")
+        makers["`quantize-weights`, with no data"] = partial(
+            ours, name, f"{GOAL},quantize-weights", []
         )
-
-    pipelines = ["freeze-quant-params"]
-    rows: dict[str, Callable[[], None]] = {}
-    if name != "minilm_int8":
-        ours("default" if name == "resnet50" else "upgrade-opset{to=13},default", cleaned)
-        pipelines = ["default,quantize", "default,quantize{method=percentile}", "convert-fp16"]
-        pipelines += ["default,quantize{reduce-range}"] * (name == "resnet50")
-        pipelines += ["quantize", "default,quantize{blocklist=Add,Mul}"] * (name == "minilm")
-        rows["quantize_static"] = lambda: theirs(None)
-        rows["quantize_static, products and tables only"] = lambda: theirs(PRODUCTS)
-    rows |= {f"`{passes}`": lambda passes=passes: ours(passes) for passes in pipelines}  # type: ignore[misc]
-    exact = outputs(original, held_out)
-    for label, make in rows.items():
-        make()
-        share = target.stat().st_size / original.stat().st_size
-        plain, fused = (snr(exact, outputs(target, held_out, on)) for on in (False, True))
-        print(f"| {name} | {label} | {share:.3f} | {plain} | {fused} |", flush=True)
-
-
-def main() -> None:
-    logging.disable(logging.WARNING)
-    print("| Model | Lowered by | Share of the size | SNR | SNR with onnxruntime's optimiser |")
-    print("| --- | --- | --- | --- | --- |")
-    for name in sys.argv[1:] or ("resnet50", "minilm", "minilm_int8"):
-        with tempfile.TemporaryDirectory() as folder:
-            measure(name, Path(folder))
+    else:
+        peer = "quantize_dynamic" if name in TOKENIZERS else "quantize_static"
+        makers[f"onnxruntime's {peer}"] = partial(theirs, name, calibration)
+    paths |= {label: folder / f"{number}.onnx" for number, label in enumerate(makers)}
+    making = {label: make(paths[label]) for label, make in makers.items()}
+    sessions = list(map(session, paths.values()))
+    first, *ratios = timed(sessions, inputs)
+    row(name, "MiB", "Time", "Cosine", "Top-1", "Making it", header=True)
+    for (label, path), model, time in zip(
+        paths.items(), sessions, [f"{first} ms", *ratios], strict=True
+    ):
+        cosine, top1 = accuracy(sessions[0], model, batches)
+        scores = f"{top1:.1%}" if name in ("smollm_dynamo", "resnet50") else ""
+        size = f"{path.stat().st_size / 2**20:.1f}"
+        row(label, size, time, f"{cosine:.4f}", scores, making.get(label, ""))
+    print()
 
 
 if __name__ == "__main__":
-    main()
+    logging.disable(logging.WARNING)
+    for chosen in sys.argv[1:] or PASSES:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(chosen, Path(scratch))

@@ -62,6 +62,13 @@ class Optimized:
         return [row.error for row in self._run.rows if row.error]
 
     @property
+    def blocklists(self) -> dict[str, list[str]]:
+        """For each pass with `min-cosine`, the blocklist that gives its result without a search."""
+        from .quantization.lowered import found_blocklists
+
+        return found_blocklists(self._run)
+
+    @property
     def objections(self) -> list[str]:
         """Why `optimize --strict` would refuse the result. Empty if it would not."""
         return [*self.errors, *filter(None, [self.check.objection])]

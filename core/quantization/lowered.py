@@ -14,11 +14,14 @@ from ..rewrite.log import originals_of_copies
 from ..rewrite.pipeline import UNUSED, Slot
 from ..rewrite.switchboard import Switchboard
 from ..support.errors import InputError
+from .budget import Search
 from .calibration import or_generated
 from .measured import MeasuredOn, first_batches, generated, real_data
 from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
+from .products import SMOOTH_RULE
 
-LOWERING_PASSES = ("quantize", "fake-fp16", "convert-fp16")
+_HALVING_PASSES = ("fake-fp16", "convert-fp16")
+LOWERING_PASSES = (*_HALVING_PASSES, "quantize", "quantize-dynamic", "quantize-weights")
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,17 @@ class Lowered:
 
     @property
     def is_half(self) -> bool:
-        return self.step.pass_.name != "quantize"
+        return self.step.pass_.name in _HALVING_PASSES
+
+    @property
+    def search(self) -> Search | None:
+        """What `min-cosine` tried, and chose."""
+        return self.step.kept if isinstance(self.step.kept, Search) else None
 
     def spared(self) -> list[str]:
         """The ids of the blocklisted nodes."""
         model = self.step.before.model
-        blocked = Blocklist(self.blocklist, model)
+        blocked = Blocklist(whole_blocklist(self.step), model)
         ids = [str(node.name) for node in all_nodes(model) if node in blocked]
         return ids + [copy for copy, original in self._originals().items() if original in ids]
 
@@ -72,6 +80,17 @@ class Lowered:
         return real and first_batches(real)
 
 
+def whole_blocklist(step: Step) -> list[str]:
+    """The step's own, and what its budget added."""
+    found = step.kept.chosen.spared if isinstance(step.kept, Search) else ()
+    return [*getattr(step.pass_, "blocklist", ()), *found]
+
+
+def found_blocklists(run: PipelineRun) -> dict[str, list[str]]:
+    searched = (step for step in run.steps if isinstance(step.kept, Search))
+    return {run.pipeline.name_of(step.slot): whole_blocklist(step) for step in searched}
+
+
 def find_lowered(
     run: PipelineRun, replay: Callable[[Step, int], Stage] = Step.replay
 ) -> Lowered | None:
@@ -82,8 +101,11 @@ def find_lowered(
             start = earlier if earlier.pass_.name == "insert-observers" else step
             # With its functions inlined, so that layers are measured, and not whole groups.
             rewrites = enumerate(start.report.rewrites, start=1)
-            inlined = max((count for count, each in rewrites if each.copies), default=0)
-            return Lowered(step, replay(start, inlined), getattr(step.pass_, "blocklist", ()))
+            # And smoothed, so that weights and inputs are held against what was rounded.
+            exact = (count for count, each in rewrites if each.copies or each.rule == SMOOTH_RULE)
+            return Lowered(
+                step, replay(start, max(exact, default=0)), getattr(step.pass_, "blocklist", ())
+            )
     return None
 
 

@@ -60,6 +60,22 @@ def weight_grid(
     return Grid(np.asarray(scale, np.float32), np.zeros(np.shape(scale), np.int8), axis)
 
 
+def matrix_grid(matrix: Array, steps: int = WEIGHT_STEPS) -> Grid:
+    """For the second factor of a product, with a scale for each column."""
+    return weight_grid(matrix, 1, steps, pair_safe_scale(matrix))
+
+
+def pair_safe_scale(matrix: Array) -> Array:
+    """The least scale of each column at which no x86 processor overflows.
+
+    Without VNNI, onnxruntime adds the products of two neighbouring rows with uint8 inputs in 16
+    bits. That holds while the two weights add up to at most 128, and costs under half a bit.
+    """
+    even = len(matrix) // 2 * 2
+    sums = np.abs(matrix[:even:2] + matrix[1:even:2])
+    return np.asarray(sums.max(0, initial=0) / WEIGHT_STEPS)
+
+
 def to_half(values: Array, clamp: bool) -> Array:
     with np.errstate(over="ignore"):
         return np.asarray(np.clip(values, -HALF_MAX, HALF_MAX) if clamp else values, np.float16)

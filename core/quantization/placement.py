@@ -9,6 +9,7 @@ from ..model import constant_tensor, dtype_name
 from ..ops import Trait, is_kind, operator_of
 from ..shapes import Shapes
 from .operators import OBSERVER, WEIGHT_OBSERVER
+from .streams import float_stream, token_products
 
 Use = tuple[ir.Node, int]
 
@@ -32,9 +33,12 @@ class Placement:
         self._order = {node: position for position, node in enumerate(nodes)}
         self._shapes, self._spared = shapes, spared
         self._decided: dict[ir.Value, list[Observation] | Skip] = {}
+        self.token_products = token_products(nodes, shapes)
+        self._stream = float_stream(self.token_products, shapes)
 
     def is_quantizable(self, node: ir.Node | None) -> bool:
-        return is_kind(node, Trait.INT8_KERNEL) and node.name not in self._spared
+        is_free = node is not None and node.name not in self._spared and node not in self._stream
+        return is_free and is_kind(node, Trait.INT8_KERNEL)
 
     def uses(self, value: ir.Value) -> list[Use]:
         """In the order of the nodes."""
@@ -50,23 +54,27 @@ class Placement:
         maker, dtype = value.producer(), self._shapes[value].dtype
         if dtype is not None and not dtype.is_floating_point():
             return Skip(f"it is {dtype_name(dtype)}, not a float tensor", is_notable=False)
-        if maker is not None and (reason := self._spared.get(str(maker.name))):
+        gives_float = maker in self.token_products or maker in self._stream
+        if maker and not gives_float and (reason := self._spared.get(str(maker.name))):
             expected = is_kind(maker, Trait.INT8_KERNEL) or self._quantizable_uses(value)
             return Skip(f"{maker.name} stays in float: {reason}", bool(expected))
         uses = self._quantizable_uses(value)
+        if not uses and gives_float and is_kind(maker, Trait.INT8_KERNEL):
+            return Skip("float nodes read it, between a transformer's products", is_notable=False)
         if not uses and not self.is_quantizable(maker):
             return Skip("neither its producer nor any reader is quantizable", is_notable=False)
         if dtype is not ir.DataType.FLOAT:
             return Skip(f"its type is {dtype_name(dtype) if dtype else 'unknown'}, not float32")
         if skip := self._why_needless(value):
             return skip
-        if maker is not None and self.is_quantizable(maker):
+        if maker is not None and self.is_quantizable(maker) and not gives_float:
             return [Observation(OBSERVER, f"{maker.op_type} {maker.name} makes it")]
         if not (uses := [use for use in uses if not self._is_bias(value, *use)]):
             return Skip("it is a bias, whose scale follows from those of the input and the weight")
         if constant_tensor(value) is not None:
             return self._weight_observers(value, uses)
-        return self._sharing(value) or [Observation(OBSERVER, _read_by(uses), uses)]
+        shared = None if gives_float else self._sharing(value)
+        return shared or [Observation(OBSERVER, _read_by(uses), uses)]
 
     def _quantizable_uses(self, value: ir.Value) -> list[Use]:
         return [

@@ -57,7 +57,7 @@ class Step:
     _facts: Shapes | None
     _data: PassData
     _unfit: Mapping[Place, str] = field(default_factory=dict)
-    _kept: object = None
+    kept: object = None  # by `Rewriter.kept_for_replay`
 
     @property
     def exact(self) -> bool:
@@ -69,7 +69,7 @@ class Step:
         if count == 0 or count >= len(self.report.rewrites):
             return self.after if count else self.before
         draft = Draft(*clone(self.before.model, self._facts), self.pass_.may_differ)
-        Rewriter(draft, self.pass_, self._data, count, self._unfit, self._kept).run()
+        Rewriter(draft, self.pass_, self._data, count, self._unfit, self.kept).run()
         refresh_notes(draft)
         return Stage(draft.model, f"{self.after.key}:{count}")
 
@@ -295,13 +295,13 @@ class _Runner:
                 )
             self._draft = None
         if not report.rewrites:
-            return _Outcome(report)
+            return _Outcome(report, kept=rewriter.kept)
         refresh_notes(draft)
         log = (rewrite for step in self.steps for rewrite in step.report.rewrites)
         warnings = order_warnings(draft.model, report, calls, log)
         report = replace(report, remarks=(*warnings, *report.remarks))
         if not self._keep_stages:
-            return _Outcome(report, Stage(draft.model, key))
+            return _Outcome(report, Stage(draft.model, key), kept=rewriter.kept)
         model, facts = clone(draft.model, draft.facts)
         size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
         return _Outcome(report, Stage(model, key), facts, size, unfit, rewriter.kept)

@@ -32,6 +32,10 @@ class UnknownNameError(PipelineError):
         self.entry = entry
 
 
+class BudgetError(PipelineError):
+    """No choice of nodes meets a pass's accuracy budget."""
+
+
 class InputError(PasslensError):
     """Input data, a bound or a hint does not fit the model."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ...model import constant_array, make_tensor, missing_weights, subgraphs_of
+from ...model import constant_array, make_tensor, subgraphs_of
 from ...ops import Trait, is_kind
 from ...ops.schemas import find_schema, has_stash_type, input_named, quantization_inputs
 from ...quantization import fragile
@@ -17,19 +17,18 @@ from ...quantization.parameters import HALF_OVERFLOW, HALF_UNDERFLOW, Array, lar
 from ...rewrite.edit import Edit, is_used
 from ...rewrite.log import Decline
 from ...rewrite.matching import producer
-from ...rewrite.options import option
-from ...rewrite.registry import Pass, Phase, register
+from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
-from ...support.errors import InputError
 from ...support.text import listing
-from .preparation import BLOCKLIST_HELP, inline_unless_blocked, is_float32, main_nodes
+from .lowering import Lowering
+from .preparation import is_float32, main_nodes
 
 _HALF, _FLOAT = ir.DataType.FLOAT16, ir.DataType.FLOAT
 
 
 @register
 @dataclass(frozen=True)
-class ConvertFp16(Pass):
+class ConvertFp16(Lowering):
     """Turns weights and operators into float16, which halves the file.
 
     The inputs and outputs stay float32, and a Cast stands wherever the two types meet. A result
@@ -45,16 +44,12 @@ class ConvertFp16(Pass):
     """
 
     name = "convert-fp16"
-    phase = Phase.LOWER
-    exact = False
-    needs_weights = True
 
-    blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
+    def candidates(self, rewriter: Rewriter) -> list[ir.Node]:
+        nodes = (node for node in main_nodes(rewriter) if not is_kind(node, "Constant"))
+        return [node for node in nodes if any(is_float32(v, rewriter) for v in node.outputs)]
 
-    def run(self, rewriter: Rewriter) -> None:
-        if missing := missing_weights(rewriter.model):
-            raise InputError(f"convert-fp16 needs the weights in '{missing[0].location}'.")
-        blocked = inline_unless_blocked(rewriter, self.blocklist)
+    def lower(self, rewriter: Rewriter, blocked: dict[str, str]) -> None:
         nodes = main_nodes(rewriter)
         fragile_nodes = float32_regions(nodes, rewriter.shapes) | fragile.under_any_rounding(nodes)
         conversion = _Conversion(blocked, fragile_nodes)

@@ -15,12 +15,11 @@ from ...rewrite.edit import Edit, is_used
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand
 from ...rewrite.options import option
-from ...rewrite.registry import Pass, Phase, register
+from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
 from ..interface.opset import raise_opset
+from .lowering import Lowering
 from .preparation import (
-    BLOCKLIST_HELP,
-    inline_unless_blocked,
     is_float32,
     main_nodes,
 )
@@ -33,7 +32,7 @@ _ACCUMULATION_OPSET = 13  # from which axes are inputs
 
 @register
 @dataclass(frozen=True)
-class FakeFp16(Pass):
+class FakeFp16(Lowering):
     """Rounds to half precision around each mapped operator, while storage stays float32.
 
     Inputs and results go through a Cast to float16 and back, and weights are stored rounded, so any
@@ -47,23 +46,21 @@ class FakeFp16(Pass):
     """
 
     name = "fake-fp16"
-    phase = Phase.LOWER
-    exact = False
+    needs_weights = False
 
     clamp: bool = option(True, "Clip to ±65504. Otherwise a larger value becomes infinite.")
     accumulate: bool = option(False, "Sum Gemm and MatMul in half precision too. This is slow.")
-    blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
 
-    def run(self, rewriter: Rewriter) -> None:
-        blocked = inline_unless_blocked(rewriter, self.blocklist)
+    def candidates(self, rewriter: Rewriter) -> list[ir.Node]:
+        return [node for node in main_nodes(rewriter) if is_kind(node, Trait.HALF_KERNEL)]
+
+    def lower(self, rewriter: Rewriter, blocked: dict[str, str]) -> None:
         if self.accumulate and rewriter.nodes(*_ACCUMULATED):
             raise_opset(rewriter, _ACCUMULATION_OPSET)
         nodes = main_nodes(rewriter)
         broken = float32_regions(nodes, rewriter.shapes) | fragile.under_fake_fp16(nodes)
         rounding = _Rounding(self, {str(node.name): why for node, why in broken.items()} | blocked)
-        rewriter.apply_at(
-            rounding.round_to_half, [n for n in nodes if is_kind(n, Trait.HALF_KERNEL)]
-        )
+        rewriter.apply_at(rounding.round_to_half, self.candidates(rewriter))
 
 
 class _Rounding:

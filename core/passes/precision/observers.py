@@ -60,7 +60,7 @@ def placement_for(rewriter: Rewriter, blocked: dict[str, str]) -> Placement:
     return Placement(nodes, rewriter.shapes, reasons | blocked)
 
 
-def insert_observers(rewriter: Rewriter, blocked: dict[str, str], explain_all: bool) -> None:
+def insert_observers(rewriter: Rewriter, blocked: dict[str, str], explain_all: bool) -> Placement:
     """Without `explain_all`, only the values that one would expect an observer on get a remark."""
     _expose_weights(rewriter)
     nodes, placement = main_nodes(rewriter), placement_for(rewriter, blocked)
@@ -78,6 +78,7 @@ def insert_observers(rewriter: Rewriter, blocked: dict[str, str], explain_all: b
                 rewriter.apply_at(partial(_observe, value, wanted), [anchor], name="observe")
         elif explain_all or decision.is_notable:
             _explain(rewriter, value, decision, [node for node, _ in uses])
+    return placement
 
 
 def _explain(rewriter: Rewriter, value: ir.Value, skip: Skip, readers: list[ir.Node]) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import onnx_ir as ir
 
-from ...model import all_nodes, constant_array, constant_tensor, missing_weights
+from ...model import all_nodes, constant_array, constant_tensor
 from ...ops import OWN_DOMAIN, Trait, is_kind
 from ...quantization.distribution import Distribution
 from ...quantization.operators import OBSERVER, WEIGHT_OBSERVER, is_observer
@@ -18,27 +18,41 @@ from ...quantization.parameters import (
     Array,
     Grid,
     activation_grid,
+    pair_safe_scale,
     weight_grid,
 )
-from ...quantization.placement import Use, bias_of, is_int8_product, shared_sources
+from ...quantization.placement import (
+    Placement,
+    Use,
+    bias_of,
+    is_int8_product,
+    is_lookup,
+    shared_sources,
+)
+from ...quantization.products import products_among
 from ...rewrite.edit import Edit
 from ...rewrite.log import Decline
+from ...rewrite.matching import attribute, operand, producer
 from ...rewrite.notices import NO_CALIBRATION
 from ...rewrite.options import option
-from ...rewrite.registry import Pass, Phase, register
+from ...rewrite.registry import register
 from ...rewrite.rewriter import Rewriter
-from ...support.errors import InputError, PipelineError
+from ...support.errors import PipelineError
 from ...support.text import format_number
 from ..interface.opset import raise_opset
+from .dynamic import require_finite, rows_as_float
+from .lowering import Lowering
 from .observers import insert_observers, observers_in, placement_for
-from .preparation import BLOCKLIST_HELP, inline_unless_blocked, main_nodes
+from .outliers import SMOOTH_HELP, Span, smooth_outliers
+from .preparation import main_nodes
 
 _PER_CHANNEL_OPSET = 13
+_LARGE_TABLE = 1 << 16  # weights
 
 
 @register
 @dataclass(frozen=True)
-class Quantize(Pass):
+class Quantize(Lowering):
     """Stores weights as int8 and rounds activations to uint8, over ranges from calibration data.
 
     It runs the model on each calibration batch, and replaces each observer (inserting them if the
@@ -47,47 +61,69 @@ class Quantize(Pass):
     each output channel, and a bias becomes int32. Per-channel scales need opset 13, so an older
     model is raised to it.
 
+    In a transformer only the inputs of the products with weights are rounded, after their outliers
+    have been moved into the weights. All that lies between the products stays in float.
+
     A blocklisted node keeps its weights and its result in float. Without calibration data the
     ranges come from generated inputs, and mean little.
     """
 
     name = "quantize"
-    phase = Phase.LOWER
-    exact = False
-    needs_weights = True
-    needs_data = True
 
     method: Literal["minmax", "percentile"] = option("minmax", "How a range is chosen.")
     percentile: float = option(99.99, "With method=percentile, the percent of values in the range.")
-    blocklist: tuple[str, ...] = option((), BLOCKLIST_HELP)
+    smooth: bool = option(True, SMOOTH_HELP)
     reduce_range: bool = option(False, "Keep weights within ±64, for x86 processors without VNNI.")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 0 < self.percentile <= 100:
             raise PipelineError(f"'percentile' is above 0 and at most 100, not {self.percentile}.")
 
-    def run(self, rewriter: Rewriter) -> None:
-        from ...quantization.calibration import input_distributions  # kept out of start-up
+    def candidates(self, rewriter: Rewriter) -> list[ir.Node]:
+        is_quantizable = placement_for(rewriter, {}).is_quantizable
+        return [node for node in main_nodes(rewriter) if is_quantizable(node) or is_lookup(node)]
 
-        if missing := missing_weights(rewriter.model):
-            raise InputError(f"quantize needs the weights in '{missing[0].location}'.")
-        blocked = inline_unless_blocked(rewriter, self.blocklist)
+    def lower(self, rewriter: Rewriter, blocked: dict[str, str]) -> None:
+        placement, spans = placement_for(rewriter, blocked), {}
         if observers_in(rewriter):
             _withdraw_observers(rewriter, blocked)
         else:
-            insert_observers(rewriter, blocked, explain_all=False)
+            if self.smooth:
+                nodes = (n for n in main_nodes(rewriter) if n in placement.token_products)
+                spans = smooth_outliers(
+                    rewriter, products_among(filter(placement.is_quantizable, nodes))
+                )
+            placement = insert_observers(rewriter, blocked, explain_all=False)
         if observers := observers_in(rewriter):
             _warn_and_raise_opset(rewriter)
             constant = [node for node in observers if constant_tensor(node.inputs[0]) is not None]
             varying = [node for node in observers if constant_tensor(node.inputs[0]) is None]
-            data, samples = rewriter.data, rewriter.data.calibration_for(rewriter.model)
-            seen = input_distributions(rewriter.model, varying, samples, data.progress, data.memo)
-            conversion = _Conversion(self, seen, blocked, rewriter)
+            conversion = _Conversion(
+                self, _calibrated(rewriter, varying, spans), placement, rewriter
+            )
             rewriter.apply_at(conversion.quantize_activation, varying)
             rewriter.apply_at(conversion.share_grid, main_nodes(rewriter))
             rewriter.apply_at(conversion.quantize_weight, constant)
             rewriter.apply_at(conversion.quantize_bias, main_nodes(rewriter))
+            rewriter.apply(_look_up_integers, "Gather")
         _remove_observers(rewriter, self.skip)
+
+
+def _calibrated(
+    rewriter: Rewriter, observers: list[ir.Node], spans: dict[str, Span]
+) -> dict[ir.Node, Distribution]:
+    """What each observer sees. A smoothed tensor's range follows from those of its channels."""
+    from ...quantization.calibration import input_distributions  # kept out of start-up
+
+    seen: dict[ir.Node, Distribution] = {}
+    for node in observers:
+        if span := next(filter(None, (spans.get(str(n.name)) for n in node.successors())), None):
+            seen[node] = Distribution()
+            seen[node].add(np.array(span))
+    model, data = rewriter.model, rewriter.data
+    others, samples = [n for n in observers if n not in seen], data.calibration_for(model)
+    return seen | input_distributions(model, others, samples, data.progress, data.memo)
 
 
 def _warn_and_raise_opset(rewriter: Rewriter) -> None:
@@ -167,13 +203,13 @@ class _Conversion:
         self,
         options: Quantize,
         seen: dict[ir.Node, Distribution],
-        blocked: dict[str, str],
+        placement: Placement,
         rewriter: Rewriter,
     ) -> None:
         self._options, self._seen = options, seen
         samples = rewriter.data.calibration_for(rewriter.model)
         self._data = samples.describe("calibration") if samples else ""
-        self._placement = placement_for(rewriter, blocked)
+        self._placement, self._token_products = placement, placement.token_products
         self._grids: dict[ir.Value | None, Grid] = {}  # of the values that are now quantized
         self._sources: dict[ir.Value | None, Grid] = {}  # of those that they were made from
         self._shared: dict[tuple[ir.Value, ir.Graph | None], ir.Value] = {}
@@ -201,7 +237,8 @@ class _Conversion:
 
     def share_grid(self, node: ir.Node, rewriter: Rewriter) -> None:
         """An integer kernel is chosen only where a DequantizeLinear feeds the node directly."""
-        for index, value in enumerate(node.inputs if self._placement.is_quantizable(node) else ()):
+        shares = self._placement.is_quantizable(node) and node not in self._token_products
+        for index, value in enumerate(node.inputs if shares else ()):
             sources = [] if value is None else shared_sources(value)
             grids = (self._grids.get(source) or self._sources.get(source) for source in sources)
             if value is None or (grid := next(filter(None, grids), None)) is None:
@@ -218,13 +255,15 @@ class _Conversion:
         source, result = node.inputs[0], node.outputs[0]
         weight = constant_array(source)
         assert source is not None and weight is not None
-        if not np.isfinite(weight).all():
-            raise Decline(f"'{source.name}' holds infinity or NaN, so it stays float")
+        require_finite(weight, source.name)
         if node.op_type == WEIGHT_OBSERVER:
             axis = node.attributes.get_int("axis")
             steps = REDUCED_WEIGHT_STEPS if self._options.reduce_range else WEIGHT_STEPS
             grid = weight_grid(weight, axis, steps)
-            grid = weight_grid(weight, axis, steps, self._least_scale(result, grid))
+            least = self._least_scale(result, grid)
+            if axis == 1 and self._token_products.intersection(result.consumers()):
+                least = np.maximum(least, pair_safe_scale(weight))
+            grid = weight_grid(weight, axis, steps, least)
             scales = "one scale" if axis is None else f"a scale for each index of axis {axis}"
             sentence = f"Stored '{source.name}' as int8, with {scales}."
             formula = f"scale = max|w| / {steps}\nq = round(w / scale)"
@@ -281,6 +320,26 @@ class _Conversion:
         with rewriter.rewrite(reader, sentence, formula="scale = x_scale · w_scale") as edit:
             rounded = _stored_as_integers(edit, source, bias, grid)
             edit.set_input(reader, index, edit.name_after(rounded, source.name, "rounded"))
+
+
+def _look_up_integers(node: ir.Node, rewriter: Rewriter) -> None:
+    """A runtime would convert the whole table in every run."""
+    widening = producer(node.inputs[0], "DequantizeLinear")
+    if widening is None or attribute(node, "axis", 0) or attribute(widening, "axis", 1):
+        return
+    steps, scales, zeros = (constant_array(operand(widening, index)) for index in range(3))
+    if steps is None or scales is None or zeros is None or widening.inputs[0] is None:
+        return
+    if (
+        steps.ndim == 2
+        and steps.size >= _LARGE_TABLE
+        and scales.shape == steps.shape[:1]
+        and not zeros.any()
+    ):
+        sentence = f"{node.name} looks up the int8 rows, and only those are converted."
+        with rewriter.rewrite(node, sentence) as edit:
+            rows = rows_as_float(edit, widening.inputs[0], scales, node.inputs[1])
+            edit.replace(node.outputs[0], rows)
 
 
 def _formula(grid: Grid) -> str:
