@@ -122,6 +122,7 @@ def _summary(result: core.Optimized, run: PipelineRun, output: str | None) -> di
         "passes": [_row_summary(row) for row in run.rows],
         "predictions": [asdict(prediction) for prediction in predictions(run)],
         "unlocks": [{"sentence": u.sentence, "pipeline": u.pipeline} for u in result.unlocks],
+        "blocklists": result.blocklists,
         "objections": result.objections,
         "check": result.check.to_json(),
     }

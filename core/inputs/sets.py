@@ -115,14 +115,13 @@ class _Collector:
         """A decoder's first step is a prompt with an empty cache. Any input that gets concatenated
         may be empty too.
         """
+        empty = self._search.maker.shapes.may_be_empty & self._recipe.sizes.keys()
         if (decoder := self._search.maker.shapes.decoder) is not None:
             three_items = self._recipe.sizes | dict.fromkeys(self._search.ladder.batches, 3)
             sizes = next(self._search.ladder.fit(three_items, decoder.step(0, LADDER[0])))
-            if self._add(
-                self._search.attempt(replace(self._recipe, sizes=sizes, variant=3), "empty")
-            ):
-                return
-        empty = self._search.maker.shapes.may_be_empty & self._recipe.sizes.keys()
+            first_step = replace(self._recipe, sizes=sizes, variant=3)
+            if self._add(self._search.attempt(first_step, "empty")):
+                empty -= {*decoder.pasts}
         # All at once, as for the caches of each layer. Failing that, each alone.
         groups = [sorted(empty), *([name] for name in sorted(empty)[:2])]
         for names in groups[: len(groups) if len(empty) > 1 else len(empty)]:

@@ -37,9 +37,9 @@ def as_product(node: ir.Node) -> Product | None:
         return None
     attributes, stored = node.attributes, node.inputs[1]
     is_scaled = any(attributes.get_float(name, 1.0) != 1 for name in ("alpha", "beta"))
-    if is_scaled or attributes.get_int("transA", 0) or constant_tensor(x) is not None:
+    if is_scaled or attributes.get_int("transA") == 1 or constant_tensor(x) is not None:
         return None
-    is_transposed: bool = attributes.get_int("transB") == 1
+    is_transposed = attributes.get_int("transB") == 1
     while stored is not None and is_kind(step := stored.producer(), "Identity", "Transpose"):
         swaps = step.op_type == "Transpose" and step.attributes.get_ints("perm", [1])[0] == 1
         stored, is_transposed = step.inputs[0], is_transposed != swaps

@@ -26,6 +26,12 @@ GOALS = {
             "upgrade-opset,default",
         ),
         Goal(
+            "smaller",
+            "Smaller",
+            "A quarter of the size in int8, and faster. Outputs change a little.",
+            "for-onnxruntime,quantize-dynamic",
+        ),
+        Goal(
             "half-precision",
             "Half precision",
             "Half the size in float16. Outputs change a little.",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from ...model.graphs import read_values
+from ...ops import Trait, is_kind
 from ...symbolic.expr import Expr, Form, const, symbol
 from .findings import Constraint
 from .info import TensorInfo, dim_of
@@ -88,7 +89,8 @@ def _cache_behind(returned: ir.Value, inputs: set[ir.Value], facts: Facts) -> Ca
     level, seen = [returned], {returned}
     for _ in range(_MOST_STEPS):
         nodes = filter(None, (value.producer() for value in level))
-        level = [v for node in nodes for v in dict.fromkeys(read_values(node)) if v not in seen]
+        read = (_before_moves(value) for node in nodes for value in read_values(node))
+        level = [value for value in dict.fromkeys(read) if value not in seen]
         seen.update(level)
         for given in (value for value in level if value in inputs):
             if (axis := _grown_axis(facts(given), facts(returned))) is not None:
@@ -96,6 +98,13 @@ def _cache_behind(returned: ir.Value, inputs: set[ir.Value], facts: Facts) -> Ca
                     given, returned, axis, str((facts(given).sizes or ())[axis].as_symbol())
                 )
     return None
+
+
+def _before_moves(value: ir.Value) -> ir.Value:
+    """Moving data is no step, so of a Concat's operands the first, the older one, is met first."""
+    while is_kind(node := value.producer(), Trait.MOVES, Trait.CONVERTS) and any(node.inputs[:1]):
+        value = node.inputs[0] or value
+    return value
 
 
 def _grown_axis(given: TensorInfo, returned: TensorInfo) -> int | None:
