@@ -52,11 +52,14 @@ class Tvm(Backend):
         import tvm
         from tvm.relax.frontend.onnx import from_onnx
 
+        from .tvm_schedules import host_target, scheduled
+
         proto = to_proto(self._cleaned(model))
         with _importing:
             module = from_onnx(proto, sanitize_input_names=False)
             module = tvm.relax.transform.DecomposeOpsForInference()(module)
-            machine = tvm.relax.VirtualMachine(tvm.compile(module, target="llvm"), tvm.cpu())
+            program = tvm.compile(scheduled(module), target=host_target())
+            machine = tvm.relax.VirtualMachine(program, tvm.cpu())
         running = threading.Lock()
 
         def run(inputs: Sequence[Array], seconds: float) -> list[Array]:
