@@ -78,7 +78,7 @@ def _take_weights_off_disk(result: ir.Model, model: ir.Model) -> None:
 def _worded(refusal: str, model: ir.Model) -> str:
     """onnxruntime names the node in quotes or in brackets, and often far from the end."""
     nodes = {node.name: node for node in all_nodes(model)}
-    named = re.findall(r"""(?i)(?:node ?|name ?|node, )[:'"(]+([^'"(),\s]+)""", refusal)
+    named = re.findall(r"""(?i)(?:node|name),? ?[:'"(]+([^'"()]+)""", refusal)
     node = next((nodes[name] for name in named if name in nodes), None)
     where = f"the {node.op_type} '{node.name}'" if node else "the model"
     return f"onnxruntime refuses {where}: {complaint_in(RunError(refusal))}."
@@ -132,5 +132,5 @@ def _optimise(folder: Path, level: Level, source: str = _GIVEN) -> str | None:
             folder / source, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # its errors have no common base class
-        return str(error).replace(str(folder / source), "the file")
+        return str(error).replace(f"Load model from {folder / source} failed:", "")
     return None

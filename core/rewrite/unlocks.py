@@ -38,6 +38,8 @@ def unlocks(run: PipelineRun) -> list[Unlock]:
             found.append(
                 Unlock(f"{subjects} {remedy.outcome}", len(declines), step, slot, pipeline)
             )
+    # The step may be there already, in a place where it cannot help.
+    found = [unlock for unlock in found if unlock.pipeline != str(run.pipeline)]
     return sorted(found, key=lambda unlock: -unlock.rewrites)
 
 

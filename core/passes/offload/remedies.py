@@ -49,7 +49,8 @@ def _pinning(backend: Predicted, bound: BoundShapes) -> Remedy | None:
     if not (sizes := fit_sizes(wishes, {}, bound.shapes.constraints)):
         return None
     step = str(Pipeline((SetInputTypes(sizes=tuple(sizes.items())),)))
-    return Remedy(step, "operator", f"would go to {backend.name} with fixed input sizes")
+    outcome = f"would go to {backend.name} with fixed input sizes (predicted)"
+    return Remedy(step, "operator", outcome)
 
 
 def _refused_after_cleaning(backend: Predicted, model: ir.Model) -> set[str]:

@@ -116,6 +116,15 @@ def test_following_the_remedies_leaves_only_what_no_step_can_help():
     assert (result.unlocks, result.check.verdict) == ([], "match")
 
 
+def test_a_call_is_judged_once_it_is_inlined():
+    text = """<ir_version: 10, opset_import: ["": 17, "local": 1]>
+    g (float[2] x) => (float[2] y) { y = local.F(x) }
+    <domain: "local", opset_import: ["": 17]> F (i) => (o) { o = Relu(i) }"""
+    (unlock,) = core.optimize(parse(text), "partition{backend=nnapi}", verify=False).unlocks
+    assert unlock.step == "inline-functions"
+    assert split(unlock.pipeline, text, passes="%s").groups == [["Relu"]]
+
+
 def test_ops_narrows_a_table_and_cannot_widen_it():
     text = "g (float[2] x) => (float[2] y) { a = Tan(x)  b = Relu(a)  y = Neg(b) }"
     assert split("backend=nnapi ops=Tan,Relu", text).groups == [["Relu"]]
