@@ -6,7 +6,7 @@ Left alone, TVM emits one plain loop nest for each operator. Import this only on
 import math
 import os
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import tvm
 from tvm.relax import dpl, transform
@@ -19,7 +19,9 @@ _WORTH_THREADS = 2**15  # iterations; starting threads costs more than a smaller
 # TVM would otherwise pin the calling thread, and so NumPy's work after it, to some of the cores.
 os.environ.setdefault("TVM_BIND_THREADS", "0")
 
-Block = Loop = Any  # TVM's handles, for which it ships no types
+# TVM's handles, for which it ships no types.
+Block: TypeAlias = Any
+Loop: TypeAlias = Any
 
 
 def host_target() -> Any:
