@@ -7,6 +7,7 @@ import streamlit as st
 
 from passlens.app.panels import header, lesson_bar, missing_files, model_editor, sidebar
 from passlens.app.panels.pass_options import options_dialog
+from passlens.app.panels.progress import PassProgress
 from passlens.app.state import cleanup
 from passlens.app.state.page import Page
 from passlens.app.state.visitor import Visitor, current_visitor, follow_history, write_address
@@ -53,17 +54,13 @@ def main() -> None:
 def worked_out(visitor: Visitor) -> Page | None:
     """None if files must be brought first, which is then all that the screen asks for."""
     with st.container(key="busy"), st.spinner("Running the passes"):
-        bar = st.empty()
-
-        def progress(task: str, share: float) -> None:
-            bar.progress(min(share, 1.0), messages.plain(task), width=280)
-
+        bar = PassProgress(visitor)
         try:
-            return work_out(visitor, progress)
+            return work_out(visitor, bar.show)
         except PasslensError as error:
             cause = str(error)
         finally:
-            bar.empty()
+            bar.clear()
     missing_files.show(visitor, cause)
     write_address(visitor, visitor.choices)
     return None

@@ -27,7 +27,7 @@ def tensor_blocks(tensor: TensorNoise, is_result: bool) -> list[Block]:
     if is_result:
         rows.append(("Accumulated", format_decibels(tensor.accumulated.decibels)))
     if tensor.span is None:
-        rows.append(("Range", "not rounded"))
+        rows.append(("Range", "stays float"))
     elif tensor.is_half:
         rows.append(("Overflow", _format_share(tensor.clipped)))
         rows.append(("Underflow", _format_share(tensor.underflow)))
@@ -62,6 +62,8 @@ def table(
 ) -> None:
     """A row for each tensor, in the order given."""
     lost = {"Overflow": "clipped", "Underflow": "underflow"} if is_half else {"Clipped": "clipped"}
+    if not (is_half or any(tensor.span for tensor in tensors)):
+        lost = {}  # no range is fixed, as under dynamic int8
     columns = {
         "Node": [tensor.node for tensor in tensors],
         "Operator": [operator_of(tensor.node) for tensor in tensors],

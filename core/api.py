@@ -173,20 +173,24 @@ def time_model(
     threads: int | None = None,
     stages: bool = False,
     profile: bool = False,
+    precisions: bool = False,
 ) -> "Timing":
     """Time two models against each other on onnxruntime, or without that extra on NumPy.
 
     Without `inputs`, they are generated at the bounds, and at a batch of 1 if none is given.
     `stages` also times each pass of an `Optimized`, and `profile` each node of `after`.
+    `precisions` also gives an `Optimized`'s accuracy, size and time in each lower precision.
     """
     from .inputs import bind_inputs
     from .timing.comparison import compare_times, time_stages
     from .timing.profile import profile_model
+    from .timing.tradeoffs import choices_for, measure_tradeoffs
     from .timing.workload import inputs_at_bounds, inputs_like
     from .workspace.workspace import Workspace
 
-    if stages and not isinstance(after, Optimized):
-        raise InputError("Stages can be timed only for a result of `optimize`.")
+    if (stages or precisions) and not isinstance(after, Optimized):
+        asked = "Stages" if stages else "Precisions"
+        raise InputError(f"{asked} can be timed only for a result of `optimize`.")
     workspace = Workspace(Stage(before), Cache())
     bounds = workspace.with_defaults(_bounds_for(before, bounds).over(Bounds(max_batch=1)))
     given = inputs_at_bounds(before, bounds) if inputs is None else bind_inputs(before, inputs)
@@ -195,6 +199,10 @@ def time_model(
     if stages and isinstance(after, Optimized):
         run = workspace.run(after._run.pipeline, after._run.data)
         timing = replace(timing, stages=tuple(time_stages(run, given, threads)))
+    if precisions and isinstance(after, Optimized):
+        run = after._run
+        *_, table = measure_tradeoffs(run, choices_for(run), given, workspace.cache, threads)
+        timing = replace(timing, precisions=table)
     if profile:
         flops = workspace.bound(last, bounds).node_flops
         found = profile_model(last.model, inputs_like(last.model, given), flops, threads)

@@ -135,6 +135,11 @@ class Source:
         for remark in result.remarks:
             if remark.is_warning:
                 warn(remark.sentence)
+        if any(step.pass_.name == "quantize" for step in result._run.steps):
+            from passlens.core.quantization.overflow import overflows  # kept out of start-up
+
+            for notice in overflows(result._run):
+                warn(notice.sentence)
         return result
 
     def bounds_after_passes(self, model: ir.Model) -> core.Bounds:

@@ -1,7 +1,7 @@
 """The canvas with the inspector beside it. Every view shows its graph through this."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
 
@@ -39,6 +39,8 @@ class GraphArea:
     colouring: Colouring | None = None
     # More for the inspector about what is selected, given its kind and its name.
     details: Callable[[str, str], Sequence[Block]] = lambda kind, name: ()
+    # What the view's own buttons in the inspector do, by the type of their event.
+    actions: Mapping[str, Callable[[], None]] = field(default_factory=dict)
 
 
 def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
@@ -64,7 +66,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
         display_menu.show(page, view, window.theme, cache)
     _inspector_switch(page, bar)
 
-    on_event = partial(_on_event, page, view, scope)
+    on_event = partial(_on_event, page, area, view, scope)
     holder = next(side for side in area.sides if scope in side.index.scopes)
     members = _open_block_members(page, view)
     # The style sheet gives this the height that the rest of the page leaves.
@@ -123,8 +125,10 @@ def _open_block_members(page: Page, view: View) -> list[str]:
     return [node for node, path in view.blocks.items() if block in path]
 
 
-def _on_event(page: Page, view: View, scope: str, event: Event) -> None:
+def _on_event(page: Page, area: GraphArea, view: View, scope: str, event: Event) -> None:
     match event:
+        case {"type": action} if action in area.actions:
+            area.actions[action]()
         case {"type": "window", "theme": "light" | "dark" as theme, "wide": wide}:
             st.session_state["window"] = Window(theme, bool(wide))
         case {"type": "find", "kind": "block", "name": block}:

@@ -18,6 +18,7 @@ from passlens.core.support.errors import PasslensError
 from passlens.core.support.text import format_bytes, format_change, listing
 
 from ..state.page import Page
+from ..state.precision import overflow_notices
 from . import timing
 
 
@@ -43,6 +44,8 @@ def show(page: Page) -> None:
             for label, sentence in notices.generated_ranges(page.run):
                 advice = "Give real ones under Calibration, in the Precision view."
                 st.badge(f"⚠ {label}", color="orange", help=f"{sentence} {advice}")
+            for label, sentence in overflow_notices(page):
+                st.badge(f"⚠ {label}", color="orange", help=messages.plain(sentence))
             if other := _compared(page):
                 _badge(page.check_against(other), "the two files: ")
             _verdict(page, "the other passes: " if failures else "the passes: " if other else "")

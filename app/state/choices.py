@@ -79,6 +79,7 @@ class Choices:
     seed: int = 0  # of the Run view's generated inputs
     size: tuple[str, ...] = ()  # theirs, each as NAME=N
     list_operands: bool = False  # in the Precision view's table
+    tradeoffs: bool = False  # its plot, in place of that table
 
     other: str = ""  # a reference to the second model of the Compare view
     other_weights: tuple[str, ...] = ()

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from passlens.core.rewrite import PassData, Pipeline, PipelineRun
+from passlens.core.quantization.lowered import with_changes
+from passlens.core.rewrite import Pass, PassData, Pipeline, PipelineRun
 from passlens.core.rewrite.pipeline import Entry
 from passlens.core.rewrite.stale import names_in, without_name, without_nodes
 from passlens.core.rewrite.switchboard import Switchboard
@@ -74,6 +75,10 @@ def _without_cause(
             return choices.with_switchboard(board), notice
     if working:
         return None
+    if isinstance(failing, Pass) and failing.cosine_budget() is not None:
+        entries[index] = with_changes(failing, min_cosine=None)
+        board = replace(board, pipeline=Pipeline(tuple(entries)))
+        return choices.with_switchboard(board), f"{failing.name} runs without its budget. {error}"
     switch = next(each for each in board.switches() if each.on and each.held is failing)
     notice = f"{failing.name} was switched off. {error}"
     return choices.with_switchboard(board.switched(switch.id, False)), notice

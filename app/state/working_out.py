@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite import Pass, Pipeline
+from passlens.core.rewrite.pipeline import Entry
+from passlens.core.rewrite.registry import Phase
 from passlens.core.support.errors import PasslensError
 
 from .choices import Choices
@@ -45,6 +47,24 @@ def work_out(visitor: Visitor, progress: Progress) -> Page:
         visitor.was_shown(page.choices, is_as_asked=not (mistake or visitor.error))
     visitor.error = visitor.error or mistake
     return page
+
+
+def cancel(visitor: Visitor) -> None:
+    """Back to the choices last shown. Those of a link get their slow passes switched off."""
+    if visitor.working is not None and visitor.working != visitor.choices:
+        visitor.choices = visitor.working
+    else:
+        board = visitor.choices.switchboard()
+        for switch in reversed(board.switches()):
+            if switch.on and _may_be_slow(switch.held):
+                board = board.switched(switch.id, False)
+        visitor.choices = visitor.choices.with_switchboard(board)
+    visitor.drafts.pop(visitor.typed_into, None)
+    visitor.choose()
+
+
+def _may_be_slow(entry: Entry) -> bool:
+    return isinstance(entry, Pass) and (entry.needs_data or entry.phase is not Phase.SIMPLIFY)
 
 
 def _undone(chosen: Choices, working: Choices | None, page_for: Callable[[Choices], Page]) -> Page:

@@ -10,7 +10,7 @@ from ..inputs import NO_SAMPLES, InputSet, Samples, bind_inputs
 from ..inputs.generate import digest
 from ..inputs.own import own_inputs
 from ..model.axes import axes_named, shared_names, why_no_data
-from ..quantization.measured import real_data
+from ..quantization.measured import real_data, usual_data
 from ..rewrite import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..runtime import Hook
 from ..runtime.comparing import worst_of_each
@@ -25,7 +25,7 @@ from .interfaces import (
     showing_borders,
     with_zeros_unpinned,
 )
-from .measuring import measure, usual_data
+from .measuring import measure
 from .pair import Comparer, Comparison
 from .runs import CannotCheckError, Runs
 from .verdict import Check, Fault, Verdict
@@ -147,7 +147,7 @@ class Checker:
         if not _is_exact(span):
             budget = cosine_budget(span)
             real = real_data(source.model, self._inputs, self._calibration, budget is not None)
-            data = real or usual_data(source, self._sets_for(source))
+            data = real or usual_data(source.model, self._sets_for(source))
             return measure(self._comparer, before, after, data, budget)
         comparison = self._comparer.compare(before, after, self._cases(source, span))
         looks_deeper &= comparison.failure is None and not changes_interface

@@ -2,21 +2,14 @@
 
 from dataclasses import replace
 
-from ..inputs import InputSet, Samples
 from ..quantization.accuracy import AccuracyMeter
-from ..quantization.measured import MeasuredOn, generated
+from ..quantization.measured import MeasuredOn
 from ..rewrite import Stage
 from ..runtime import borrowed_note
 from ..runtime.comparing import Difference, worst_of_each
 from .budget import Budget
 from .pair import NOTHING_TOLD, Comparer
 from .verdict import Check
-
-
-def usual_data(stage: Stage, cases: list[InputSet]) -> MeasuredOn:
-    """Of generated sets, those that stand for real inputs."""
-    usual = [case.inputs for case in cases if case.purpose == "usual"]
-    return generated(Samples.of_arrays(stage.model, usual, "generated inputs"))
 
 
 def measure(

@@ -9,14 +9,14 @@ import onnx_ir as ir
 
 from ..inputs import NO_SAMPLES, InputSet, Samples, bind_inputs
 from ..model.axes import why_no_data
-from ..quantization.measured import real_data
+from ..quantization.measured import real_data, usual_data
 from ..rewrite import Stage
 from ..runtime import Hook
 from ..support.cache import Cache
 from ..support.errors import InputError
 from .coverage import unseen_nodes
 from .interfaces import interface_change
-from .measuring import measure, usual_data
+from .measuring import measure
 from .pair import Comparer
 from .runs import CannotCheckError, Runs
 from .verdict import Check
@@ -73,7 +73,7 @@ def measure_models(
         return exact
     try:
         real = real_data(first, inputs, NO_SAMPLES)
-        data = real or usual_data(before, _shared_cases(runs, before, after, None))
+        data = real or usual_data(before.model, _shared_cases(runs, before, after, None))
         check = measure(Comparer(runs, tolerance), before, after, data, min_cosine)
     except CannotCheckError as reason:
         return Check("not checked", str(reason))

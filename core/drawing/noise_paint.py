@@ -18,7 +18,10 @@ _COLD_FROM = 50.0
 def noise_paint(
     report: NoiseReport, error: Literal["own", "accumulated"], spared: Collection[str]
 ) -> Paint:
-    """The lower a node's signal-to-noise ratio, the hotter. A block shows its worst node's."""
+    """The lower a node's signal-to-noise ratio, the hotter. A block shows its worst node's.
+
+    Spared nodes are marked, and counted on their blocks.
+    """
     figures: dict[str, float] = {}
     for tensor in report.results.values():
         noise = tensor.own if error == "own" else tensor.accumulated
@@ -30,8 +33,11 @@ def noise_paint(
         worst = min((figures[node] for node in nodes if node in figures), default=math.inf)
         if error == "own" and nodes and in_float.issuperset(nodes):
             return _SPARED, "kept in float"
+        count = len(in_float.intersection(nodes))
+        kept = [f"{count} kept" if len(nodes) > 1 else "kept in float"] if count else []
         if worst == math.inf:
-            return heat_colour(0), ""
-        return heat_colour((_COLD_FROM - worst) / (_COLD_FROM - hottest)), format_decibels(worst)
+            return _SPARED if count else heat_colour(0), "".join(kept)
+        colour = heat_colour((_COLD_FROM - worst) / (_COLD_FROM - hottest))
+        return colour, ", ".join([format_decibels(worst), *kept])
 
     return paint

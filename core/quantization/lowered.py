@@ -1,27 +1,36 @@
 """The step of a pipeline that lowers precision, and the changes that a user makes to it."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..inputs import NO_SAMPLES
+import onnx_ir as ir
+
+from ..inputs import NO_SAMPLES, Samples, input_sets
 from ..inputs.own import own_inputs
 from ..model import all_nodes
-from ..rewrite import PassData, PipelineRun, Stage, Step
+from ..rewrite import Pass, PassData, PipelineRun, Stage, Step
 from ..rewrite.blocklist import Blocklist, entry_for
 from ..rewrite.log import originals_of_copies
 from ..rewrite.pipeline import UNUSED, Slot
 from ..rewrite.switchboard import Switchboard
 from ..support.errors import InputError
 from .budget import Search
-from .calibration import or_generated
-from .measured import MeasuredOn, first_batches, generated, real_data
+from .measured import GENERATED, MeasuredOn, first_batches, real_data, usual_data
 from .noise import RUNS_PER_BATCH, NoiseReport, measure_noise
 from .products import SMOOTH_RULE
 
 _HALVING_PASSES = ("fake-fp16", "convert-fp16")
-LOWERING_PASSES = (*_HALVING_PASSES, "quantize", "quantize-dynamic", "quantize-weights")
+# What the page and the tables call each.
+FLOAT = "Float"
+LOWERING_PASSES = {
+    "convert-fp16": "fp16",
+    "fake-fp16": "Fake fp16",
+    "quantize": "int8",
+    "quantize-dynamic": "Dynamic int8",
+    "quantize-weights": "4-bit",
+}
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,10 @@ class Lowered:
         ids = [str(node.name) for node in all_nodes(model) if node in blocked]
         return ids + [copy for copy, original in self._originals().items() if original in ids]
 
+    def can_spare(self) -> set[str]:
+        """The ids that a blocklist can name. The nodes that smoothing adds are not among them."""
+        return {str(node.name) for node in all_nodes(self.step.before.model)} | {*self._originals()}
+
     def entry(self, node: str) -> str:
         return entry_for(self._originals().get(node, node), self.step.before.model)
 
@@ -55,8 +68,7 @@ class Lowered:
     def measure(self, data: PassData, progress: Callable[[float], None]) -> NoiseReport:
         """On the data that `describe_data` names. `progress` may raise to cancel."""
         exact, lowered = self.exact.model, self.step.after.model
-        real = self._real_data(data)
-        samples = or_generated(exact, real.samples if real else NO_SAMPLES)
+        samples = self.samples(data)
         nodes = len(exact.graph) + (RUNS_PER_BATCH - 1) * len(lowered.graph)
         total, done = max(nodes * len(samples), 1), itertools.count()
         return measure_noise(
@@ -67,17 +79,35 @@ class Lowered:
             on_node=lambda: progress(next(done) / total),
         )
 
+    def samples(self, data: PassData) -> Samples:
+        """The start of the output check's, so that the two agree."""
+        model = self.step.before.model
+        return (self._real_data(data) or usual_data(model, input_sets(model))).samples
+
     def describe_data(self, data: PassData) -> str:
         try:
-            return (self._real_data(data) or generated(NO_SAMPLES)).description
+            return real.description if (real := self._real_data(data)) else GENERATED
         except InputError:  # `measure` says why
             return "no data"
 
     def _real_data(self, data: PassData) -> MeasuredOn | None:
-        model, held_out = self.exact.model, self.step.pass_.cosine_budget() is not None
-        inputs = own_inputs(model, data.all_inputs or data.inputs)
-        real = real_data(model, inputs, data.calibration or NO_SAMPLES, held_out)
-        return real and first_batches(real)
+        return few_batches(self.exact.model, data, self.step.pass_.cosine_budget() is not None)
+
+
+def few_batches(model: ir.Model, data: PassData, held_out: bool = False) -> MeasuredOn | None:
+    """The start of the user's data, if there is any."""
+    inputs = own_inputs(model, data.all_inputs or data.inputs)
+    real = real_data(model, inputs, data.calibration or NO_SAMPLES, held_out)
+    return real and first_batches(real)
+
+
+def with_changes(lowering: Pass, **options: Any) -> Pass:
+    """For options that only a lowering pass has."""
+    return replace(lowering, **options)
+
+
+def without_search(lowering: Pass, blocklist: Iterable[str]) -> Pass:
+    return with_changes(lowering, blocklist=tuple(blocklist), min_cosine=None)
 
 
 def whole_blocklist(step: Step) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import onnx_ir as ir
 
-from ..inputs import Samples
+from ..inputs import InputSet, Samples
 from ..inputs.own import OWN_INPUTS
 from ..support.errors import InputError
 
@@ -13,6 +13,7 @@ DataKind = Literal["inputs", "held out", "calibration", "generated"]
 
 # Of calibration data, of which there may be much. The user's own inputs are measured whole.
 MEASURED_BATCHES = 4
+GENERATED = "generated inputs"
 
 
 class MeasuredOn(NamedTuple):
@@ -21,8 +22,10 @@ class MeasuredOn(NamedTuple):
     description: str
 
 
-def generated(samples: Samples) -> MeasuredOn:
-    return MeasuredOn("generated", samples, "generated inputs")
+def usual_data(model: ir.Model, cases: list[InputSet]) -> MeasuredOn:
+    """Of generated sets, those that stand for real inputs."""
+    usual = [case.inputs for case in cases if case.purpose == "usual"]
+    return MeasuredOn("generated", Samples.of_arrays(model, usual, GENERATED), GENERATED)
 
 
 def real_data(

@@ -28,13 +28,13 @@ GOALS = {
         Goal(
             "smaller",
             "Smaller",
-            "A quarter of the size in int8, and faster. Outputs change a little.",
+            "int8: a quarter of the size, and a little lossy.",
             "for-onnxruntime,quantize-dynamic",
         ),
         Goal(
             "half-precision",
             "Half precision",
-            "Half the size in float16. Outputs change a little.",
+            "float16: half the size, and a little lossy.",
             "default,convert-fp16",
         ),
     )

@@ -64,6 +64,11 @@ class Step:
         rules = {rewrite.rule for rewrite in self.report.rewrites}
         return self.pass_.exact or rules.issubset(self.pass_.exact_rules)
 
+    @property
+    def data(self) -> PassData:
+        """As the pass got it, with its memo."""
+        return self._data
+
     def replay(self, count: int) -> Stage:
         """The model after only the first `count` rewrites of this step."""
         if count == 0 or count >= len(self.report.rewrites):

@@ -26,6 +26,9 @@ RAISE_BOUND = _advice(
     "Raise it with --max-batch, --max-seq or --bound.",
     f"Raise Max batch or Max sequence, or its own limit {_IN_SHAPES}.",
 )
+GIVE_CALIBRATION = _advice(
+    "give --calibration", "give some under Calibration, in the Precision view"
+)
 LIST_PASSES = _advice("`passlens passes` lists them.", "The sidebar lists them.")
 
 

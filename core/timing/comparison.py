@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnx_ir as ir
@@ -18,6 +18,9 @@ from .in_worker import race_files
 from .profile import Profile
 from .race import Verdict, ratio_of
 from .workload import inputs_like
+
+if TYPE_CHECKING:
+    from .tradeoffs import Tradeoffs
 
 SECONDS = 4.0  # of rounds, for one comparison
 _STAGE_SECONDS = 1.5
@@ -40,6 +43,7 @@ class Timing:
     stages: tuple[tuple[str, "Timing"], ...] = ()  # if asked for, by the pass's name
     profile: Profile | None = None  # if asked for, of the model after
     blocks: tuple[tuple[str, float], ...] = ()  # with the profile: seconds, the slowest first
+    precisions: "Tradeoffs | None" = None  # if asked for
 
     @property
     def change(self) -> str:
@@ -76,6 +80,8 @@ class Timing:
         if self.profile is not None:
             fields["profile"] = self.profile.to_json()
             fields["blocks"] = [{"block": name, "ms": 1e3 * t} for name, t in self.blocks]
+        if self.precisions is not None:
+            fields["precisions"] = self.precisions.to_json()
         return fields
 
 

@@ -50,6 +50,23 @@ def test_half_precision_loses_both_ones(server):
             assert re.search(rf"Outputs \| y float32 1, \[?{result}", screen_text(tab))
 
 
+def test_keeping_the_worst_in_float_trades_size_for_accuracy(server):
+    def figures(tab):
+        tab.settle()
+        shown = screen_text(tab).replace("\\", "")
+        (ratio,) = set(re.findall(r"SNR ([\d.]+) dB", shown))  # the header's and the inspector's
+        return float(ratio), float(re.search(r"→ ([\d.]+) KiB", shown)[1])
+
+    with Tab(server, lesson="observers", step=3) as tab:
+        seen = [figures(tab)]
+        for _ in range(3):
+            tab.send("inspector", type="find-worst")
+            seen.append(figures(tab))
+    ratios, sizes = zip(*seen, strict=True)
+    assert list(ratios) == sorted(set(ratios))
+    assert sizes[-1] > sizes[0]
+
+
 def test_example_inputs_pin_the_types(server, tmp_path):
     np.savez(tmp_path / "inputs.npz", tokens=np.ones((3, 7), np.int64))
     with Tab(server, lesson="types-from-examples", step=4) as tab:

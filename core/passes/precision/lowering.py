@@ -13,6 +13,7 @@ from ...rewrite.draft import Draft, clone
 from ...rewrite.log import originals_of_copies
 from ...rewrite.registry import Phase
 from ...shapes import infer_shapes
+from ...support.advice import GIVE_CALIBRATION
 from ...support.errors import InputError, PipelineError
 from .preparation import BLOCKLIST_HELP, inline_unless_blocked
 
@@ -55,6 +56,16 @@ class Lowering(Pass):
             blocked |= self._spared_by_budget(rewriter, blocked, self.min_cosine)
         self.lower(rewriter, blocked)
 
+    def nodes_by_entry(self, rewriter: Rewriter, blocked: dict[str, str]) -> dict[str, list[str]]:
+        """The ids of the candidates that are not blocked, by the entry that would block them."""
+        # An inlined copy goes by its original, which a blocklist can name before the inlining.
+        originals, model = originals_of_copies(rewriter.rewrites), rewriter.model
+        nodes: dict[str, list[str]] = {}
+        for name in (str(node.name) for node in self.candidates(rewriter)):
+            if name not in blocked:
+                nodes.setdefault(entry_for(originals.get(name, name), model), []).append(name)
+        return nodes
+
     def _spared_by_budget(
         self, rewriter: Rewriter, blocked: dict[str, str], budget: float
     ) -> dict[str, str]:
@@ -64,27 +75,23 @@ class Lowering(Pass):
         model, data = rewriter.model, rewriter.data
         if not (samples := data.calibration_for(model)):
             raise InputError(
-                f"{self.name}'s min-cosine is judged on real data: give --calibration."
+                f"{self.name}'s min-cosine is judged on real data: {GIVE_CALIBRATION}."
             )
         memo = {} if data.memo is None else data.memo
         rewriter.data = replace(data, calibration=samples.split()[0], memo=memo)
-        # An inlined copy goes by its original, which a blocklist can name before the inlining.
-        originals = originals_of_copies(rewriter.rewrites)
-        nodes: dict[str, list[str]] = {}
-        for name in (str(node.name) for node in self.candidates(rewriter)):
-            if name not in blocked:
-                nodes.setdefault(entry_for(originals.get(name, name), model), []).append(name)
+        nodes = self.nodes_by_entry(rewriter, blocked)
 
         def search() -> "Search":
-            lower = _Trials(self, rewriter, blocked, nodes).lowered
-            return search_blocklist(model, list(nodes), lower, budget, samples, data.progress)
+            lower, entries = Trials(self, rewriter, blocked, nodes).lowered, list(nodes)
+            known = memo.setdefault(("search", replace(self, min_cosine=None)), {})
+            return search_blocklist(model, entries, lower, budget, samples, data.progress, known)
 
         spared = rewriter.kept_for_replay(search).chosen.spared
         why = f"it does the most harm for min-cosine={budget:g}"
         return {name: why for entry in spared for name in nodes[entry]}
 
 
-class _Trials:
+class Trials:
     """Lowers copies of the model, with calibration shared between them."""
 
     def __init__(
