@@ -81,12 +81,12 @@ def first_output(model: onnxruntime.InferenceSession, batch: Batch) -> np.ndarra
 
 
 def accuracy(
-    exact: onnxruntime.InferenceSession, other: onnxruntime.InferenceSession, batches: list[Batch]
+    exact: list[np.ndarray], other: onnxruntime.InferenceSession, batches: list[Batch]
 ) -> tuple[float, float]:
     """The mean cosine over the samples, and the share of vectors whose largest entry agrees."""
     cosines, agreeing = [], []
-    for batch in batches:
-        old, new = first_output(exact, batch), first_output(other, batch)
+    for old, batch in zip(exact, batches, strict=True):
+        new = first_output(other, batch)
         each = np.vecdot(old, new) / np.sqrt(np.vecdot(old, old) * np.vecdot(new, new))
         counts = batch.get("attention_mask", np.ones(each.shape)).astype(bool)
         cosines += [np.mean(values[own]) for values, own in zip(each, counts, strict=True)]
@@ -119,11 +119,12 @@ def measure(name: str, folder: Path) -> None:
     making = {label: make(paths[label]) for label, make in makers.items()}
     sessions = list(map(session, paths.values()))
     first, *ratios = timed(sessions, inputs)
+    exact = [first_output(sessions[0], batch) for batch in batches]
     row(name, "MiB", "Time", "Cosine", "Top-1", "Making it", header=True)
     for (label, path), model, time in zip(
         paths.items(), sessions, [f"{first} ms", *ratios], strict=True
     ):
-        cosine, top1 = accuracy(sessions[0], model, batches)
+        cosine, top1 = accuracy(exact, model, batches)
         scores = f"{top1:.1%}" if name in ("smollm_dynamo", "resnet50") else ""
         size = f"{path.stat().st_size / 2**20:.1f}"
         row(label, size, time, f"{cosine:.4f}", scores, making.get(label, ""))

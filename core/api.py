@@ -87,6 +87,7 @@ def optimize(
     title: str = "",
     tokenizer: PathLike | None = None,
     preprocessor: PathLike | Mapping[str, Any] | None = None,
+    progress: Callable[[str, float], None] = lambda task, share: None,
 ) -> Optimized:
     """Run a pipeline on a copy of the model, and check that the outputs still match.
 
@@ -96,6 +97,7 @@ def optimize(
     `tokenizer` and `preprocessor` prepare text and images: each is a file, its folder or a hub
     name, and is otherwise looked for with the model. `bounds` go into the result's metadata, and no
     pass of `default` reads them. `report` names an HTML file to write, headed by `title`.
+    A slow pass tells `progress` what it is doing and the share done, and stops if that raises.
     """
     from .check import Check, Checker
     from .inputs.own import given_calibration, given_inputs
@@ -110,7 +112,9 @@ def optimize(
         refuse_to_overwrite(report, input_files, "the inputs")
     pipeline, original = Pipeline.parse(passes), Stage(model)
     bounds = _bounds_for(model, bounds)
-    data = PassData(own[0].inputs if own else None, samples, bounds=bounds, all_inputs=own)
+    data = PassData(
+        own[0].inputs if own else None, samples, bounds=bounds, progress=progress, all_inputs=own
+    )
     checker = Checker(original, inputs=own, calibration=samples, tolerance=tolerance)
     # The check needs only the two ends of a run of exact passes, and any other pass's own stages.
     running = [configured for _, configured, enabled in pipeline.slots() if enabled]

@@ -21,7 +21,8 @@ from passlens.core.rewrite.counting import (
 )
 from passlens.core.rewrite.default import DEFAULT_PASSES
 from passlens.core.rewrite.goals import GOALS
-from passlens.core.rewrite.options import options_of
+from passlens.core.rewrite.options import Option, options_of
+from passlens.core.support.errors import BudgetError
 from passlens.core.support.files import is_same_file
 from passlens.core.support.text import format_bytes, format_change, format_delta, listing, plural
 
@@ -68,14 +69,12 @@ def optimize(
     original = source.load(model, mapped=no_verify and not is_same_file(output, model))
     protect_weights(original, output)  # now, and not after the passes and the report
     pipeline = "default" if source.passes is None else source.passes
-    result = source.optimize(
-        original,
-        pipeline,
-        verify=not no_verify,
-        tolerance=tolerance,
-        report=report,
-        title=Path(model).name,
-    )
+    checking: dict[str, Any] = {"verify": not no_verify, "tolerance": tolerance, "report": report}
+    try:
+        result = source.optimize(original, pipeline, title=Path(model).name, **checking)
+    except BudgetError as error:
+        say(f"Error: {error} Nothing was written.", error=True)
+        sys.exit(1)
     is_refused = result.check.verdict == "differs" or (strict and bool(result.objections))
     if not is_refused:
         for sentence in core.save_model(result.model, output):
@@ -164,6 +163,11 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun, check: "Check") ->
     say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")
     for line in (line for prediction in predictions(run) for line in prediction.lines()):
         say(line)
+    for name, blocklist in summary["blocklists"].items():
+        spared = len(blocklist)
+        option = Option("blocklist", "list", (), "").write(tuple(blocklist)) if spared else ""
+        again = shlex.quote(f"{name.partition('#')[0]}{{{option}}}" if spared else name)
+        say(f"The budget keeps {plural(spared, 'node')} in float. Without the search: {again}")
     for unlock in summary["unlocks"]:
         say(f"{unlock['sentence']}: --passes {shlex.quote(unlock['pipeline'])}")
     for assumption in notices.assumptions(run):

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -37,3 +39,17 @@ def print_accuracy(check: "Check") -> None:
         head, *rows = check.accuracy.table()
         say(f"Accuracy on {check.measured_on}:")
         print_table([[f"  {name}", *figures] for name, *figures in (map(str.upper, head), *rows)])
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str, float], None]]:
+    """One line that is written over, and only on a terminal."""
+
+    def write(text: str) -> None:
+        if sys.stderr.isatty():
+            click.echo(f"\r{text}\x1b[K", err=True, nl=False)
+
+    try:
+        yield lambda task, share: write(f"{share:4.0%} {task}")
+    finally:
+        write("")

@@ -26,7 +26,7 @@ from passlens.core.support.files import data_files
 from passlens.core.support.text import listing
 from passlens.core.workspace.examples import examples
 
-from .printing import warn
+from .printing import progress_line, warn
 
 EXAMPLE = "example:"
 
@@ -127,9 +127,9 @@ class Source:
         bounds = self.bounds_for(model)
         if calibration.has_unprepared_images:
             warn(UNPREPARED_IMAGES + " Give --preprocessor, or --image-mean and the like.")
-        result = core.optimize(
-            model, passes, inputs=inputs, calibration=calibration, bounds=bounds, **checking
-        )
+        data: dict[str, Any] = {"inputs": inputs, "calibration": calibration, "bounds": bounds}
+        with progress_line() as progress:
+            result = core.optimize(model, passes, progress=progress, **data, **checking)
         for error in result.errors:
             warn(error)
         for remark in result.remarks:
