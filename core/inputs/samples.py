@@ -86,6 +86,10 @@ class Samples:
     def first(self, batches: int) -> "Samples":
         return Samples(itertools.chain(*self._groups[:batches]), self._given_batcher)
 
+    def at_most(self, count: int) -> "Samples":
+        """An even choice of the sentences, images or files."""
+        return Samples(self._items[:: -(-len(self._items) // count) or 1], self._given_batcher)
+
     def split(self) -> tuple["Samples", "Samples"]:
         """A part to calibrate on, and every fourth sample to judge the result by.
 

@@ -1,16 +1,18 @@
 """Running a model on calibration batches, one at a time."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
-from ..inputs import Batch, Samples, generate_inputs
-from ..model import constant_tensor
+from ..inputs import NO_SAMPLES, Batch, Samples, generate_inputs
+from ..model import constant_tensor, required_inputs
 from ..model.graphs import nested_nodes
 from ..ops import Trait, is_kind
 from ..runtime import NodeRun, Plan
+from ..shapes import Bounds, bound_shapes, infer_shapes
 from ..support.errors import InputError, RunError
 from ..support.text import format_shape
 from .distribution import Distribution
@@ -22,12 +24,30 @@ Progress = Callable[[str, float], None]
 _TensorId = tuple[str, int | None]
 
 GENERATED_BATCHES = 2
+_PROMPTS, _PROMPT_TOKENS = 16, 64
 _PROGRESS_STEPS = 20  # for each batch
 
 
 def or_generated(model: ir.Model, samples: Samples) -> Samples:
     made = (generate_inputs(model, seed=seed) for seed in range(GENERATED_BATCHES))
     return samples or Samples.of_arrays(model, made, "generated inputs")
+
+
+def generated_tokens(model: ir.Model) -> Samples:
+    """A batch of random prompts. None for a model that reads floats, whose range is not known."""
+    shapes = infer_shapes(model)
+    caches = {cache.given for cache in shapes.decoder.caches} if shapes.decoder else set()
+    inputs = [value for value in required_inputs(model) if value not in caches]
+    if not inputs or any(not value.dtype or value.dtype.is_floating_point() for value in inputs):
+        return NO_SAMPLES
+    symbols = bound_shapes(model, shapes, Bounds(_PROMPTS, _PROMPT_TOKENS)).symbols
+    sizes = {name: symbols[name].max or 1 for name in shapes.input_symbols}
+    sizes |= shapes.decoder.step(0, _PROMPT_TOKENS) if shapes.decoder else {}
+    for wanted in (sizes, {}):
+        with suppress(RunError):
+            batch = generate_inputs(model, sizes=wanted)
+            return Samples.of_arrays(model, [batch], "generated inputs")
+    return NO_SAMPLES
 
 
 def checked_batches(samples: Samples) -> Iterator[Batch]:

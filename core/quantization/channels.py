@@ -14,10 +14,13 @@ from .products import Product
 
 
 class Channels:
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, most_samples: int) -> None:
         # The ranges hold 0, as those of the integers do.
         self.low, self.high = np.zeros(count, np.float32), np.zeros(count, np.float32)
         self._squares, self._rows = np.zeros(count), 0
+        # An even choice of the vectors: those with the lowest of a random key each.
+        self.samples, self._keys = np.zeros((0, count), np.float32), np.zeros(0)
+        self._most_samples, self._random = most_samples, np.random.default_rng(0)
 
     def add(self, values: Array) -> None:
         rows = values.reshape(-1, len(self.low))
@@ -25,6 +28,10 @@ class Channels:
         self.high = np.maximum(self.high, rows.max(0, initial=0))
         self._squares += np.einsum("ij,ij->j", rows, rows)
         self._rows += len(rows)
+        if self._most_samples:
+            keys = np.concatenate([self._keys, self._random.random(len(rows))])
+            kept = np.argsort(keys)[: self._most_samples]
+            self.samples, self._keys = np.concatenate([self.samples, rows])[kept], keys[kept]
 
     @property
     def mean_squares(self) -> Array:
@@ -41,6 +48,7 @@ def input_channels(
     samples: Samples,
     progress: Progress,
     memo: dict[Any, Any] | None,
+    most_samples: int = 0,
 ) -> dict[str, Channels]:
     """By the product's id, where the data reached it and was finite.
 
@@ -48,9 +56,9 @@ def input_channels(
     """
     known: dict[str, Channels] = {}
     if memo is not None:
-        known = memo.setdefault(("channels", samples.key), known)
+        known = memo.setdefault(("channels", samples.key, most_samples), known)
     missing = [product for product in products if product.node.name not in known]
-    by_input = {product.x: Channels(len(product.matrix)) for product in missing}
+    by_input = {product.x: Channels(len(product.matrix), most_samples) for product in missing}
     watched = {product.x: product.node for product in missing}  # one reader is enough
 
     def watch(event: NodeRun) -> None:

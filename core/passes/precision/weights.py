@@ -17,7 +17,6 @@ from ..common.sizes import int64s
 from ..interface.opset import raise_opset
 from .dynamic import require_finite
 from .lowering import Lowering
-from .outliers import measured_channels
 from .preparation import main_nodes
 
 if TYPE_CHECKING:
@@ -27,6 +26,7 @@ _DOMAIN = "com.microsoft"
 _BITS, _BLOCKS = (4, 8), (16, 32, 64, 128, 256)
 _INT8_ACCURACY = 4  # MatMulNBits's `accuracy_level`
 _OLDEST_OPSET = 7
+_CALIBRATION_SAMPLES, _SAMPLED_VECTORS = 96, 1024
 
 
 @register
@@ -38,8 +38,9 @@ class QuantizeWeights(Lowering):
     result uses onnxruntime's MatMulNBits and GatherBlockQuantized. A table that is also the last
     layer's matrix is stored once.
 
-    Each block gets a zero point, and of several scales the one with the least squared error. With
-    calibration data, that error is weighed by how large the inputs are that meet each weight.
+    Each block gets a zero point, and of several scales the one with the least squared error. As
+    each weight is rounded, the others make up for its error on the product. That takes a run of
+    the model: on calibration data, or else on generated tokens.
     """
 
     name = "quantize-weights"
@@ -64,8 +65,19 @@ class QuantizeWeights(Lowering):
         if not any(node.name not in blocked for node in self.candidates(rewriter)):
             return
         raise_opset(rewriter, _OLDEST_OPSET)
-        packing = _Packing(self, blocked, measured_channels(rewriter), rewriter)
+        packing = _Packing(self, blocked, _sampled_inputs(rewriter), rewriter)
         rewriter.apply_at(packing.pack_weight, self.candidates(rewriter))
+
+
+def _sampled_inputs(rewriter: Rewriter) -> "Mapping[str, Channels]":
+    """Which inputs are large, and move together, depends little on the data: generated will do."""
+    from ...quantization.calibration import generated_tokens  # kept out of start-up
+    from ...quantization.channels import input_channels
+
+    model, data = rewriter.model, rewriter.data
+    samples = data.calibration_for(model).at_most(_CALIBRATION_SAMPLES) or generated_tokens(model)
+    products = products_among(main_nodes(rewriter)) if samples else []
+    return input_channels(model, products, samples, data.progress, data.memo, _SAMPLED_VECTORS)
 
 
 class _Packed(NamedTuple):
@@ -84,8 +96,8 @@ class _Packing:
     ) -> None:
         self._options, self._blocked, self._progress = options, blocked, rewriter.data.progress
         # By the weight, and whether it is stored with a row for each output, as a table is.
-        self._importance = {
-            (product.stored, product.is_transposed): channels[name].mean_squares
+        self._inputs = {
+            (product.stored, product.is_transposed): channels[name].samples
             for product in products_among(main_nodes(rewriter))
             if (name := str(product.node.name)) in channels
         }
@@ -132,8 +144,8 @@ class _Packing:
             def progress(share: float) -> None:
                 self._progress("Packing the weights", (self._done - 1 + share) / self._count)
 
-            importance = self._importance.get((stored, by_rows))
-            made = in_blocks(rows, self._options.bits, self._options.block, importance, progress)
+            inputs = self._inputs.get((stored, by_rows))
+            made = in_blocks(rows, self._options.bits, self._options.block, inputs, progress)
             steps, scales, zeros = (
                 edit.name_after(edit.constant(array), stored.name, suffix)
                 for array, suffix in zip(made, ("q", "scales", "zeros"), strict=True)

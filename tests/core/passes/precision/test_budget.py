@@ -132,18 +132,21 @@ def test_a_table_that_is_also_the_head_and_a_gemm(passes):
         assert lookup.inputs[0].is_initializer()
 
 
+def restored(made):
+    def unpacked(array):
+        return np.stack([array & 15, array >> 4], -1).reshape(*array.shape[:-1], -1).astype(float)
+
+    zeros = unpacked(made.zero_points)[:, : made.scales.shape[1], None]
+    return (unpacked(made.steps) - zeros) * made.scales[..., None]
+
+
 @pytest.mark.parametrize("size", [1e-12, 1, 1e9])
 def test_a_blocks_scale_does_better_than_its_range_at_any_size(size):
     rows = signed(64, 64) * np.float32(size)
     made = in_blocks(rows, 4, 32, None, lambda share: None)
-
-    def unpacked(array):
-        return np.stack([array & 15, array >> 4], -1).reshape(*array.shape[:-1], -1).astype(float)
-
-    steps = unpacked(made.steps) - unpacked(made.zero_points)[..., None]
     blocks = rows.reshape(64, 2, 32).astype(float)
     plain_step = np.ptp(blocks, axis=2) / 15
-    error = np.mean((steps * made.scales[..., None] - blocks) ** 2)
+    error = np.mean((restored(made) - blocks) ** 2)
     assert error < 0.95 * np.mean(plain_step**2) / 12
 
 
@@ -151,3 +154,13 @@ def test_neighbouring_weights_cannot_overflow_16_bits():
     matrix = np.abs(signed(65, 40))
     steps = matrix_grid(matrix).quantize(matrix).astype(int)
     assert 255 * (steps[:64:2] + steps[1:64:2]).max() <= 2**15 - 1
+
+
+def test_weights_make_up_for_each_others_rounding_where_inputs_move_together():
+    rows, inputs = signed(40, 72), signed(600, 6) @ signed(6, 72) + 0.1 * signed(600, 72)
+
+    def error(samples):
+        made = in_blocks(rows, 4, 32, samples, lambda share: None)
+        return np.linalg.norm(inputs[300:] @ (restored(made).reshape(40, -1)[:, :72] - rows).T)
+
+    assert error(inputs[:300]) < 0.6 * error(None)
