@@ -1,6 +1,9 @@
 import gc
 import os
 
+# The workers already take every core, and BLAS's idle threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since a test often waits for a server or a browser."""

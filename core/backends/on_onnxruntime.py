@@ -2,7 +2,6 @@
 
 import functools
 import os
-import threading
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +12,8 @@ from ..model import operator_name, subgraphs_of, to_bytes
 from ..model.graphs import nested_nodes
 from ..ops import Trait, is_kind, operator_of
 from ..ops.schemas import quantization_inputs
-from ..runtime.borrowing import complaint_in, open_session
 from ..runtime.fallback import node_proto
+from ..runtime.sessions import Session, complaint_in
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
 from ..shapes.inference.info import INTEGER_TYPES, WIDE_FLOATS
@@ -44,8 +43,6 @@ class Onnxruntime(Backend):
         return None
 
     def compile(self, model: ir.Model) -> Executable:
-        import onnxruntime
-
         # The model may have been cut on another processor.
         products = [node for node in nested_nodes(model.graph) if _is_integer_product(node)]
         if products and saturates():
@@ -54,20 +51,13 @@ class Onnxruntime(Backend):
                 raise RunError(_OVERFLOW)
         serialized, threads = to_bytes(model), min(os.cpu_count() or 1, _MOST_THREADS)
         try:
-            session = open_session(serialized, threads, optimise=True)
-        except Exception:  # its optimiser breaks some valid graphs
-            session = open_session(serialized, threads)
+            session = Session(serialized, threads, optimise=True)
+        except RunError:  # its optimiser breaks some valid graphs
+            session = Session(serialized, threads)
         names = [value.name for value in model.graph.inputs]
 
         def run(inputs: Sequence[Array], seconds: float) -> list[Array]:
-            options = onnxruntime.RunOptions()
-            options.log_severity_level = 4
-            alarm = threading.Timer(seconds, setattr, (options, "terminate", True))
-            alarm.start()
-            try:
-                return list(session.run(None, dict(zip(names, inputs, strict=True)), options))
-            finally:
-                alarm.cancel()
+            return session.run(dict(zip(names, inputs, strict=True)), seconds)
 
         return run
 
@@ -91,7 +81,7 @@ def saturates() -> bool:
         g (uint8[4, 64] a, int8[64, 4] b) => (int32[4, 4] y) { y = MatMulInteger(a, b) }"""
     )
     factors = {"a": np.full((4, 64), 255, np.uint8), "b": np.full((64, 4), 127, np.int8)}
-    (sums,) = open_session(model.SerializeToString(), threads=1).run(None, factors)
+    (sums,) = Session(model.SerializeToString(), threads=1).run(factors)
     return bool((sums != 64 * 255 * 127).any())
 
 
@@ -114,8 +104,8 @@ def _alone(node: ir.Node, opset: int, shapes: Shapes) -> bytes:
 def _complaint(model: bytes) -> str | None:
     """Asking the installed version beats any table of its operators, opsets and types."""
     try:
-        open_session(model, threads=1)
-    except Exception as error:
+        Session(model, threads=1)
+    except RunError as error:
         return complaint_in(error)
     return None
 

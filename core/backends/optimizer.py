@@ -13,7 +13,7 @@ from ..model import all_graphs, all_nodes, constant_tensor, make_tensor, save_mo
 from ..model.graphs import defined_values
 from ..model.load import load_file
 from ..model.tensors import missing_files
-from ..runtime.borrowing import complaint_in
+from ..runtime.sessions import complaint_in
 from ..support.errors import ModelError, RunError
 from ..support.text import listing
 from .worker import Progress, call_in_worker, report

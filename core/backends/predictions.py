@@ -44,7 +44,7 @@ class Prediction:
         total = plural(self.taken + sum(self.refusals.values()), "operator")
         reasons = [f"  {count:,} left: {reason}." for reason, count in self.refusals.items()]
         if (more := len(reasons) - _MOST_REASONS) > 0:
-            reasons[_MOST_REASONS:] = [f"  --json lists {plural(more, 'more reason')}."]
+            reasons[_MOST_REASONS:] = [f"  And {plural(more, 'more reason')}, in the JSON."]
         return [
             f"Predicted for {self.backend}: {self.taken:,} of {total}, "
             f"in {plural(self.groups, 'group')}.",

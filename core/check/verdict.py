@@ -56,7 +56,7 @@ class Check:
         if self.verdict == "not checked":
             return "The outputs were not checked."
         if self.verdict == "lossy" and self.budget is None:
-            return "The result is lossy, and has no budget such as --tolerance."
+            return "The result is lossy, and has no budget such as a tolerance or min-cosine."
         return self.budget.overrun if self.budget else None
 
     @property

@@ -64,13 +64,15 @@ def with_flags(steps: ImageSteps, flags: Mapping[str, str]) -> ImageSteps:
             steps = replace(steps, **{name: _flag_value(name, text)})
         except ValueError as error:
             form = "N or HEIGHTxWIDTH" if name in ("resize", "crop") else "numbers, as 0.5,0.5,0.5"
-            raise InputError(f"--image-{name} takes {form}, and cannot be '{text}'.") from error
+            raise InputError(
+                f"The image setting image-{name} takes {form}, and cannot be '{text}'."
+            ) from error
     return steps
 
 
 def _flag_value(name: str, text: str) -> Any:
     if name not in IMAGE_FLAGS:
-        raise InputError(f"There is no flag --image-{name}.")
+        raise InputError(f"There is no image setting image-{name}.")
     if name in ("mean", "std"):
         return _numbers(text.split(","))
     size = _size(text.lower().split("x") if "x" in text.lower() else text)

@@ -1,9 +1,9 @@
 import numpy as np
-import onnxruntime
 import pytest
 
 from passlens.core.backends import on_onnxruntime
-from passlens.core.runtime import borrowing
+from passlens.core.runtime import sessions
+from passlens.core.support.errors import RunError
 from support import ort_run, signed
 from support.splitting import split
 
@@ -32,12 +32,12 @@ def offloaded(body):
     return split("backend=onnxruntime", text, opset=21, **WEIGHTS)
 
 
-@pytest.mark.parametrize("transformer", borrowing.INEXACT_TRANSFORMERS)
+@pytest.mark.parametrize("transformer", sessions.INEXACT_TRANSFORMERS)
 def test_each_disabled_transformer_would_change_results(monkeypatch, transformer):
     result = offloaded(SPOILED_BY[transformer])
     result.assert_runs_right(x=X)
-    others = set(borrowing.INEXACT_TRANSFORMERS) - {transformer}
-    monkeypatch.setattr(borrowing, "INEXACT_TRANSFORMERS", others)
+    others = set(sessions.INEXACT_TRANSFORMERS) - {transformer}
+    monkeypatch.setattr(sessions, "INEXACT_TRANSFORMERS", others)
     error = result.offloaded({"x": X})[0]["y"] - ort_run(result.before, {"x": X})["y"]
     assert np.abs(error).max() > 0.005
 
@@ -48,12 +48,10 @@ def test_a_group_is_optimised_unless_the_optimiser_breaks_it(monkeypatch, breaks
 
     def opening(model, threads, optimise=False):
         if optimise and breaks:
-            raise RuntimeError("Invalid model")
-        session = borrowing.open_session(model, threads, optimise)
-        levels.append(session.get_session_options().graph_optimization_level)
-        return session
+            raise RunError("Invalid model")
+        levels.append(optimise)
+        return sessions.Session(model, threads, optimise)
 
-    monkeypatch.setattr(on_onnxruntime, "open_session", opening)
+    monkeypatch.setattr(on_onnxruntime, "Session", opening)
     result.assert_runs_right(x=X)
-    known = onnxruntime.GraphOptimizationLevel
-    assert levels == [known.ORT_DISABLE_ALL if breaks else known.ORT_ENABLE_ALL]
+    assert levels == [not breaks]

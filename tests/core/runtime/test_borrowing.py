@@ -1,10 +1,14 @@
+import platform
+
 import numpy as np
 import pytest
 
 from passlens import core
+from passlens.core.model import to_bytes
 from passlens.core.ops import onnxruntime_schemas
 from passlens.core.ops.schemas import documentation_of, input_name
 from passlens.core.runtime import how_it_runs
+from passlens.core.runtime.sessions import Session
 from passlens.core.support.errors import RunError
 from support import parse, signed
 
@@ -48,3 +52,11 @@ def test_what_nothing_can_run_is_not_checked(monkeypatch):
         assert core.optimize(model_with("com.microsoft.Inverse")).check.verdict == "not checked"
     finally:
         onnxruntime_schemas.runs_on_onnxruntime.cache_clear()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only there does this division trap")
+def test_a_crash_in_onnxruntime_is_an_error_and_the_next_session_works():
+    division = to_bytes(parse("g (int32[1] a, int32[1] b) => (int32[1] y) { y = Div(a, b) }"))
+    with pytest.raises(RunError, match=r"crashed.*Floating point"):
+        Session(division, 1).run({"a": np.int32([-(2**31)]), "b": np.int32([-1])})
+    assert Session(division, 1).run({"a": np.int32([6]), "b": np.int32([2])})[0] == 3

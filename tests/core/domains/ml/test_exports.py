@@ -40,7 +40,7 @@ def test_a_forests_card_and_inspector_give_its_trees_nodes_and_depth():
     nodes, depth = sum(tree.node_count for tree in trees), max(tree.max_depth for tree in trees)
     figures = [("trees", "5"), ("nodes", str(nodes)), ("depth", str(depth))]
     index = ModelIndex(model)
-    card = build_scene(index, "", lambda _: ("", ""), {}, {}).cards[f"node:{name}"]
+    card = build_scene(index, "", lambda _: ("", ""), {}, {}, {}).cards[f"node:{name}"]
     assert list(card.rows[1:]) == figures
 
     blocks = node_blocks(Side(0, "", index, core.infer_bounds(model)), name, [], [])
