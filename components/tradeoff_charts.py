@@ -9,7 +9,8 @@ import streamlit as st
 from passlens.core.timing.tradeoffs import Point
 
 _MIB = 1 << 20
-_CURRENT, _OTHER = "#ea6e14", "#4c8df6"
+_COLOURS = ["#7a8599", "#4c8df6", "#ea6e14", "#2f9e63", "#a45ee5", "#d6456b"]
+_LEGEND = {"orient": "right", "title": None, "offset": 6}
 # Good models differ only in how many nines their cosine starts with, so the axis counts those.
 _MOST_NINES = 5
 _NINES_LABEL = (
@@ -27,6 +28,7 @@ def tradeoff_charts(
         {
             "number": number,
             "label": point.label,
+            "form": point.form,
             "current": point.passes == current,
             "nines": -math.log10(min(max(1 - point.cosine, 10**-_MOST_NINES), 1)),
             "size": point.weight_bytes / bytes_in_unit,
@@ -38,7 +40,8 @@ def tradeoff_charts(
     ]
     axes = {"size": f"Weights ({unit})", "ms": "Time (ms)"}
     for column, (field, title) in zip(st.columns(2), axes.items(), strict=True):
-        key = f"tradeoffs_{field}"
+        # A new key forgets the last click, so that the same point can be picked again.
+        key = f"tradeoffs_{field}_{hash(current)}"
 
         def picked(key: str = key) -> None:
             for row in st.session_state[key]["selection"]["pick"]:
@@ -49,23 +52,16 @@ def tradeoff_charts(
 
 
 def _chart(rows: list[dict[str, Any]], field: str, title: str) -> dict[str, Any]:
-    colour = {"condition": {"test": "datum.current", "value": _CURRENT}, "value": _OTHER}
+    # Points can lie on top of each other, so they are hollow, and a legend stands for labels.
+    by_form = {"field": "form", "type": "nominal", "sort": None, "legend": _LEGEND}
     dots = {
-        "mark": {"type": "point", "filled": True, "opacity": 0.9, "cursor": "pointer"},
+        "mark": {"type": "point", "size": 90, "opacity": 1, "cursor": "pointer"},
         "params": [{"name": "pick", "select": {"type": "point", "fields": ["number"]}}],
-        "encoding": {
-            "size": {"condition": {"test": "datum.current", "value": 220}, "value": 110},
-            "shape": {
-                "condition": {"test": "datum.current", "value": "diamond"},
-                "value": "circle",
-            },
-        },
+        "encoding": {"color": {**by_form, "scale": {"range": _COLOURS}}, "shape": by_form},
     }
-    labels = {
-        "mark": {"type": "text", "align": "left", "dx": 9, "fontSize": 11, "cursor": "pointer"},
-        # The steps of a search lie close together, and hovering names them.
-        "transform": [{"filter": "datum.current || indexof(datum.label, ',') < 0"}],
-        "encoding": {"text": {"field": "label"}},
+    halo = {
+        "mark": {"type": "circle", "size": 600, "color": "#888", "opacity": 0.35},
+        "transform": [{"filter": "datum.current"}],
     }
     lowest = math.floor(min((row["nines"] for row in rows), default=0))
     nines = list(range(min(lowest, _MOST_NINES - 1), _MOST_NINES + 1))
@@ -77,7 +73,7 @@ def _chart(rows: list[dict[str, Any]], field: str, title: str) -> dict[str, Any]
                 "field": field,
                 "type": "quantitative",
                 "title": title,
-                "scale": {"domain": [0, 1.25 * widest], "nice": False},  # room for a label
+                "scale": {"domain": [0, 1.05 * widest], "nice": False},
                 "axis": {"tickCount": 6, "titlePadding": 4},
             },
             "y": {
@@ -87,8 +83,7 @@ def _chart(rows: list[dict[str, Any]], field: str, title: str) -> dict[str, Any]
                 "scale": {"domain": [nines[0], nines[-1] + 0.3], "nice": False},
                 "axis": {"values": nines, "labelExpr": _NINES_LABEL},
             },
-            "color": colour,
             "tooltip": [{"field": name} for name in ("label", "cosine", "weights", "time")],
         },
-        "layer": [labels, dots],
+        "layer": [halo, dots],
     }

@@ -16,6 +16,7 @@ from .progress import job_controls
 
 _JOB = "tradeoffs"
 _HEIGHT = 200
+_HINT = "Your choice has a halo. Click a point to use it."
 _INVITATION = (
     "Measure gives the accuracy, size and time of each precision, of your own choice, and of the "
     "steps of its search. A click on a point then sets the pipeline."
@@ -55,4 +56,4 @@ def show(page: Page, row: DeltaGenerator) -> None:
         st.caption(_INVITATION)
         return
     tradeoff_charts(table.points, str(run.pipeline), _HEIGHT, pick)
-    st.caption(messages.plain(" ".join([table.setting, *table.notes()])))
+    st.caption(messages.plain(" ".join([_HINT, table.setting, *table.notes()])))

@@ -26,6 +26,7 @@ _ACCURACY_SHARE = 0.5  # of one choice's progress
 
 class Point(NamedTuple):
     label: str
+    form: str  # the precision, which the steps of a search share
     passes: str
     cosine: float | None = None
     weight_bytes: int | None = None
@@ -63,29 +64,31 @@ def in_float(pipeline: Pipeline) -> Pipeline:
 def choices_for(run: PipelineRun) -> list[Point]:
     """Yet to be measured: float, each plain form, the run's own, and the steps of its search."""
     base = in_float(run.pipeline)
-    labels = {str(base): FLOAT}
-    for name, label in LOWERING_PASSES.items():
+    points = [Point(FLOAT, FLOAT, str(base))]
+    for name in LOWERING_PASSES:
         if name != _NOT_SHIPPED:
-            labels[str(base.added(all_passes()[name]()))] = label
+            plain = all_passes()[name]()
+            points.append(_point(plain, base.added(plain)))
     for step in [step for step in run.steps if step.pass_.name in LOWERING_PASSES][-1:]:
-        labels.setdefault(str(run.pipeline), _label(step.pass_))
+        points.append(_point(step.pass_, run.pipeline))
         if isinstance(search := step.kept, Search):
             own = getattr(step.pass_, "blocklist", ())
             for trial in (each for each in search.trials if each != search.chosen):
                 tried = without_search(step.pass_, (*own, *trial.spared))
-                labels.setdefault(str(run.pipeline.configured(step.slot, tried)), _label(tried))
-    return [Point(label, passes) for passes, label in labels.items()]
+                points.append(_point(tried, run.pipeline.configured(step.slot, tried)))
+    return list(dict.fromkeys(points))
 
 
-def _label(lowering: Pass) -> str:
-    name, kept = LOWERING_PASSES[lowering.name], len(getattr(lowering, "blocklist", ()))
-    if (bits := getattr(lowering, "bits", None)) is not None:
-        name = f"{bits}-bit"
+def _point(lowering: Pass, pipeline: Pipeline) -> Point:
+    bits = getattr(lowering, "bits", None)
+    label = form = f"{bits}-bit" if bits else LOWERING_PASSES[lowering.name]
     if (budget := lowering.cosine_budget()) is not None:
-        return f"{name} ≥ {budget:g}"
-    if kept:
-        return f"{name}, {kept} kept"
-    return name if lowering == type(lowering)() else f"{name}, your options"
+        label += f" ≥ {budget:g}"
+    elif blocklist := getattr(lowering, "blocklist", ()):
+        label += f", {len(blocklist)} kept"
+    elif lowering != type(lowering)():
+        label += ", your options"
+    return Point(label, form, str(pipeline))
 
 
 def measure_tradeoffs(

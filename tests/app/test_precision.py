@@ -1,9 +1,13 @@
 """The Precision view's budget, on a real server."""
 
 import re
+from dataclasses import replace
 
 from tabs import Tab
 
+from passlens.app.state.choices import Choices
+from passlens.app.state.visitor import Visitor
+from passlens.app.state.working_out import cancel
 from support import signed
 from support.precision import npz
 from support.screen_text import screen_text
@@ -31,3 +35,13 @@ def test_a_budget_is_refused_without_loss_or_becomes_a_blocklist(server):
         tab.type("Min cosine", "1")
         assert "cannot be met" in alerts(tab)
         assert tab.link["passes"] == "quantize-dynamic{blocklist=square}"
+
+
+def test_cancel_returns_to_the_last_page_or_switches_off_the_pass_of_a_link():
+    shown = Choices(model="transformer", passes="default,quantize-dynamic")
+    searching = replace(shown, passes="default,quantize-dynamic{min-cosine=0.999}")
+    cancel(typist := Visitor(searching, working=shown))
+    assert typist.choices == shown
+    cancel(linked := Visitor(searching))
+    assert linked.choices.passes == "default"
+    assert linked.choices.switchboard().recalled("quantize-dynamic").min_cosine == 0.999
