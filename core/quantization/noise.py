@@ -55,7 +55,7 @@ def measure_noise(
     measurement = _Measurement(ModelIndex(exact), ModelIndex(lowered), half, on_node)
     meter = AccuracyMeter.for_model(exact)
     for batch in batches:
-        meter.add(batch, *measurement.add(batch.inputs))
+        meter.add(batch, *measurement.add(batch))
     measurement.report.accuracy = meter.result()
     return measurement.report
 
@@ -74,17 +74,19 @@ class _Measurement:
         self._trips: Counter[str] = Counter()
         self._read: set[str] = set()
         self._room = 0
+        self._mask: Array | None = None
 
-    def add(self, batch: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    def add(self, batch: Batch) -> tuple[dict[str, Any], dict[str, Any]]:
         """Returns the outputs of both models."""
         self._results, self._inputs, self._read = defaultdict(list), {}, set()
         self._room = current_limits().run_bytes // 2
+        self._mask = batch.mask
         exact_plan, lowered_plan = self._plans
-        wanted = exact_plan.run(batch, hook=self._keep)
+        wanted = exact_plan.run(batch.inputs, hook=self._keep)
         self._trips.clear()
-        outputs = lowered_plan.run(batch, hook=self._compare)
+        outputs = lowered_plan.run(batch.inputs, hook=self._compare)
         self._trips.clear()
-        lowered_plan.run(batch, hook=self._compare_and_correct)
+        lowered_plan.run(batch.inputs, hook=self._compare_and_correct)
         self.report.batches += 1
         return wanted, outputs
 
@@ -121,14 +123,21 @@ class _Measurement:
             self._trips[key] += 1
             yield position, self.report.results[key], self._results[key][self._trips[key] - 1]
 
+    def _unpadded(self, exact: Array, rounded: Any) -> tuple[Array, Any]:
+        """Where there is a vector for each token. Padding's can be far off, and do no harm."""
+        mask = self._mask
+        if mask is None or exact.shape[:-1] != mask.shape or np.shape(rounded) != exact.shape:
+            return exact, rounded
+        return exact[mask], rounded[mask]
+
     def _compare(self, event: NodeRun) -> None:
         for position, record, exact in self._pairs(event):
-            record.accumulated.add(exact, event.outputs[position])
+            record.accumulated.add(*self._unpadded(exact, event.outputs[position]))
 
     def _compare_and_correct(self, event: NodeRun) -> None:
         self._compare_operands(event)
         for position, record, exact in self._pairs(event):
-            record.own.add(exact, event.outputs[position])
+            record.own.add(*self._unpadded(exact, event.outputs[position]))
             record.count(exact)
             event.outputs[position] = exact.astype(event.outputs[position].dtype, copy=False)
 
@@ -150,7 +159,7 @@ class _Measurement:
             record.find_grid(new)
             if self._half:
                 record.mark_half()
-            record.own.add(exact, rounded)
+            record.own.add(*self._unpadded(exact, rounded))
             record.count(exact)
 
 

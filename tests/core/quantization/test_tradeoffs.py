@@ -14,6 +14,7 @@ from passlens.core.model import count_operators, from_proto, weight_bytes
 from passlens.core.passes.precision.worst import worst_entries
 from passlens.core.quantization.budget import worth_sparing
 from passlens.core.quantization.lowered import find_lowered
+from passlens.core.quantization.noise import measure_noise
 from passlens.core.rewrite import PassData, Pipeline, run_pipeline
 from passlens.core.support.cache import Cache
 from passlens.core.support.errors import RunError
@@ -61,6 +62,21 @@ def test_each_product_gets_its_own_error_even_when_smoothed(name):
     spared = two_products(f"{name}{{blocklist=first}}")
     outputs = [core.run_model(s.model, with_outliers(0))["y"] for s in (run.original, spared.final)]
     assert report.results["y"].own.decibels == pytest.approx(snr(*outputs), abs=0.1)
+
+
+def test_padding_does_not_count_as_error():
+    run = two_products("quantize")
+    x, mask = with_outliers(0)["x"], np.tile([True, True, True, False], (8, 1))
+    x[~mask] *= 50  # far beyond the calibrated range
+    models = run.original.model, run.final.model
+
+    def decibels(mask):
+        batch = run.data.calibration[0]._replace(inputs={"x": x}, mask=mask)
+        return measure_noise(*models, [batch], half=False).results["y"].accumulated.decibels
+
+    expected = snr(*(core.run_model(model, {"x": x})["y"][mask] for model in models))
+    assert decibels(mask) == pytest.approx(expected, abs=0.01)
+    assert decibels(None) < expected - 1
 
 
 def test_the_worst_node_is_the_one_that_harms_the_output_until_none_is_left():
@@ -129,6 +145,7 @@ def test_the_command_line_times_every_precision(monkeypatch):
     def briefly(before, after, inputs, threads, *_):
         return real(before, after, inputs, 1, seconds=0.01)
 
+    monkeypatch.setattr(comparison, "call_in_worker", lambda call, *given, **_: call(*given))
     monkeypatch.setattr(comparison, "compare_times", briefly)
     monkeypatch.setattr(tradeoffs, "compare_times", briefly)
     monkeypatch.setattr(tradeoffs, "LOWERING_PASSES", {"quantize-dynamic": "Dynamic int8"})
