@@ -22,7 +22,7 @@ GOALS = {
         Goal(
             "for-onnxruntime",
             "Fast on onnxruntime",
-            "Same outputs at opset 23, whose larger operators it runs faster.",
+            "Same outputs, fused at opset 23.",
             "upgrade-opset,default",
         ),
         Goal(

@@ -187,5 +187,5 @@ def test_bad_images_and_settings_are_named():
         list(Samples.of_files(parse(PICTURES), files))
     with pytest.raises(InputError, match=r"p\.json: It has a setting"):
         Preparation(None, DataFile("p.json", lambda: b'{"size": -3}')).steps_for(parse(PICTURES))
-    with pytest.raises(InputError, match="--image-std takes numbers"):
+    with pytest.raises(InputError, match="image-std takes numbers"):
         Preparation(image_flags={"std": "0"})
