@@ -31,8 +31,9 @@ TOKENIZERS = {
 }
 _ENCODER_PASSES = ["quantize-dynamic{smooth=false}", "quantize-dynamic", "quantize"]
 _ENCODER_PASSES += ["quantize-dynamic{min-cosine=0.995}", "quantize{min-cosine=0.995}"]
+_TIGHT_BUDGETS = ["quantize-dynamic{min-cosine=0.999}", "quantize{min-cosine=0.999}"]
 PASSES = {
-    "minilm": [*_ENCODER_PASSES, "convert-fp16"],
+    "minilm": [*_ENCODER_PASSES, *_TIGHT_BUDGETS, "convert-fp16"],
     "bert": _ENCODER_PASSES,
     "smollm_dynamo": ["quantize-weights", "quantize-weights{int8-inputs}"],
     "resnet50": ["quantize", "quantize{method=percentile}", "quantize{reduce-range}"],

@@ -63,7 +63,7 @@ class Optimized:
 
     @property
     def blocklists(self) -> dict[str, list[str]]:
-        """For each pass with `min-cosine`, the blocklist that gives its result without a search."""
+        """For each pass with `min-cosine`, the blocklist that spares the same nodes unsearched."""
         from .quantization.lowered import found_blocklists
 
         return found_blocklists(self._run)
