@@ -37,7 +37,6 @@ PEERS = {
 }
 TIMED = ("minilm", "resnet50", "bert", "gpt2", "piper")
 UPGRADES = (17, 20, 23)
-TIMING_SECONDS = 1.5
 
 
 @dataclass
@@ -80,12 +79,10 @@ def count_after_upgrade(source: Path, opset: int) -> str:
     return f"{count_operators(run.final.model).total():,}"
 
 
-def compare_in_onnxruntime(name: str, source: Path, target: Path) -> list[str]:
-    """The largest error over several sizes, and the best time of each file at the first size."""
+def compare_in_onnxruntime(name: str, source: Path, target: Path) -> str:
+    """The largest error over several sizes."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    # Two sessions whose idle threads spin would slow each other down.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     sessions = [onnxruntime.InferenceSession(path, options) for path in (source, target)]
     cases = inputs_for(name)
     error = 0.0
@@ -95,17 +92,7 @@ def compare_in_onnxruntime(name: str, source: Path, target: Path) -> list[str]:
             error = np.maximum(
                 error, np.abs(want - got).max() / np.abs(want).max() if same_shape else np.inf
             )
-    best, deadline = [np.inf, np.inf], time.perf_counter() + TIMING_SECONDS
-    while time.perf_counter() < deadline:
-        for index, session in enumerate(sessions):
-            start = time.perf_counter()
-            session.run(None, cases[0])
-            best[index] = min(best[index], time.perf_counter() - start)
-    return [
-        f"{error:.0e}",
-        *(f"{seconds * 1e3:.2f} ms" for seconds in best),
-        f"{best[1] / best[0]:.2f}",
-    ]
+    return f"{error:.0e}"
 
 
 def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
@@ -133,7 +120,7 @@ def main() -> None:
             peers = [run_tool(tool, source, target, arguments.repeats) for tool in PEERS]
             ours = run_tool("passlens", source, target, arguments.repeats)
             growth = target.stat().st_size - source.stat().st_size
-            runs.append([name, f"{growth:+,}", *compare_in_onnxruntime(name, source, target)])
+            runs.append([name, f"{growth:+,}", compare_in_onnxruntime(name, source, target)])
         shares[name] = ours.operators / min(peer.operators for peer in peers if peer)
         speedups[name] = min(peer.seconds for peer in peers if peer) / ours.seconds
         results = [*peers, ours]
@@ -156,7 +143,7 @@ def main() -> None:
     if timed := [name for name in TIMED if name in speedups]:
         mean = statistics.geometric_mean(speedups[name] for name in timed)
         print(f"\nGeometric mean over {', '.join(timed)}: {mean:.2f} times the fastest peer.")
-    header = ["Model", "File, bytes", "Largest error", "Original", "Optimised", "Time ratio"]
+    header = ["Model", "File, bytes", "Largest error"]
     print_table("Our output in onnxruntime", header, runs)
 
 
