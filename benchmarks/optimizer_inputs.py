@@ -47,6 +47,17 @@ def _decoder_step(draw: Draw, batch: int, length: int, past: int) -> Inputs:
     return inputs
 
 
+def _smollm_step(draw: Draw, batch: int, length: int, past: int, positions: bool = False) -> Inputs:
+    inputs = {"input_ids": draw.integers(1000, 2000, (batch, length))}
+    inputs["attention_mask"] = np.ones((batch, past + length), np.int64)
+    if positions:
+        inputs["position_ids"] = np.tile(np.arange(past, past + length), (batch, 1))
+    for name in (f"past_key_values.{n}.{part}" for n in range(30) for part in ("key", "value")):
+        inputs |= _floats(name, draw, batch, 3, past, 64)
+    return inputs
+
+
+_STEP_SIZES = [(1, 1, 512), (2, 5, 0), (1, 3, 4)]
 _TEXT_SIZES = [(1, 128), (1, 1), (3, 1), (2, 7)]
 _IMAGE_SIZES = [(1, 3, 224, 224), (2, 3, 224, 224)]
 _CASES: dict[str, tuple[Callable[..., Inputs], list[tuple[int, ...]]]] = {
@@ -63,6 +74,9 @@ _CASES: dict[str, tuple[Callable[..., Inputs], list[tuple[int, ...]]]] = {
     "whisper_encoder": (partial(_floats, "input_features"), [(1, 80, 3000), (2, 80, 3000)]),
     "distilbert_dynamo": (text_inputs, _TEXT_SIZES),
     "decoder_with_cache": (_decoder_step, [(1, 1, 64), (1, 1, 0), (2, 5, 0), (2, 3, 4)]),
+    "smollm_dynamo": (partial(_smollm_step, positions=True), _STEP_SIZES),
+    "smollm_genai": (_smollm_step, _STEP_SIZES),
+    "smollm_int4": (_smollm_step, _STEP_SIZES),
 }
 
 

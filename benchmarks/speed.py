@@ -69,7 +69,7 @@ def models(folder: str, *names: str) -> None:
     row("Model", "Original, ms", "`default`", f"`{GOAL}`", "Outputs", header=True)
     for name in names or (*MAIN, *DECODERS):
         results = [written(name, passes, folder) for passes in ("default", GOAL)]
-        inputs = one_token(name, 512) if name in DECODERS else inputs_for(name)[0]
+        inputs = inputs_for(name)[0]
         paths = [model_path(name), *(path for path, _ in results)]
         row(name, *timed(list(map(session, paths)), inputs), ", ".join({v for _, v in results}))
         for path in paths[1:]:

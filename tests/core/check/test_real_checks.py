@@ -10,7 +10,9 @@ pytestmark = pytest.mark.real_models
 
 @pytest.mark.parametrize("name", models.SOURCES)
 def test_default_matches(name):
-    result = check(real_model(name), "default")
+    # onnxruntime-genai leaves `default` nothing to do, and the check needs a change to look at.
+    is_fused = name in ("smollm_genai", "smollm_int4")
+    result = check(real_model(name), "for-onnxruntime" if is_fused else "default")
     assert result.verdict == "match", result.reason
 
 

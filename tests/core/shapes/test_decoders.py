@@ -8,7 +8,15 @@ from passlens.core.inputs import generate_inputs, input_sets
 from passlens.core.model import count_operators
 from passlens.core.shapes import infer_shapes
 from passlens.core.workspace.examples import examples
-from support import assert_same_outputs, ort_run, parse, real_model, real_model_path, signed
+from support import (
+    assert_same_outputs,
+    ort_run,
+    ort_session,
+    parse,
+    real_model,
+    real_model_path,
+    signed,
+)
 from support.soundness import audit
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
@@ -148,3 +156,20 @@ def test_smollm_fuses_at_opset_23():
         inputs = step(result.model, past, new, batch=2)
         expected = ort_run(real_model_path("smollm_dynamo"), inputs)
         assert_same_outputs(ort_run(result.model, inputs), expected, 1e-3)
+
+
+@pytest.mark.real_models
+def test_smollm_makes_the_same_tokens_under_for_onnxruntime():
+    def greedy(model):
+        session, tokens = ort_session(model), [504, 3575, 282, 4649, 314]
+        names = [each.name for each in session.get_inputs()][3:]
+        cache, past = [np.zeros((1, 3, 0, 64), np.float32)] * len(names), 0
+        for _ in range(20):
+            inputs = {"input_ids": [tokens[past:]], "attention_mask": [[1] * len(tokens)]}
+            inputs["position_ids"] = [list(range(past, len(tokens)))]
+            logits, *cache = session.run(None, inputs | dict(zip(names, cache, strict=True)))
+            past, tokens = len(tokens), [*tokens, int(logits[0, -1].argmax())]
+        return tokens
+
+    result = core.optimize(real_model("smollm_dynamo"), "for-onnxruntime", verify=False)
+    assert greedy(result.model) == greedy(real_model_path("smollm_dynamo"))
