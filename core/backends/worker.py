@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, TypeVar
 
+from ..runtime.sessions import how_it_ended
 from ..support.errors import PasslensError, RunError
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ def call_in_worker(
     if "error" in messages:
         raise messages["error"]
     if "result" not in messages:
-        how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+        how = how_it_ended(code)
         raise CrashError(f"onnxruntime crashed while {messages['doing']} ({how}).")
     result: T = messages["result"]
     return result

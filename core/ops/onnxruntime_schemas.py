@@ -8,6 +8,10 @@ import onnx
 import onnx_ir as ir
 
 
+def has_onnxruntime() -> bool:
+    return importlib.util.find_spec("onnxruntime") is not None
+
+
 def _may_be_its_own(domain: str) -> bool:
     """Importing it takes a third of a second, which a model's own functions should not cost."""
     return not domain or domain.startswith("com.microsoft")
@@ -15,7 +19,7 @@ def _may_be_its_own(domain: str) -> bool:
 
 @functools.cache
 def _listed(getter: str) -> list[Any]:
-    if importlib.util.find_spec("onnxruntime") is None:
+    if not has_onnxruntime():
         return []
     from onnxruntime.capi import onnxruntime_pybind11_state as bindings
 

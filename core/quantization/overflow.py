@@ -3,14 +3,13 @@
 They add the products of two neighbouring int8 weights with uint8 inputs in 16 bits.
 """
 
-import importlib.util
-
 import numpy as np
 import onnx_ir as ir
 
 from ..backends.on_onnxruntime import saturates
 from ..model import all_nodes, constant_array
 from ..ops import is_kind
+from ..ops.onnxruntime_schemas import has_onnxruntime
 from ..rewrite import PipelineRun
 from ..rewrite.matching import operand, producer
 from ..rewrite.notices import Notice
@@ -24,7 +23,7 @@ def overflows(run: PipelineRun) -> list[Notice]:
     """One if `quantize` has made products that can overflow on this very processor."""
     steps = (step for step in run.steps if not getattr(step.pass_, "reduce_range", True))
     nodes = [name for step in steps for name in nodes_at_risk(step.after.model)]
-    if not (nodes and importlib.util.find_spec("onnxruntime") and saturates()):
+    if not (nodes and has_onnxruntime() and saturates()):
         return []
     sentence = (
         f"This processor lacks VNNI, so onnxruntime's int8 sums can overflow in "

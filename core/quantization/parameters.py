@@ -60,9 +60,9 @@ def weight_grid(
     return Grid(np.asarray(scale, np.float32), np.zeros(np.shape(scale), np.int8), axis)
 
 
-def matrix_grid(matrix: Array, steps: int = WEIGHT_STEPS) -> Grid:
+def matrix_grid(matrix: Array) -> Grid:
     """For the second factor of a product, with a scale for each column."""
-    return weight_grid(matrix, 1, steps, pair_safe_scale(matrix))
+    return weight_grid(matrix, 1, WEIGHT_STEPS, pair_safe_scale(matrix))
 
 
 def pair_safe_scale(matrix: Array) -> Array:

@@ -63,3 +63,8 @@ def is_row_lookup(node: ir.Node) -> bool:
 
 def products_among(nodes: Iterable[ir.Node]) -> list[Product]:
     return [product for node in nodes if (product := as_product(node)) is not None]
+
+
+def matrix_readers(nodes: Iterable[ir.Node]) -> list[ir.Node]:
+    """The products with a stored matrix, and the lookups in one."""
+    return [node for node in nodes if as_product(node) or is_row_lookup(node)]

@@ -53,8 +53,7 @@ class _Host:
                 self._child.stdin.flush()
                 complaint, result = pickle.load(self._child.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
-                code = self._end()
-                how = signal.strsignal(-code) if code < 0 else f"exit code {code}"
+                how = how_it_ended(self._end())
                 raise RunError(f"onnxruntime crashed, or was stopped: {how}") from None
             except BaseException:  # half a message is in the pipe
                 self._end()
@@ -101,7 +100,16 @@ class Session:
         return list(self._host.ask("run", self._number, dict(feeds), seconds=seconds))
 
 
+def how_it_ended(code: int) -> str | None:
+    """A child process's return code in words."""
+    return signal.strsignal(-code) if code < 0 else f"exit code {code}"
+
+
+def without_codes(error: Exception) -> str:
+    """The first line of onnxruntime's message, after its error codes."""
+    return str(error).strip().split("\n")[0].split(" : ", 3)[-1]
+
+
 def complaint_in(error: Exception) -> str:
     """The end of onnxruntime's message, without its codes and the paths of its source files."""
-    text = str(error).strip().split("\n")[0].split(" : ", 3)[-1]
-    return re.sub(r" node with name ''", "", text)[-160:].rstrip(". ")
+    return re.sub(r" node with name ''", "", without_codes(error))[-160:].rstrip(". ")

@@ -10,10 +10,11 @@ import onnx_ir as ir
 
 from ..backends.worker import Progress, call_in_worker
 from ..inputs import describe_inputs
+from ..ops.onnxruntime_schemas import has_onnxruntime
 from ..rewrite import PipelineRun
 from ..support.errors import InputError, install_command
 from ..support.text import format_seconds, plural
-from .files import Subject, as_files, has_onnxruntime
+from .files import Subject, as_files
 from .in_worker import race_files
 from .profile import Profile
 from .race import Verdict, ratio_of

@@ -1,7 +1,6 @@
 """Handing models to the worker, and naming the node at which onnxruntime crashes."""
 
 import bisect
-import importlib.util
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,10 +14,6 @@ from ..model import missing_weights, operator_name, save_model
 from ..model.graphs import MADE_UP_NAMES
 from ..support.errors import RunError
 from .in_worker import Entrant, run_once
-
-
-def has_onnxruntime() -> bool:
-    return importlib.util.find_spec("onnxruntime") is not None
 
 
 class Subject(NamedTuple):

@@ -13,6 +13,7 @@ import onnx
 from ..backends.worker import report
 from ..model import load_model
 from ..runtime import Plan
+from ..runtime.sessions import without_codes
 from ..support.errors import RunError
 from .race import Runner, Samples, race, ratio_of
 
@@ -122,6 +123,5 @@ def _blaming(entrant: Entrant) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # its errors have no common base class
-        message = str(error).strip().split("\n")[0].split(" : ", 3)[-1]
-        message = message.replace(f"Load model from {entrant.path} failed:", "")
+        message = without_codes(error).replace(f"Load model from {entrant.path} failed:", "")
         raise RunError(f"onnxruntime cannot run {entrant.title}: {message[:600]}") from None

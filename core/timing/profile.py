@@ -9,8 +9,9 @@ import onnx_ir as ir
 
 from ..backends.worker import Progress, call_in_worker
 from ..ops import Trait, is_kind
+from ..ops.onnxruntime_schemas import has_onnxruntime
 from ..support.errors import RunError, install_command
-from .files import Subject, as_files, has_onnxruntime
+from .files import Subject, as_files
 from .in_worker import RuntimeNode, profile_file
 
 # In onnxruntime's blocked layout a node is named after the tensor that it stands for, and a

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..backends.worker import Progress
 from ..inputs import describe_inputs, input_sets
 from ..model import weight_bytes
+from ..ops.onnxruntime_schemas import has_onnxruntime
 from ..quantization.accuracy import format_cosine
 from ..quantization.budget import Judge, Search
 from ..quantization.lowered import FLOAT, LOWERING_PASSES, few_batches, without_search
@@ -16,7 +17,6 @@ from ..support.cache import Cache
 from ..support.errors import PasslensError
 from ..support.text import format_bytes, format_seconds
 from .comparison import compare_times
-from .files import has_onnxruntime
 from .workload import inputs_like
 
 _SECONDS = 0.5  # of rounds, for each choice

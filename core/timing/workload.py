@@ -11,7 +11,7 @@ from ..inputs.recipes import Maker, Recipe
 from ..inputs.sizes import Ladder
 from ..model import required_inputs
 from ..runtime import Hook
-from ..shapes import Bounds, bound_shapes, infer_shapes
+from ..shapes import Bounds, bound_shapes
 from ..support.errors import InputError, LimitError, RunError
 
 
@@ -20,7 +20,7 @@ def inputs_at_bounds(
 ) -> dict[str, Any]:
     """As large as the bounds and the model allow. A decoder makes one token after a full cache."""
     maker = Maker(model, 0, {}, bounds)
-    bound = bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
+    bound = bound_shapes(model, maker.shapes, bounds)
     ladder = Ladder(model, maker.shapes, [maker.axes(v) or () for v in maker.inputs], maker.caps)
     wishes = {name: bound.symbols[name].max or 1 for name in ladder.symbols}
     pinned: dict[str, int] = {}

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array
-from ...quantization.parameters import WEIGHT_STEPS, Array, matrix_grid, weight_grid
-from ...quantization.products import as_product, is_row_lookup, products_among
+from ...quantization.parameters import WEIGHT_STEPS, Array, Grid, matrix_grid, weight_grid
+from ...quantization.products import as_product, matrix_readers, products_among
 from ...rewrite import Decline, Edit, Rewriter, option, register
 from ..interface.opset import raise_opset
 from .lowering import Lowering
@@ -36,7 +36,7 @@ class QuantizeDynamic(Lowering):
     smooth: bool = option(True, SMOOTH_HELP)
 
     def candidates(self, rewriter: Rewriter) -> list[ir.Node]:
-        return [node for node in main_nodes(rewriter) if as_product(node) or is_row_lookup(node)]
+        return matrix_readers(main_nodes(rewriter))
 
     def lower(self, rewriter: Rewriter, blocked: dict[str, str]) -> None:
         if not any(node.name not in blocked for node in self.candidates(rewriter)):
@@ -83,7 +83,7 @@ class _Conversion:
                 self._rounded[product.x, edit.graph] = rounding
             x, x_scale, x_zero = self._rounded[product.x, edit.graph].outputs
             use = "transposed" if product.is_transposed else "matrix"
-            steps = self._once(edit, product.stored, use, grid.quantize(matrix))
+            steps = self._once(edit, product.stored, use, grid, matrix)
             sums = edit.op(
                 "MatMulInteger", x, steps, x_zero, edit.constant(grid.zero_point, "zero")
             )
@@ -101,11 +101,11 @@ class _Conversion:
         grid = weight_grid(table, 0, WEIGHT_STEPS)
         sentence = f"Stored the table '{stored.name}' as int8, with a scale for each row."
         with rewriter.rewrite(node, sentence) as edit:
-            steps = self._once(edit, stored, "table", grid.quantize(table))
+            steps = self._once(edit, stored, "table", grid, table)
             edit.replace(node.outputs[0], rows_as_float(edit, steps, grid.scale, node.inputs[1]))
 
-    def _once(self, edit: Edit, stored: ir.Value, use: str, steps: Array) -> ir.Value:
+    def _once(self, edit: Edit, stored: ir.Value, use: str, grid: Grid, weight: Array) -> ir.Value:
         if (key := (stored, use, edit.graph)) not in self._stored:
-            constant = edit.constant(np.ascontiguousarray(steps))
+            constant = edit.constant(np.ascontiguousarray(grid.quantize(weight)))
             self._stored[key] = edit.name_after(constant, stored.name, "q")
         return self._stored[key]

@@ -10,7 +10,7 @@ import onnx_ir as ir
 from ...model import constant_array
 from ...quantization.blocks import in_blocks
 from ...quantization.parameters import Array
-from ...quantization.products import as_product, is_row_lookup, products_among
+from ...quantization.products import as_product, matrix_readers, products_among
 from ...rewrite import Decline, Edit, Rewriter, option, register
 from ...support.errors import PipelineError
 from ..common.sizes import int64s
@@ -59,7 +59,7 @@ class QuantizeWeights(Lowering):
                 raise PipelineError(f"'{name}' is one of {choices}, not {given}.")
 
     def candidates(self, rewriter: Rewriter) -> list[ir.Node]:
-        return [node for node in main_nodes(rewriter) if as_product(node) or is_row_lookup(node)]
+        return matrix_readers(main_nodes(rewriter))
 
     def lower(self, rewriter: Rewriter, blocked: dict[str, str]) -> None:
         if not any(node.name not in blocked for node in self.candidates(rewriter)):
