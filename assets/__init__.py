@@ -1,1 +1,1 @@
-"""Example models and pictures."""
+"""Example models, lessons, pictures and the browser's code."""

@@ -11,7 +11,7 @@ from typing import Any
 
 import streamlit as st
 
-from .bundle import script
+from passlens.core.report.bundle import script
 
 Event = dict[str, Any]
 Handler = Callable[[Event], None]

@@ -7,11 +7,10 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
+from passlens.core.facts import panel
+from passlens.core.facts.panel import Block
 from passlens.core.quantization.figures import TensorNoise, format_decibels
 from passlens.core.support.text import format_error, format_number
-
-from . import panel
-from .panel import Block
 
 _BARS = 48
 _FARTHEST_END = 4  # times the largest magnitude

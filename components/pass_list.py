@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from passlens.core.check import Check
+from passlens.core.facts.verdicts import describe
 from passlens.core.rewrite import PassRow, PipelineRun
 from passlens.core.rewrite.default import DEFAULT_PASSES
 from passlens.core.rewrite.goals import GOALS
@@ -16,7 +17,6 @@ from passlens.core.rewrite.unlocks import unlocks
 from passlens.core.support.text import format_delta, plural
 
 from .mailbox import current_mailbox
-from .verdicts import describe
 from .web_component import Handler, WebComponent
 
 Row = dict[str, Any]

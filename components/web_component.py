@@ -1,10 +1,11 @@
-"""Registers the components in `web/`, which are plain JavaScript and CSS with no build step."""
+"""Registers the components in `assets/web/`: plain JavaScript and CSS with no build step."""
 
 from typing import Any, Literal
 
 import streamlit as st
 
-from .bundle import script, stylesheet
+from passlens.core.report.bundle import script, stylesheet
+
 from .mailbox import Event, Handler, current_mailbox
 
 __all__ = ["Event", "Handler", "WebComponent"]

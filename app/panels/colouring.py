@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import panel
-from passlens.components.time_facts import kernel_blocks, profile_blocks
 from passlens.core.drawing.paint import cost_paint, heat
+from passlens.core.facts import panel
+from passlens.core.facts.time_facts import kernel_blocks, profile_blocks
 from passlens.core.support.text import format_seconds
 
 from ..state.page import Page

@@ -9,11 +9,12 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components.canvas import Drawing, Window, canvas
-from passlens.components.panel import Block, panel
+from passlens.components.inspector import inspector
 from passlens.components.web_component import Event
 from passlens.core.drawing.picture import draw
 from passlens.core.drawing.scene import spot_of
 from passlens.core.drawing.view import Paint, Side, View, build_view
+from passlens.core.facts.panel import Block
 from passlens.core.model.scopes import MAIN
 
 from ..state.choices import MAIN_GRAPH
@@ -84,7 +85,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
         )
         if choices.inspector:
             blocks = selection_blocks(page, view, area.details) or area.summary
-            panel("inspector", "Inspector", blocks, lesson_quotes(page), on_event)
+            inspector(blocks, lesson_quotes(page), on_event)
 
 
 def _scope(page: Page, area: GraphArea) -> str:

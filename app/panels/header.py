@@ -7,8 +7,8 @@ from pathlib import PurePath
 import streamlit as st
 
 from passlens.components import messages
-from passlens.components.verdicts import describe
 from passlens.core.check import Check
+from passlens.core.facts.verdicts import describe
 from passlens.core.model import load_notices
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.report.contents import build_report

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Sequence
 
-from passlens.components import graph_facts, panel, tensor_facts
-from passlens.components.panel import Block, link, node_link
 from passlens.core.drawing.view import Side, View
+from passlens.core.facts import graph_facts, panel, tensor_facts
+from passlens.core.facts.panel import Block, link, node_link
 from passlens.core.rewrite.log import ancestry
 from passlens.core.support.text import with_short_names
 

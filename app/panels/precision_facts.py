@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from passlens.components import noise_facts, panel
-from passlens.components.panel import Block, Link, link, node_link, tensor_link
+from passlens.components import noise_facts
 from passlens.core.drawing.view import Side
+from passlens.core.facts import panel
+from passlens.core.facts.panel import Block, Link, link, node_link, tensor_link
 from passlens.core.quantization.accuracy import format_cosine
 from passlens.core.quantization.figures import format_decibels
 from passlens.core.quantization.half import half_kernels

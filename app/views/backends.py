@@ -9,14 +9,14 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import panel
-from passlens.components.group_facts import cut_blocks, group_blocks
-from passlens.components.panel import Block, link
 from passlens.core.backends.base import BACKEND_NAMES, is_predicted
 from passlens.core.backends.cutting import is_constant
 from passlens.core.backends.predictions import reasons_in
 from passlens.core.backends.report import Measurement, find_groups, measure
 from passlens.core.drawing.paint import by_group
+from passlens.core.facts import panel
+from passlens.core.facts.group_facts import cut_blocks, group_blocks
+from passlens.core.facts.panel import Block, link
 from passlens.core.inputs import bind_inputs, generate_inputs
 from passlens.core.passes.offload.partition import Partition
 from passlens.core.rewrite.blocklist import entry_for

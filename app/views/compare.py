@@ -5,12 +5,13 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import messages, panel, stepper
-from passlens.components.panel import Block, link
-from passlens.components.pass_facts import check_blocks
+from passlens.components import messages, stepper
 from passlens.core.diff.model_diff import ModelDiff
 from passlens.core.diff.primes import PRIME
 from passlens.core.diff.text_diff import text_diff
+from passlens.core.facts import panel
+from passlens.core.facts.panel import Block, link
+from passlens.core.facts.pass_facts import check_blocks
 from passlens.core.model import load_notices
 from passlens.core.support.errors import PasslensError
 from passlens.core.workspace.workspace import Workspace

@@ -3,8 +3,9 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import pass_facts, stepper
-from passlens.components.panel import Block
+from passlens.components import stepper
+from passlens.core.facts import pass_facts
+from passlens.core.facts.panel import Block
 from passlens.core.rewrite import PassRow, Rewrite, Stage, Step
 from passlens.core.rewrite.log import descendants
 from passlens.core.rewrite.pipeline import Slot

@@ -2,7 +2,7 @@
 
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components.graph_facts import model_blocks
+from passlens.core.facts.graph_facts import model_blocks
 
 from ..panels.colouring import colour_menu
 from ..panels.graph_area import GraphArea, show_graph, stage_switch

@@ -5,8 +5,8 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import panel
 from passlens.core.drawing.noise_paint import noise_paint
+from passlens.core.facts import panel
 from passlens.core.quantization.lowered import FLOAT, LOWERING_PASSES, Lowered, find_lowered
 from passlens.core.quantization.noise import NoiseReport
 

@@ -3,9 +3,10 @@
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import panel, stepper
-from passlens.components.panel import Block, node_link, tensor_link
+from passlens.components import stepper
 from passlens.core.drawing.view import Side
+from passlens.core.facts import panel
+from passlens.core.facts.panel import Block, node_link, tensor_link
 from passlens.core.model.scopes import MAIN
 from passlens.core.passes.fusion.user_rule import RewriteRule
 from passlens.core.query import Match, find_matches, likely_slips, parse_query, print_query

@@ -7,11 +7,12 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import messages, panel
-from passlens.components.panel import Block, node_link, tensor_link
-from passlens.components.tensor_facts import value_blocks
+from passlens.components import messages
 from passlens.core.drawing.paint import heat, warning
 from passlens.core.drawing.view import Side
+from passlens.core.facts import panel
+from passlens.core.facts.panel import Block, node_link, tensor_link
+from passlens.core.facts.tensor_facts import value_blocks
 from passlens.core.inputs import bind_inputs, generate_inputs
 from passlens.core.runtime import borrowed_note
 from passlens.core.shapes.bounds.memory import is_weight

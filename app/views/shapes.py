@@ -5,9 +5,10 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components import memory_charts, panel, shape_table
-from passlens.components.panel import Block, node_link, tensor_link
+from passlens.components import memory_charts, shape_table
 from passlens.core.drawing.view import Side
+from passlens.core.facts import panel
+from passlens.core.facts.panel import Block, node_link, tensor_link
 from passlens.core.shapes import Bounds, BoundShapes, Problem
 from passlens.core.shapes.bounds.labels import decoder_facts
 from passlens.core.support.text import format_bytes, format_count, or_unbounded

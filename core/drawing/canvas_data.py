@@ -1,4 +1,4 @@
-"""All that the canvas in components/web/canvas needs to show a view, as one JSON text."""
+"""All that the canvas in assets/web/canvas needs to show a view, as one JSON text."""
 
 import json
 from typing import Any

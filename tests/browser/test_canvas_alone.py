@@ -1,10 +1,10 @@
 import json
 
-from passlens.components.bundle import script, stylesheet
 from passlens.core.drawing.canvas_data import canvas_json
 from passlens.core.drawing.picture import draw
 from passlens.core.drawing.style import THEMES
 from passlens.core.drawing.view import ViewOptions, build_view
+from passlens.core.report.bundle import script, stylesheet
 from passlens.core.shapes import Bounds
 from passlens.core.support.cache import Cache
 from passlens.core.workspace.examples import examples

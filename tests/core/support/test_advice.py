@@ -3,7 +3,8 @@ import re
 from pathlib import Path
 
 from passlens import core
-from passlens.components import messages, panel
+from passlens.components import messages
+from passlens.core.facts import panel
 from passlens.core.support import advice
 
 # The page checks these numbers in its own fields, and always has bounds.

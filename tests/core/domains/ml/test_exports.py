@@ -3,9 +3,9 @@
 import pytest
 
 from passlens import core
-from passlens.components.graph_facts import node_blocks
 from passlens.core.drawing.scene import build_scene
 from passlens.core.drawing.view import Side
+from passlens.core.facts.graph_facts import node_blocks
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import from_proto, to_proto
 from passlens.core.model.scopes import ModelIndex

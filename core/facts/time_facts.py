@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from passlens.core.support.text import format_seconds
-from passlens.core.timing.profile import Profile
-
+from ..support.text import format_seconds
+from ..timing.profile import Profile
 from . import panel
 from .panel import Block, Inline, link, node_link
 

@@ -1,13 +1,12 @@
-"""A scrolling panel of facts, links and small charts. Whatever text it is given stays text."""
+"""The blocks of a panel: facts, links and small charts. Whatever text they are given stays text."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypedDict
 
-from passlens.core.support.advice import for_the_page
-from passlens.core.support.text import short_name
+from ..support.advice import for_the_page
+from ..support.text import short_name
 
-from .web_component import Event, Handler, WebComponent
-
+Event = dict[str, Any]
 Block = dict[str, Any]
 Tone = Literal["", "muted", "good", "warn", "bad"]
 
@@ -20,14 +19,6 @@ class Link(TypedDict):
 Inline = str | Link | Sequence[str | Link]
 
 _LONGEST_NAME = 30
-_component = WebComponent("panel")
-
-
-def panel(
-    key: str, label: str, blocks: Sequence[Block], quotes: Sequence[str], on_event: Handler
-) -> None:
-    """The lines that hold `quotes` are marked and brought into view."""
-    _component(key, {"label": label, "blocks": list(blocks), "quotes": quotes}, on_event)
 
 
 def link(text: str, event_type: str, **details: Any) -> Link:

@@ -1,4 +1,4 @@
-// Renders the blocks of components/panel.py.
+// Renders the blocks of core/facts/panel.py.
 
 import { element, show } from "../dom.js";
 import { sender } from "../events.js";

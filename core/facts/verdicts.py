@@ -2,9 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-from passlens.core.check import Check
-from passlens.core.support.text import format_error
-
+from ..check import Check
+from ..support.text import format_error
 from .panel import Tone
 
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from passlens.core.drawing.view import Side
-from passlens.core.model import MissingTensor, constant_tensor
-from passlens.core.model.tensors import describe_tensor
-from passlens.core.shapes.bounds.labels import dim_formula, formula_label, shape_label
-from passlens.core.support.text import format_bytes, format_number, or_unbounded
-from passlens.core.workspace.outputs import describe_value, element_text, entries_text
-from passlens.core.workspace.tensor_summary import heat_map, is_numeric, slice_count, summarise
-
+from ..drawing.view import Side
+from ..model import MissingTensor, constant_tensor
+from ..model.tensors import describe_tensor
+from ..shapes.bounds.labels import dim_formula, formula_label, shape_label
+from ..support.text import format_bytes, format_number, or_unbounded
+from ..workspace.outputs import describe_value, element_text, entries_text
+from ..workspace.tensor_summary import heat_map, is_numeric, slice_count, summarise
 from . import panel
 from .panel import Block, Inline, Link, link, node_link, tensor_link
 

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Sequence
 
 import onnx_ir as ir
 
-from passlens.core.drawing.view import Side
-from passlens.core.model import (
+from ..drawing.view import Side
+from ..model import (
     captured_values,
     dtype_name,
     operator_name,
     required_inputs,
 )
-from passlens.core.model.tensors import describe_tensor
-from passlens.core.ops.attributes import LONG_LIST, summary_of
-from passlens.core.ops.schemas import documentation_of, input_name
-from passlens.core.rewrite.counting import count_shown_operators
-from passlens.core.runtime import how_it_runs
-from passlens.core.support.text import (
+from ..model.tensors import describe_tensor
+from ..ops.attributes import LONG_LIST, summary_of
+from ..ops.schemas import documentation_of, input_name
+from ..rewrite.counting import count_shown_operators
+from ..runtime import how_it_runs
+from ..support.text import (
     format_bytes,
     format_count,
     format_number,
@@ -26,7 +26,6 @@ from passlens.core.support.text import (
     paragraphs,
     plural,
 )
-
 from . import panel
 from .panel import Block, Inline, Link, link, node_link
 from .tensor_facts import tensor_line

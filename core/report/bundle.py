@@ -1,4 +1,4 @@
-"""The code in `web/` as texts that a page can hold inline. Nothing here needs Streamlit."""
+"""The code in `assets/web/` as texts that a page can hold inline."""
 
 import posixpath
 import re
@@ -30,4 +30,4 @@ def stylesheet(folder: str) -> str:
 
 
 def _read(path: str) -> str:
-    return files(__package__).joinpath("web", path).read_text(encoding="utf-8")
+    return files("passlens.assets").joinpath("web", path).read_text(encoding="utf-8")

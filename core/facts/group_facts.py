@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
-from passlens.core.backends.base import is_predicted
-from passlens.core.backends.execution import GroupRun
-from passlens.core.backends.predictions import disclaimer
-from passlens.core.backends.report import Group, Measurement
-from passlens.core.support.text import (
+from ..backends.base import is_predicted
+from ..backends.execution import GroupRun
+from ..backends.predictions import disclaimer
+from ..backends.report import Group, Measurement
+from ..support.text import (
     format_bytes,
     format_count,
     format_error,
@@ -19,7 +19,6 @@ from passlens.core.support.text import (
     or_unbounded,
     plural,
 )
-
 from . import panel
 from .panel import Block, Link, link, node_link, tensor_link
 

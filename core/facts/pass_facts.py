@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from passlens.core.check import Check
-from passlens.core.diff.changes import group_rewrites
-from passlens.core.rewrite import Pass, PassRow, Pipeline, PipelineRun, Remark, Rewrite, Step
-from passlens.core.rewrite.options import write_options
-from passlens.core.rewrite.pipeline import Slot
-from passlens.core.shapes import BoundShapes
-from passlens.core.support.text import (
+from ..check import Check
+from ..diff.changes import group_rewrites
+from ..rewrite import Pass, PassRow, Pipeline, PipelineRun, Remark, Rewrite, Step
+from ..rewrite.options import write_options
+from ..rewrite.pipeline import Slot
+from ..shapes import BoundShapes
+from ..support.text import (
     format_bytes,
     format_change,
     format_count,
@@ -17,7 +17,6 @@ from passlens.core.support.text import (
     paragraphs,
     with_short_names,
 )
-
 from . import panel
 from .panel import Block, Link, link, node_link
 from .verdicts import describe
