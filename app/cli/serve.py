@@ -11,6 +11,7 @@ from passlens.core.model.hub import HUB
 from passlens.core.rewrite import Pipeline
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
+from .printing import warn
 from .source import EXAMPLE, Source, takes_source
 
 
@@ -62,6 +63,8 @@ def open_app(
     launch.settings = launch.Launch(
         choices, sources, source.weights_dir, shared, load_library(library, shared)
     )
+    for notice in launch.settings.library.notices:
+        warn(notice)
     sources.model("model", choices.model, choices.weights, loaded=opened)
     workspace, data = sources.workspace(choices), sources.data(choices)
 

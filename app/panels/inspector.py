@@ -1,6 +1,5 @@
 """What the inspector says about the selection."""
 
-import re
 from collections.abc import Callable, Sequence
 
 from passlens.core.drawing.view import Side, View
@@ -10,6 +9,7 @@ from passlens.core.rewrite.log import ancestry
 from passlens.core.support.text import with_short_names
 
 from ..state import launch
+from ..state.lessons import open_question
 from ..state.page import Page
 
 
@@ -30,9 +30,9 @@ def selection_blocks(
 
 def lesson_quotes(page: Page) -> list[str]:
     """What the current step says that the screen shows."""
-    if (lesson := launch.settings.library.lessons.get(page.choices.lesson)) is None:
-        return []
-    return re.findall(r"\*\*(.+?)\*\*", " ".join(lesson.step(page.choices.step).look.split()))
+    choices = page.choices
+    lesson = launch.settings.library.lessons[choices.lesson] if choices.lesson else None
+    return lesson.step(choices.step).quotes if lesson and not open_question(lesson, choices) else []
 
 
 def _blocks(page: Page, view: View, side: Side, name: str) -> list[Block]:

@@ -22,6 +22,7 @@ _OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size", "image")
 _GENERAL = (
     *("passes", "off", "max_batch", "max_seq", "view", "hide_shape_arithmetic", "quant_badges"),
     *("diff", "sizes", "inspector", "other", "other_weights", "lesson", "step", "resume"),
+    *("answered", "guess", "projector"),
 )
 
 
@@ -89,6 +90,9 @@ class Choices:
 
     lesson: str = ""
     step: int = 1
+    answered: tuple[str, ...] = ()  # the steps whose questions are settled
+    guess: str = ""  # the last answer given to this step's question
+    projector: bool = False
     resume: str = ""  # stands for the choices from before the lesson, which the server keeps
 
     def for_another_model(self, model: str, its_own: "Choices | None" = None) -> "Choices":

@@ -2,25 +2,27 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from importlib.resources import files
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from passlens.core.model import load_text
+from passlens.core.lessons.answers import Answer, solve
+from passlens.core.lessons.lesson import Lesson
+from passlens.core.lessons.parsing import bundled_lessons, is_meant_as_lesson, parse_lesson
+from passlens.core.lessons.rehearsal import rehearse
 from passlens.core.model.load import load_file
-from passlens.core.rewrite import Pipeline, Stage
-from passlens.core.rewrite.registry import NO_DATA
+from passlens.core.rewrite import Stage
 from passlens.core.support.cache import Cache
 from passlens.core.support.errors import PasslensError
 from passlens.core.support.files import read_text
 from passlens.core.workspace.examples import examples
 from passlens.core.workspace.workspace import Workspace
 
-from .choices import TYPED, Choices
-from .lessons import Lesson, parse_lesson
+from .choices import TYPED
+from .lessons import check_choices
 
 # Not .txt and .json: in a course's folder those are more often notes and inputs.
 _MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson", ".txtpb")
+_ANSWER_BYTES = 4096
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Library:
     titles: dict[str, str] = field(default_factory=dict)  # of the models, by name
     workspaces: dict[str, Workspace] = field(default_factory=dict)
     own_lessons: dict[str, Lesson] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)  # for whoever starts the server
     # Shared by all visitors, so that a class pays for each stage and layout once.
     cache: Cache = field(default_factory=Cache)
 
@@ -37,11 +40,15 @@ class Library:
     @functools.cached_property
     def lessons(self) -> dict[str, Lesson]:
         """A teacher's come first, and replace bundled ones of the same name."""
-        bundled = {}
-        for file in files("passlens.assets").joinpath("lessons").iterdir():
-            if (name := file.name.removesuffix(".toml")) not in self.own_lessons:
-                bundled[name] = parse_lesson(name, file.read_text(encoding="utf-8"), self.titles)
-        return _in_order(self.own_lessons) | _in_order(bundled)
+        own = self.own_lessons
+        bundled = {name: each for name, each in bundled_lessons().items() if name not in own}
+        return _in_order(own) | _in_order(bundled)
+
+    def answer(self, name: str, number: int) -> Answer:
+        """To the question of a lesson's step."""
+        step = self.lessons[name].step(number)
+        key = "answer", name, number
+        return self.cache.get(key, lambda: solve(step, self.workspaces), lambda _: _ANSWER_BYTES)
 
 
 def _in_order(lessons: Mapping[str, Lesson]) -> dict[str, Lesson]:
@@ -64,8 +71,10 @@ def load_library(folder: str | None = None, shared: bool = False) -> Library:
         library.add_model(name, example.title, example.stage)
     for name, path in paths.items():
         if path.suffix.lower() == ".toml":
-            stem = name.rpartition(".")[0]
-            library.own_lessons[stem] = _load_lesson(stem, path, library)
+            if lesson := _load_lesson(path, library):
+                library.own_lessons[name.rpartition(".")[0]] = lesson
+            else:
+                library.notices.append(f"{path} is no lesson, and was passed over.")
     if folder is not None and not library.own_lessons and len(library.titles) == len(examples()):
         raise PasslensError(f"{folder} holds no model (.onnx, .onnxtxt) and no lesson (.toml).")
     return library
@@ -78,25 +87,14 @@ def _visible_files(folder: Path) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if path.is_file() and "/." not in f"/{name}"}
 
 
-def _load_lesson(name: str, path: Path, library: Library) -> Lesson:
+def _load_lesson(path: Path, library: Library) -> Lesson | None:
     text = read_text(path)
+    if not is_meant_as_lesson(text):
+        return None
     try:
-        lesson = parse_lesson(name, text, library.titles)
-        for number, step in enumerate(lesson.steps, start=1):
-            _try_out(step.choices, number, library)
+        lesson = parse_lesson(text)
+        check_choices(lesson)
+        rehearse(lesson, library.workspaces)
     except PasslensError as error:
         raise PasslensError(f"Cannot use the lesson {path}. {error}") from error
     return lesson
-
-
-def _try_out(choices: Choices, number: int, library: Library) -> None:
-    """So that the teacher, and not the class, finds a bound or an option that does not fit."""
-    workspace = library.workspaces.get(choices.model) or Workspace(
-        Stage(load_text(choices.text)), Cache()
-    )
-    try:
-        data = replace(NO_DATA, bounds=workspace.with_defaults(choices.bounds()))
-        run = workspace.run(Pipeline.parse(choices.passes), data)
-        workspace.bounds(run, choices.max_batch, choices.max_seq, choices.bound, choices.hint)
-    except PasslensError as error:
-        raise PasslensError(f"Step {number}: {error}") from error

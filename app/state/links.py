@@ -13,6 +13,7 @@ from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 from ..views import VIEWS
 from . import launch
 from .choices import TYPED, Choices
+from .lessons import at_step
 from .sources import Sources
 from .uploads import server_uploads
 
@@ -48,7 +49,7 @@ def from_link(link: Mapping[str, Sequence[str]], sources: Sources) -> tuple[Choi
     choices, ignored = Choices().with_url(parameters)
     lesson = launch.settings.library.lessons.get(choices.lesson) if choices.lesson else None
     if "model" not in parameters:
-        base = lesson.step(choices.step).choices if lesson else start
+        base = at_step(lesson, choices) if lesson else start
         choices, _ = base.with_url(parameters)
     choices = replace(choices, model=choices.model or DEFAULT_EXAMPLE)
     if ignored:

@@ -108,13 +108,14 @@ class Visitor:
     def follow_lesson(self, step: Choices) -> None:
         own = self.choices
         resume = own.resume if own.lesson else stash(own.to_url(), self.sources)
-        self.follow(replace(step, resume=resume))
+        self.follow(replace(step, resume=resume, projector=own.projector))
 
     def leave_lesson(self, otherwise: Choices, **also: Any) -> None:
         """Back to what they had before it. One who came by a lesson's link had nothing."""
         had = unstash(self.choices.resume, self.sources)
         choices = Choices().with_url(had)[0] if had else otherwise
-        self.follow(replace(choices, lesson="", step=1, resume="", **also))
+        choices = replace(choices, lesson="", step=1, answered=(), guess="", resume="")
+        self.follow(replace(choices, projector=self.choices.projector, **also))
 
     def open_link(self, link: Parameters) -> None:
         choices, notice = from_link(link, self.sources)

@@ -10,6 +10,8 @@ from passlens.core.support.text import plural
 
 from ..panels.lesson_bar import marked_up
 from ..state import launch
+from ..state.choices import Choices
+from ..state.lessons import at_step
 from ..state.page import Page
 
 _COLUMNS = 3
@@ -21,16 +23,17 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     for position, (name, lesson) in enumerate(lessons):
         if position % _COLUMNS == 0:
             columns = st.columns(_COLUMNS, gap="xsmall")
-        number = lesson.number(page.choices.step if name == page.choices.lesson else 1)
+        place = page.choices if name == page.choices.lesson else Choices(lesson=name)
+        number = lesson.number(place.step)
         with columns[position % _COLUMNS].container(border=True, height="stretch"):
             st.button(
                 messages.plain(f"{position + 1}. {lesson.title}"),
                 key=f"open_lesson_{position}",
                 type="tertiary",
                 on_click=page.visitor.follow_lesson,
-                args=(lesson.step(number).choices,),
+                args=(at_step(lesson, place),),
             )
             length = plural(len(lesson.steps), "step")
-            place = f"You are at step {number} of {len(lesson.steps)}" if number > 1 else length
-            summary = f"<p>{marked_up(lesson.summary)}</p><p><span>{escape(place)}</span></p>"
+            where = f"You are at step {number} of {len(lesson.steps)}" if number > 1 else length
+            summary = f"<p>{marked_up(lesson.summary)}</p><p><span>{escape(where)}</span></p>"
             st.html(f'<div class="lesson-card">{summary}</div>')

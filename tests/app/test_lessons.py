@@ -24,7 +24,6 @@ def test_each_step_shows_what_it_quotes(server, name):
     with Tab(server, lesson=name) as tab:
         for number, step in enumerate(steps, start=1):
             tab.settle()
-            assert tab.link == {key: values[-1] for key, values in step.choices.to_url().items()}
             assert not tab.find("alert")
             assert any(marked_up(step.look) in element.body for element in tab.find("html"))
             shown, quotes = screen_text(tab), QUOTE.findall(step.look)

@@ -55,6 +55,8 @@ def test_links_name_a_teachers_models_and_lessons_even_in_shared_mode(course):
         ("changes_only = true", "max_seq = -1", "'max_seq' cannot be -1"),
         ("changes_only = true", "max_seq = [1, 2]", "'max_seq' cannot be"),
         ("changes_only = true", 'view = "grpah"', "no view 'grpah'"),
+        ("changes_only = true", 'select = "nowhere"', "Step 1: There is no node 'nowhere'"),
+        ("changes_only = true", 'scope = "loop/body"', "Step 1: There is no scope 'loop/body'"),
         ("changes_only = true", 'passes = "fold-constans"', "Did you mean 'fold-constants'"),
         ("changes_only = true", 'show = "fold-constans"', "Did you mean 'fold-constants'"),
         ("changes_only = true", 'text = "g () => () {}"', "not both"),
@@ -76,3 +78,10 @@ def test_a_bad_model_or_folder_is_named_at_the_start(course, tmp_path):
     (tmp_path / "none").mkdir()
     with pytest.raises(PasslensError, match="holds no model"):
         load_library(str(tmp_path / "none"))
+
+
+def test_other_toml_files_are_passed_over_with_a_notice(course):
+    (course / "pyproject.toml").write_text('[project]\nname = "course"\n')
+    library = load_library(str(course))
+    assert list(library.own_lessons) == ["début"]
+    assert library.notices == [f"{course / 'pyproject.toml'} is no lesson, and was passed over."]
