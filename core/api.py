@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import onnx_ir as ir
 
+from .model.history import History
 from .model.origin import protect_files
 from .rewrite import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
 from .rewrite.notices import assumptions
 from .rewrite.unlocks import Unlock, unlocks
 from .shapes import Bounds, BoundShapes, bound_shapes, infer_shapes, stored_bounds
-from .shapes.bounds.chosen import check_names
+from .shapes.bounds.chosen import check_names, followed
 from .support.cache import Cache
 from .support.errors import InputError
 from .support.files import PathLike, refuse_to_overwrite, write_whole
@@ -129,7 +130,8 @@ def optimize(
         with write_whole(report) as stream:
             stream.write(build_report(name, workspace, run, bounds, checker if verify else None))
     result = run.final.model if run.facts else run.final.model.clone()
-    facts = run.facts or infer_shapes(result, may_differ=pipeline.may_differ)
+    facts = run.facts or infer_shapes(result, may_differ=pipeline.aliases(pipeline.may_differ))
+    bounds = followed(bounds, History.between(model, result))
     return Optimized(for_export(result, bounds, facts), check, run)
 
 
@@ -185,11 +187,10 @@ def time_model(
     `stages` also times each pass of an `Optimized`, and `profile` each node of `after`.
     `precisions` also gives an `Optimized`'s accuracy, size and time in each lower precision.
     """
-    from .inputs import bind_inputs
     from .timing.comparison import compare_times, time_stages
     from .timing.profile import profile_model
     from .timing.tradeoffs import choices_for, measure_tradeoffs
-    from .timing.workload import inputs_at_bounds, inputs_like
+    from .timing.workload import inputs_like, timed_inputs
     from .workspace.workspace import Workspace
 
     if (stages or precisions) and not isinstance(after, Optimized):
@@ -197,8 +198,8 @@ def time_model(
         raise InputError(f"{asked} can be timed only for a result of `optimize`.")
     workspace = Workspace(Stage(before), Cache())
     bounds = workspace.with_defaults(_bounds_for(before, bounds).over(Bounds(max_batch=1)))
-    given = inputs_at_bounds(before, bounds) if inputs is None else bind_inputs(before, inputs)
     last = Stage(after.model if isinstance(after, Optimized) else after)
+    given = timed_inputs(before, last.model, inputs, bounds)
     timing = compare_times(before, last.model, given, threads)
     if stages and isinstance(after, Optimized):
         run = workspace.run(after._run.pipeline, after._run.data)
@@ -209,7 +210,7 @@ def time_model(
         timing = replace(timing, precisions=table)
     if profile:
         flops = workspace.bound(last, bounds).node_flops
-        found = profile_model(last.model, inputs_like(last.model, given), flops, threads)
+        found = profile_model(last.model, inputs_like(last.model, given, before), flops, threads)
         blocks = tuple(found.by_block(workspace.blocks(last, bounds)))
         timing = replace(timing, profile=found, blocks=blocks)
     return timing

@@ -13,7 +13,8 @@ Generated from the passes' docstrings by `python docs/generate_passes.py`.
 
 An **exact** pass keeps the outputs, up to float rounding, for every valid input. A **lossy** one
 does not, and the check reports its error. Every pass also takes `skip`, the ids of nodes at which
-it must not rewrite, and [`may-differ`](optimizer.md#axes-that-share-a-name).
+it must not rewrite, `only`, those at which alone it may, and
+[`may-differ`](optimizer.md#axes-that-share-a-name).
 [Pipeline strings](command-line.md#pipeline-strings) say how to set options.
 """
 

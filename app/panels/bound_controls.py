@@ -38,11 +38,14 @@ def batch_and_sequence_fields(page: Page) -> None:
 
 
 def bounds_menu(page: Page, bound: BoundShapes) -> None:
-    named = dict(page.chosen_bounds.named)
+    chosen = page.workspace.bounds_at(page.stage, page.chosen_bounds)
+    named, earlier_name = dict(chosen.named), page.workspace.history(page.stage).backwards().axis
 
     def set_bound(name: str, size: int | None) -> None:
         # The others as the page spells them, since a link may have `x[1]` for `seq`.
-        page.visitor.choose(bound=with_sizes((), {**named, name: size}))
+        page.visitor.choose(
+            bound=with_sizes((), {**dict(page.chosen_bounds.named), earlier_name(name): size})
+        )
 
     symbols = [
         (name, symbol)
@@ -51,7 +54,7 @@ def bounds_menu(page: Page, bound: BoundShapes) -> None:
     ]
     for name, symbol in symbols[:_MOST_CONTROLS]:
         limit = bound.symbols[name]
-        source = describe_bound(name, bound, page.chosen_bounds)
+        source = describe_bound(name, bound, chosen)
         origin = ", ".join(f"{value}[{axis}]" for value, axis in symbol.axes[:3]) or symbol.node
         size_field(
             plain(name),

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from passlens.core.check import Check, Checker, compare_models
 from passlens.core.drawing.view import Side
-from passlens.core.rewrite import PipelineRun, Stage, all_passes
+from passlens.core.rewrite import PassData, PipelineRun, Stage, all_passes
 from passlens.core.rewrite.pipeline import UNUSED, Slot
 from passlens.core.shapes import Bounds
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
@@ -49,6 +49,10 @@ class Page:
 
     def side(self) -> Side:
         return self.workspace.side(self.stage, self.bounds)
+
+    def data_at(self, stage: Stage) -> PassData:
+        """The visitor's inputs and bounds, under the names that this stage has."""
+        return replace(self.run.data, bounds=self.bounds).followed(self.workspace.history(stage))
 
     def name_of(self, slot: Slot) -> str:
         return self.run.pipeline.name_of(slot)

@@ -3,8 +3,8 @@
 import time
 from typing import Any
 
+from passlens.core.timing import workload
 from passlens.core.timing.profile import Profile, profile_model
-from passlens.core.timing.workload import inputs_at_bounds, inputs_like
 
 from .jobs import Job
 from .page import Page
@@ -17,9 +17,9 @@ def timed_inputs(page: Page, job: Job[Any]) -> dict[str, Any]:
     while page.visitor.jobs.is_running("checks"):
         job.tick()
         time.sleep(_POLL_SECONDS)
-    if (given := page.run.data.inputs) is not None:
-        return dict(given)
-    return inputs_at_bounds(page.run.original.model, page.bounds, lambda _: job.tick())
+    run = page.run
+    models = run.original.model, run.final.model
+    return workload.timed_inputs(*models, run.data.inputs, page.bounds, lambda _: job.tick())
 
 
 def profile_job(page: Page) -> Job[Profile]:
@@ -28,7 +28,7 @@ def profile_job(page: Page) -> Job[Profile]:
 
     def work(job: Job[Profile]) -> Profile:
         model = side.index.model
-        inputs = inputs_like(model, timed_inputs(page, job))
+        inputs = workload.inputs_like(model, timed_inputs(page, job), page.run.original.model)
         return profile_model(model, inputs, side.bound.node_flops, progress=job.tick)
 
     job = page.visitor.jobs.ensure("profile", (side.key, page.run.data.key), work)

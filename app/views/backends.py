@@ -66,11 +66,12 @@ class _Cut:
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:
-    cut, data = _Cut(page), page.visitor.data
+    cut = _Cut(page)
+    data = page.data_at(cut.after)
     key = cut.after.key, data.key, page.bounds
 
     def work(job: Job[Measurement]) -> Measurement:
-        model, bounds = cut.after.model, page.bounds
+        model, bounds = cut.after.model, data.bounds
         if data.inputs is not None:
             return measure(model, bind_inputs(model, data.inputs), bounds, job.tick)
         inputs = generate_inputs(model, bounds=bounds, on_node=lambda _: job.tick())

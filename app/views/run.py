@@ -40,7 +40,8 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     with bar.popover("Inputs"):
         seed, sizes = _input_choices(page, side)
     stage_switch(page, bar)
-    data, bounds = page.visitor.data, page.bounds
+    data = page.data_at(page.stage)
+    bounds = data.bounds
     key = page.stage.key, data.key, seed, tuple(sizes.items())
 
     def work(job: Job[Trace]) -> Trace:

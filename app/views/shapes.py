@@ -30,7 +30,9 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     with bar.popover("Bounds"):
         bounds_menu(page, side.bound)
     stage_switch(page, bar)
-    area = GraphArea([side], _summary(side, page.chosen_bounds))
+    area = GraphArea(
+        [side], _summary(side, page.workspace.bounds_at(page.stage, page.chosen_bounds))
+    )
     show_graph(page, bar, colour_menu(page, bar, area))
     _lower_part(page, side)
 

@@ -10,6 +10,7 @@ from ..inputs import NO_SAMPLES, InputSet, Samples, bind_inputs
 from ..inputs.generate import digest
 from ..inputs.own import own_inputs
 from ..model.axes import axes_named, shared_names, why_no_data
+from ..model.history import History
 from ..quantization.measured import real_data, usual_data
 from ..rewrite import PassRow, PipelineRun, Stage, Step, run_pipeline
 from ..runtime import Hook
@@ -23,6 +24,7 @@ from .interfaces import (
     input_types,
     interface_change,
     showing_borders,
+    takes_inputs_of,
     with_zeros_unpinned,
 )
 from .measuring import measure
@@ -88,10 +90,9 @@ class Checker:
                 return check
             return self.check_run(run_pipeline(run.original, run.pipeline, data=run.data))
         check = _gravest(checks := self._check_spans(spans))
-        keeps_interface = not any(span[0].pass_.changes_interface for span in spans)
-        if check.accuracy is not None and len(spans) > 1 and keeps_interface:
+        if check.accuracy is not None and len(together := _measured_together(spans)) > 1:
             # The errors of several passes do not simply add up.
-            whole = self._check_span([step for span in spans for step in span])
+            whole = self._check_span([step for span in together for step in span])
             return whole if whole.accuracy is not None else check
         if check.verdict == "lossy" and (lossy := [c for c in checks if c.verdict == "lossy"]):
             return next((each for each in lossy if each.objection), check)
@@ -137,10 +138,9 @@ class Checker:
         With `looks_deeper`, equal outputs are not enough where they say nothing of a rewrite.
         """
         before = source = span[0].before
-        if changes_interface := span[0].pass_.changes_interface:
+        if changes_interface := any(step.pass_.changes_interface for step in span):
             # Inputs that fit narrower types fit the wider ones too.
-            old, new = input_types(before.model), input_types(after.model)
-            source = after if [name for name, *_ in old] == [name for name, *_ in new] else before
+            source = after if takes_inputs_of(before.model, after.model) else before
             before = showing_borders(with_zeros_unpinned(before, after.model), after.model)
         elif change := interface_change(before.model, after.model, strict=_is_exact(span)):
             return Check("differs", change)
@@ -158,9 +158,13 @@ class Checker:
         cases = self._sets_for(stage)
         if span[0].pass_.changes_interface:
             # A weight that was an input may be one no more.
-            names = {value.name for value in span[-1].after.model.graph.inputs}
-            weights = span[0].before.model.graph.initializers.keys() - names
+            before, after = span[0].before.model, span[-1].after.model
+            history = History.between(before, after)
+            names = {history.backwards().tensor(str(value.name)) for value in after.graph.inputs}
+            weights = before.graph.initializers.keys() - names
             cases = [case for case in cases if weights.isdisjoint(case.inputs)]
+            if fixed := history.fixed_inputs():
+                cases = [replace(case, inputs=case.inputs | fixed) for case in cases]
         else:
             cases = [*cases, *self._uneven_cases(stage, span, cases)]
         nonempty = {s for step in span for r in step.report.rewrites for s in r.assumes_nonempty}
@@ -183,6 +187,7 @@ class Checker:
     def _sets_for(self, stage: Stage) -> list[InputSet]:
         """Those of the original where they fit, so that all stages share them."""
         types = input_types(stage.model)
+        history = History.between(self._original.model, stage.model)
         if types not in self._sets and types == input_types(self._original.model):
             try:
                 self._sets[types] = self._runs.sets(self._original, self._examples)
@@ -193,7 +198,9 @@ class Checker:
         if types not in self._sets:
             examples = None
             with suppress(InputError):
-                examples = self._examples and bind_inputs(stage.model, self._examples)
+                examples = self._examples and bind_inputs(
+                    stage.model, history.inputs(self._examples)
+                )
             self._sets[types] = self._runs.sets(stage, examples)
         return self._sets[types]
 
@@ -244,6 +251,16 @@ def _spans(run: PipelineRun) -> Iterator[Span]:
         span = []
     if span:
         yield span
+
+
+def _measured_together(spans: Sequence[Span]) -> Sequence[Span]:
+    """All of them, or past a new interface the first lossy one to the last, if that can be done."""
+    if not any(span[0].pass_.changes_interface for span in spans):
+        return spans
+    lossy = [position for position, span in enumerate(spans) if not _is_exact(span)]
+    spans = spans[lossy[0] : lossy[-1] + 1]
+    passes = (span[0].pass_ for span in spans)
+    return spans if all(each.renames() or not each.changes_interface for each in passes) else ()
 
 
 def _has_stages(run: PipelineRun) -> bool:

@@ -9,6 +9,7 @@ from ..diff.borders import declaration
 from ..model import required_inputs
 from ..model.axes import is_declared_empty
 from ..model.graphs import defined_values
+from ..model.history import History
 from ..rewrite import Stage
 from ..support.text import listing
 from .runs import CannotCheckError
@@ -62,11 +63,22 @@ def with_zeros_unpinned(before: Stage, after: ir.Model) -> Stage:
     return Stage(model, f"{before.key} taking {input_types(model)}")
 
 
+def takes_inputs_of(before: ir.Model, after: ir.Model) -> bool:
+    """Whether inputs made for `after` suit both: it has the same ones or fewer, by their names."""
+    old, new = ([name for name, *_ in input_types(model)] for model in (before, after))
+    history = History.between(before, after)
+    return bool(history.fixed_inputs()) or (old == new and not history)
+
+
 def showing_borders(before: Stage, after: ir.Model) -> Stage:
     """`before`, with the tensors at which `after` starts and ends as its outputs."""
     own_inputs = {value.name for value in before.model.graph.inputs}
-    starts = [value for value in required_inputs(after) if value.name not in own_inputs]
-    names = list(dict.fromkeys(str(value.name) for value in (*after.graph.outputs, *starts)))
+    earlier_name = History.between(before.model, after).backwards().tensor
+    ends, starts = (
+        [earlier_name(str(value.name)) for value in values]
+        for values in (after.graph.outputs, required_inputs(after))
+    )
+    names = list(dict.fromkeys([*ends, *(name for name in starts if name not in own_inputs)]))
     if names == [value.name for value in before.model.graph.outputs]:
         return before
     model = before.model.clone()

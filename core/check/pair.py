@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from ..inputs import InputSet, describe_inputs
 from ..inputs.trace import Trace
 from ..model import required_inputs
+from ..model.history import History
 from ..rewrite import Stage
 from ..runtime import borrowed_note
 from ..runtime.comparing import Difference, compare_outputs, worst_of_each
@@ -86,20 +87,23 @@ class Comparer:
     def _add(self, comparison: Comparison, before: Stage, after: Stage, exact: bool) -> str | None:
         """Run `after` on the comparison's last case, and tell what is wrong, if anything."""
         case, expected = comparison.cases[-1], comparison.traces[-1]
-        later_case = _case_for(after, case, expected)
+        history = History.between(before.model, after.model)
+        later_case = _case_for(after, case, expected, history)
         actual = self.runs.result(after, later_case)
         if isinstance(actual, Trace):
             first_try, after = actual, with_same_draws(after, actual, expected)
             actual = self.runs.result(after, later_case)
         if isinstance(actual, str):
             return f"the changed model fails. {actual}"
+        earlier_name = history.backwards().tensor
+        actual = replace(actual, outputs={earlier_name(n): v for n, v in actual.outputs.items()})
         comparison.later_traces.append(replace(actual, ran=first_try.ran))  # under its own ids
         wanted = {
             name: expected.outputs[name] for name in actual.outputs if name in expected.outputs
         }
         differences = compare_outputs(wanted, actual.outputs, self.tolerance)
         wrong = [entry for entry in differences if not entry.matches]
-        if wrong and exact and later_case is case:
+        if wrong and exact and later_case is case and not history:
             explanation = explain_by_rounding(self.runs, before, after, case, self.tolerance)
             if explanation is not None:
                 comparison.differences += explanation.differences
@@ -112,12 +116,16 @@ class Comparer:
         return f"{wrong[0]}." if wrong and exact else None
 
 
-def _case_for(stage: Stage, case: InputSet, earlier: Trace) -> InputSet:
-    """The case for a stage whose inputs may be fewer, or be tensors of the earlier run."""
+def _case_for(stage: Stage, case: InputSet, earlier: Trace, history: History) -> InputSet:
+    """The case for a stage whose inputs may be fewer, renamed, or tensors of the earlier run."""
     names = {str(value.name) for value in stage.model.graph.inputs}
     required = {str(value.name) for value in required_inputs(stage.model)}
-    inputs = {name: value for name, value in case.inputs.items() if name in names}
+    inputs = {name: value for name, value in history.inputs(case.inputs).items() if name in names}
     inputs |= {
         name: earlier.outputs[name] for name in required & earlier.outputs.keys() - inputs.keys()
     }
-    return case if inputs.keys() == case.inputs.keys() else replace(case, inputs=inputs)
+    return (
+        case
+        if inputs.keys() == case.inputs.keys() and not history
+        else replace(case, inputs=inputs)
+    )

@@ -16,6 +16,7 @@ from ..model import (
 from ..model.tensors import describe_tensor
 from ..ops.attributes import LONG_LIST, summary_of
 from ..ops.schemas import documentation_of, input_name
+from ..ops.settable import TYPE_ATTRIBUTES
 from ..rewrite.counting import count_shown_operators
 from ..runtime import how_it_runs
 from ..support.text import (
@@ -110,7 +111,7 @@ def _attribute_text(attribute: ir.Attr) -> str:
         return f"a graph of {plural(len(value), 'node')}"
     if kind is ir.AttributeType.TENSOR:
         return describe_tensor(value, most_characters=120)
-    if attribute.name in ("to", "dtype") and value in list(ir.DataType):
+    if attribute.name in TYPE_ATTRIBUTES and value in list(ir.DataType):
         return dtype_name(ir.DataType(value))
     return _items_text(value if isinstance(value, tuple) else (value,), 400) or "empty"
 

@@ -10,6 +10,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import required_inputs
+from ..model.history import NO_HISTORY, History
 from ..runtime.values import Array
 from ..shapes import Shapes, infer_shapes
 from ..support.errors import InputError
@@ -39,8 +40,12 @@ class Batch(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, model: ir.Model, preparation: Preparation = AS_FOUND) -> None:
-        self.model, self.preparation = model, preparation
+    """`history` leads from the names in `model` and in the data to those of the batches."""
+
+    def __init__(
+        self, model: ir.Model, preparation: Preparation = AS_FOUND, history: History = NO_HISTORY
+    ) -> None:
+        self.model, self.preparation, self.history = model, preparation, history
         self._encoded: dict[str, Tokens] = {}
 
     @cached_property
@@ -76,6 +81,10 @@ class Batcher:
             yield group
 
     def batch(self, group: Sequence[Item]) -> Batch:
+        batch = self._batch(group)
+        return batch._replace(inputs=self.history.inputs(batch.inputs))
+
+    def _batch(self, group: Sequence[Item]) -> Batch:
         if isinstance(group[0], Arrays):
             return self._of_arrays(group[0])
         source = listing(list(dict.fromkeys(item.source for item in group)))

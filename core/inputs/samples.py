@@ -9,6 +9,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ..model import required_inputs
+from ..model.history import History, with_earlier_inputs
 from ..support.errors import InputError
 from ..support.files import DataFile
 from ..support.text import listing, plural
@@ -79,9 +80,14 @@ class Samples:
 
     def for_model(self, model: ir.Model) -> "Samples":
         """The same data for a later stage, whose inputs a pass may have changed."""
-        if not self or _interface(model) == _interface(self._batcher.model):
+        if not self:
             return self
-        return Samples.of(model, self._items, self._batcher.preparation)
+        own = self._batcher
+        if history := History.between(own.model, model):
+            model = with_earlier_inputs(model, own.model)
+        if history == own.history and _interface(model) == _interface(own.model):
+            return self
+        return Samples(self._items, Batcher(model, own.preparation, history))
 
     def first(self, batches: int) -> "Samples":
         return Samples(itertools.chain(*self._groups[:batches]), self._given_batcher)

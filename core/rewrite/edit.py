@@ -192,6 +192,22 @@ class Edit:
         self.graph.outputs[:] = outputs
         self.graph.inputs[:] = [v if v.is_graph_input() else self._as_input(v) for v in inputs]
 
+    def set_outputs(self, outputs: Sequence[ir.Value]) -> None:
+        """Of the main graph. What only the other outputs needed goes."""
+        graph = self._draft.model.graph
+        self._maybe_dead.extend(graph.outputs)
+        graph.outputs[:] = outputs
+
+    def fix_input(self, value: ir.Value, tensor: ir.TensorProtocol) -> None:
+        """Make an input of the main graph a weight of the same name."""
+        model = self._draft.model
+        model.graph.inputs.remove(value)
+        value.const_value, tensor.name = tensor, value.name
+        self.set_type(value, ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy()))
+        model.graph.initializers[str(value.name)] = value
+        self.new_weight_bytes += tensor.nbytes
+        self._maybe_dead.append(value)
+
     def import_opsets(self, opsets: Mapping[str, int]) -> None:
         """Let the graph use these domains. One that it has already keeps its version."""
         for domain, version in opsets.items():

@@ -15,7 +15,7 @@ from ..support.text import as_typed, listing
 
 T = TypeVar("T")
 # An option's value as written: text, or the items of a JSON list.
-Written = str | list[str]
+Written = str | list[Any]
 Kind = Literal["flag", "integer", "number", "text", "choice", "list", "sizes"]
 
 _KINDS: dict[object, Kind] = {
@@ -42,15 +42,16 @@ class Option:
     default: Any
     help: str
     choices: tuple[str, ...] = ()
-
-    @property
-    def field(self) -> str:
-        return self.name.replace("-", "_")
+    field: str = ""  # of the dataclass: `min_ops`, or `from_` where the plain word is taken
 
     def parse(self, written: Written) -> Any:
         if self.kind == "list":
             items = written if isinstance(written, list) else written.split(",")
+            if not all(isinstance(item, str) for item in items):
+                raise PipelineError(f"'{self.name}' takes a JSON list of strings.")
             return tuple(item for item in items if item)
+        if isinstance(written, list) and self.kind == "text":  # such as `value=[[1,2]]`
+            return json.dumps(written, separators=(",", ":"))
         if isinstance(written, list):
             raise PipelineError(f"'{self.name}' takes one value, not a list.")
         if self.kind == "text" or written in self.choices:
@@ -101,9 +102,11 @@ def _read_options(pass_type: type) -> Mapping[str, Option]:
         if typing.get_origin(hint) in (types.UnionType, typing.Union):
             hint = typing.get_args(hint)[0]
         choices = typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
-        name = field.name.replace("_", "-")
+        name = field.name.rstrip("_").replace("_", "-")
         kind: Kind = "choice" if choices else _KINDS[hint]
-        options[name] = Option(name, kind, field.default, field.metadata.get("help", ""), choices)
+        options[name] = Option(
+            name, kind, field.default, field.metadata.get("help", ""), choices, field.name
+        )
     return options
 
 

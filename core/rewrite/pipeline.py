@@ -1,7 +1,7 @@
 """A pipeline: which passes run, in what order, with what options. Its string is its whole state."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
@@ -88,6 +88,14 @@ class Pipeline:
     def may_differ(self) -> tuple[str, ...]:
         """What one pass is told of the inputs holds for all, or another would undo its care."""
         return tuple(sorted({name for _, held, _ in self.slots() for name in held.may_differ}))
+
+    def aliases(self, names: Iterable[str]) -> tuple[str, ...]:
+        """These names of tensors or axes, with those that they have before or after a rename."""
+        found = set(names)
+        renames = [set(held.renames()) for _, held, _ in self.slots()] if found else []
+        for pair in (*reversed(renames), *renames):
+            found |= pair if pair & found else set()
+        return tuple(sorted(found))
 
     @property
     def may_be_empty(self) -> tuple[str, ...]:

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import onnx_ir as ir
 
+from ..model.history import History
 from ..shapes import Bounds
+from ..shapes.bounds.chosen import followed
 from ..support.discovery import import_plugins, import_submodules
 from .goals import GOALS
 from .options import option
@@ -45,6 +47,8 @@ class Pass:
     needs_data: ClassVar[bool] = False  # reads `rewriter.data`
     needs_bounds: ClassVar[bool] = False  # reads `rewriter.data.bounds`; no default pass may
     changes_interface: ClassVar[bool] = False  # the inputs or outputs differ afterwards
+    # Asked for by hand, of this one model. A goal keeps it, and another model switches it off.
+    is_edit: ClassVar[bool] = False
     before_default: ClassVar[bool] = False  # where a toggle in the app puts it
     phase: ClassVar[Phase | None] = Phase.SIMPLIFY  # None: it belongs wherever it is put
 
@@ -55,9 +59,22 @@ class Pass:
         kw_only=True,
         metadata={"help": "Names whose input axes can differ in length, for the whole pipeline."},
     )
+    only: tuple[str, ...] = field(
+        default=(),
+        kw_only=True,
+        metadata={"help": "Ids of the only nodes at which this pass may rewrite."},
+    )
 
     def run(self, rewriter: "Rewriter") -> None:
         raise NotImplementedError
+
+    def spares(self, node: ir.Node) -> bool:
+        """Whether `skip` or `only` has switched off the rewrites at this node."""
+        return node.name in self.skip or (bool(self.only) and node.name not in self.only)
+
+    def renames(self) -> tuple[str, ...]:
+        """The old and the new name, if the pass renames a tensor or an axis."""
+        return ()
 
     def cosine_budget(self) -> float | None:
         """The least mean cosine of the outputs that a lossy pass promises, if it states one.
@@ -101,6 +118,13 @@ class PassData:
         from ..inputs import NO_SAMPLES  # kept out of start-up
 
         return (self.calibration or NO_SAMPLES).for_model(model)
+
+    def followed(self, history: History) -> "PassData":
+        """For a later stage. Samples follow by themselves, through `for_model`."""
+        if not history:
+            return self
+        inputs = None if self.inputs is None else history.inputs(self.inputs)
+        return replace(self, inputs=inputs, bounds=followed(self.bounds, history))
 
     def with_files(self, **changes: Any) -> "PassData":
         return replace(self, key=uuid.uuid4().hex, **changes)

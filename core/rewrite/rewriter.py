@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ..model.axes import axes_named
 from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
+from ..model.history import History
 from ..model.validate import check_structure
 from ..ops import OWN_DOMAIN, Trait, is_kind
 from ..shapes import RULES, Shapes
@@ -99,7 +100,7 @@ class Rewriter:
     ) -> None:
         """Function bodies that must stay as they are get passed over, unless `anywhere` is set."""
         self._rule = name or rule.__name__.strip("_").replace("_", "-")
-        sealed = set() if anywhere else _defining_nodes(self.model) | self._unseen
+        sealed = set() if anywhere else self.sealed_nodes()
         # A plain function cannot carry what it has read at one node on to the next.
         forgets = isinstance(rule, FunctionType) and not (rule.__closure__ or rule.__defaults__)
         for node in nodes:
@@ -113,10 +114,14 @@ class Rewriter:
             if earlier is not None:
                 self._seen.intersection_update(earlier)
 
+    def sealed_nodes(self) -> set[ir.Node]:
+        """Those of the function bodies that must stay as they are."""
+        return _defining_nodes(self.model) | self._unseen
+
     def remark(
         self, node: ir.Node, sentence: str, *, warn: bool = False, remedy: Remedy | None = None
     ) -> None:
-        remedy = None if node.name in self._pass.skip else remedy
+        remedy = None if self._pass.spares(node) else remedy
         where = (self._pass.name, self._rule, str(node.name))
         self._remarks.append(Remark(*where, sentence, warn, remedy))
 
@@ -127,7 +132,7 @@ class Rewriter:
         """One logged change at `node`. `nonempty` names symbols that it needs above 0."""
         if len(self.rewrites) == self._stop_after:
             raise _Stopped
-        if node.name in self._pass.skip:
+        if self._pass.spares(node):
             raise Decline("this rewrite is switched off")
         place = (self._rule, str(node.name))
         if place in self._unfit:
@@ -189,6 +194,10 @@ class Rewriter:
     def _allow_empty(self, symbols: tuple[str, ...]) -> None:
         """Make sure that no fact takes one of these input sizes to be at least 1."""
         known, aliases = self.shapes.input_symbols, self.shapes.aliases
+        renamed = History.of(self.model).axis
+        symbols = tuple(
+            name if name in known or name in aliases else renamed(name) for name in symbols
+        )
         symbols = tuple(str(size) for name in symbols for size in aliases.get(name, [name]))
         for name in symbols:
             if name not in known:

@@ -40,6 +40,11 @@ def new_faults(
     return {node: fault for node, fault in reversed(found) if fault not in inherited}
 
 
+def all_faults(draft: Draft) -> dict[ir.Node, Fault]:
+    """What is wrong with any node, by the draft's facts."""
+    return dict(_faults(draft, draft.nodes(), draft.facts))
+
+
 def _faults(
     draft: Draft, nodes: Sequence[ir.Node], facts: Shapes
 ) -> Iterator[tuple[ir.Node, Fault]]:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ..model import all_nodes
 from ..model.axes import axes_by_name
+from ..model.history import History
 from ..shapes import Shapes
 from ..support.cache import Cache
 from ..support.errors import (
@@ -176,7 +177,7 @@ def run_pipeline(
     facts = None if keep_stages else runner.final_facts()
     steps = tuple(runner.steps)
     run = PipelineRun(pipeline, original, runner.stage, steps, all(settled), data, facts)
-    _check_skipped_ids(run)
+    _check_node_ids(run)
     return run
 
 
@@ -211,7 +212,7 @@ class _Runner:
         """Whether the entry has settled."""
         entry = pipeline.entries[index]
         passes = [(slot, p) for slot, p, on in pipeline.slots() if on and slot.entry == index]
-        if names := pipeline.may_differ:
+        if names := pipeline.aliases(pipeline.may_differ):
             passes = [(slot, replace(running, may_differ=names)) for slot, running in passes]
         for round_number in range(1, MAX_ROUNDS + 1):
             start = self.stage
@@ -236,6 +237,7 @@ class _Runner:
         before, facts = self.stage, self._facts
         data = self._data if running.needs_data else NO_DATA
         data = replace(data, bounds=self._data.bounds if running.needs_bounds else NO_DATA.bounds)
+        data = data.followed(History.between(self._original.model, before.model))
         history = f"{before.key} {self._inferred_at} {running!r} {data.key} {data.bounds}"
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
         if running.needs_data and self._cache is not None:
@@ -314,22 +316,25 @@ class _Runner:
 
 def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:
     for name in pipeline.may_differ:
-        if name not in (known := list(axes_by_name(model.graph))):
+        if (known := axes_by_name(model.graph)).keys().isdisjoint(pipeline.aliases([name])):
+            has = listing(list(known)) or "no named axes"
             raise UnknownNameError(
                 f"may-differ names '{name}', which no axis of an input is called."
-                f"{suggestion(name, known)} The inputs have {listing(known) or 'no named axes'}.",
+                f"{suggestion(name, known)} The inputs have {has}.",
                 name,
             )
 
 
-def _check_skipped_ids(run: PipelineRun) -> None:
-    skipped = [(p.name, node) for _, p, on in run.pipeline.slots() if on for node in p.skip]
-    if not skipped:
+def _check_node_ids(run: PipelineRun) -> None:
+    running = [held for _, held, on in run.pipeline.slots() if on]
+    named = [(f"{p.name} cannot skip", node) for p in running for node in p.skip]
+    named += [(f"{p.name} cannot rewrite only", node) for p in running for node in p.only]
+    if not named:
         return
     known = {str(node.name) for node in all_nodes(run.original.model)}
     known.update(node for rewrite in run.log for node in rewrite.added)
-    for name, node in skipped:
+    for refusal, node in named:
         if node not in known:
             raise UnknownNameError(
-                f"{name} cannot skip '{node}': no node has that id.{suggestion(node, known)}", node
+                f"{refusal} '{node}': no node has that id.{suggestion(node, known)}", node
             )

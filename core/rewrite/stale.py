@@ -7,7 +7,7 @@ from .blocklist import known_types
 from .pipeline import Default, Entry
 from .registry import Pass
 
-_NODE_FIELDS = ("skip", "blocklist")
+_NODE_FIELDS = ("skip", "only", "blocklist")
 _NAMING_FIELDS = (*_NODE_FIELDS, "may_differ")
 
 

@@ -76,9 +76,7 @@ class _Reader:
         try:
             value, end = json.JSONDecoder(strict=False).raw_decode(self._text, self._at)
         except (ValueError, RecursionError):
-            self.fail("a JSON string")
-        if isinstance(value, list) and not all(isinstance(item, str) for item in value):
-            self.fail("a JSON list of strings")
+            self.fail("a JSON string or list")
         self._at = end
         written: Written = value
         return written

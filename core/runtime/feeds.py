@@ -62,7 +62,7 @@ def _checked(name: str, value: Any, kind: Any, shape: ir.Shape | None) -> Any:
             f"The input '{name}' must be {dtype_name(kind.dtype)}, but is {describe(array)}."
         )
     if shape is not None:
-        _check_shape(name, array, shape)
+        check_shape(name, array, shape)
     return array
 
 
@@ -96,7 +96,7 @@ def can_hold(dtype: ir.DataType, item: Any) -> bool:
     return isinstance(item, float) or abs(item) <= sys.float_info.max
 
 
-def _check_shape(name: str, array: Array, shape: ir.Shape) -> None:
+def check_shape(name: str, array: Array, shape: ir.Shape) -> None:
     dims = [dim if isinstance(dim, int) else dim.value for dim in shape]
     wanted = format_shape("?" if dim in (None, "") else dim for dim in dims)
     problem = f"The input '{name}' has shape {format_shape(array.shape)}"

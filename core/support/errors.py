@@ -50,7 +50,9 @@ class LimitError(PasslensError):
 
 def suggestion(unknown: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, or nothing when none is near."""
-    nearest = difflib.get_close_matches(unknown, list(known), n=1, cutoff=0.5)
+    known = list(known)
+    nearest = [name for name in known if name.casefold() == unknown.casefold()]
+    nearest = nearest or difflib.get_close_matches(unknown, known, n=1, cutoff=0.5)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
 

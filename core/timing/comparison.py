@@ -100,7 +100,7 @@ def compare_times(
     on_numpy = not has_onnxruntime()
     subjects = [
         Subject("the model before", before, inputs),
-        Subject("the model after", after, inputs_like(after, inputs)),
+        Subject("the model after", after, inputs_like(after, inputs, before)),
     ]
     with as_files(subjects, threads, progress) as (first, second):
         entrants = [first, second, first]
@@ -130,13 +130,13 @@ def time_stages(
 ) -> list[tuple[str, Timing]]:
     """Each step that changed the model, by its pass's name. The run must have kept its stages."""
     steps = [step for step in run.steps if step.report.rewrites]
-    timings = []
+    timings, fed = [], run.original.model
     for done, step in enumerate(steps):
 
         def overall(share: float, done: int = done) -> None:
             progress((done + min(share, 1)) / len(steps))
 
-        inputs = inputs_like(step.before.model, inputs)
+        inputs, fed = inputs_like(step.before.model, inputs, fed), step.before.model
         models = step.before.model, step.after.model
         timing = compare_times(*models, inputs, threads, overall, _STAGE_SECONDS)
         again = any(earlier.slot == step.slot for earlier in steps[:done])

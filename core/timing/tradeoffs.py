@@ -136,7 +136,8 @@ class _Bench:
         data = few_batches(model, run.data) or usual_data(
             model, input_sets(model, on_node=lambda _: tick())
         )
-        self._judge, self._inputs = Judge(model, data.samples), inputs_like(model, inputs)
+        self._judge = Judge(model, data.samples)
+        self._inputs = inputs_like(model, inputs, run.original.model)
         runtime = "onnxruntime" if has_onnxruntime() else "the NumPy runtime"
         self.setting = (
             f"Cosine on {data.description}. Time on {runtime}, at {describe_inputs(self._inputs)}."

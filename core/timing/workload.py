@@ -10,16 +10,30 @@ from ..inputs import bind_inputs, complete_inputs, generate_inputs
 from ..inputs.recipes import Maker, Recipe
 from ..inputs.sizes import Ladder
 from ..model import required_inputs
+from ..model.history import History
 from ..runtime import Hook
 from ..shapes import Bounds, bound_shapes
 from ..support.errors import InputError, LimitError, RunError
 
 
+def timed_inputs(
+    before: ir.Model, after: ir.Model, own: Any, bounds: Bounds, on_node: Hook | None = None
+) -> dict[str, Any]:
+    """For `before`. An input that `after` has fixed gets that value, so both do the same work."""
+    fixed = History.between(before, after).fixed_inputs()
+    if own is None:
+        return inputs_at_bounds(before, bounds, on_node, fixed)
+    return bind_inputs(before, own) | fixed
+
+
 def inputs_at_bounds(
-    model: ir.Model, bounds: Bounds, on_node: Hook | None = None
+    model: ir.Model,
+    bounds: Bounds,
+    on_node: Hook | None = None,
+    given: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """As large as the bounds and the model allow. A decoder makes one token after a full cache."""
-    maker = Maker(model, 0, {}, bounds)
+    maker = Maker(model, 0, given or {}, bounds)
     bound = bound_shapes(model, maker.shapes, bounds)
     ladder = Ladder(model, maker.shapes, [maker.axes(v) or () for v in maker.inputs], maker.caps)
     wishes = {name: bound.symbols[name].max or 1 for name in ladder.symbols}
@@ -33,12 +47,13 @@ def inputs_at_bounds(
     # Only a run shows which sizes and switches are valid, if our runtime can run the model at all.
     for wanted in (sizes, {}):
         with suppress(RunError, LimitError):
-            return generate_inputs(model, sizes=wanted, on_node=on_node)
+            return generate_inputs(model, sizes=wanted, given=given, on_node=on_node)
     return maker.make(Recipe(sizes))
 
 
-def inputs_like(model: ir.Model, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """Another model's inputs for this one, with generated ones for any more that it takes."""
+def inputs_like(model: ir.Model, inputs: Mapping[str, Any], other: ir.Model) -> dict[str, Any]:
+    """The other model's inputs for this one, with generated ones for any more that it takes."""
+    inputs = History.between(other, model).inputs(inputs)
     names = [str(value.name) for value in required_inputs(model)]
     shared = {name: inputs[name] for name in names if name in inputs}
     try:

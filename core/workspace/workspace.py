@@ -12,6 +12,7 @@ from ..drawing.blocks import Paths
 from ..drawing.scene import Kind, spot_of
 from ..drawing.view import Side, ViewOptions, build_view
 from ..model import all_nodes, subgraphs_of, to_bytes, weight_bytes
+from ..model.history import History
 from ..model.scopes import ModelIndex
 from ..model.tensors import missing_files
 from ..rewrite import PassData, Pipeline, PipelineRun, Rewrite, Stage, Step, run_pipeline
@@ -19,6 +20,7 @@ from ..rewrite.counting import count_body_operators, count_shown_operators
 from ..rewrite.registry import NO_DATA
 from ..rewrite.stages import NODE_BYTES
 from ..shapes import Bounds, BoundShapes, Shapes, bound_shapes, infer_shapes, parse_bounds
+from ..shapes.bounds.chosen import followed
 from ..support.cache import Cache
 from ..support.errors import InputError
 from .default_bounds import with_defaults
@@ -72,8 +74,16 @@ class Workspace:
     def shapes(self, stage: Stage, hints: str = "") -> Shapes:
         return self._analysed(stage).shapes(hints)
 
+    def history(self, stage: Stage) -> History:
+        """What was renamed or fixed on the way from the original to this stage."""
+        return History.between(self.original.model, stage.model)
+
+    def bounds_at(self, stage: Stage, bounds: Bounds) -> Bounds:
+        """Bounds are chosen in the original's names, and a stage may have others."""
+        return followed(bounds, self.history(stage))
+
     def bound(self, stage: Stage, bounds: Bounds) -> BoundShapes:
-        return self._analysed(stage).bound(bounds)
+        return self._analysed(stage).bound(self.bounds_at(stage, bounds))
 
     def bounds(
         self,
@@ -86,8 +96,13 @@ class Workspace:
         """Each bound may name a dimension of the original or of the result, which differ."""
 
         def parse(named: list[str], stage: Stage) -> Bounds:
-            shapes = self.shapes(stage, hint) if named or hint else None
-            return parse_bounds(max_batch, max_seq, named, hint, stage.model, shapes)
+            history = self.history(stage)
+            hints = followed(Bounds(hints=hint), history).hints
+            shapes = self.shapes(stage, hints) if named or hints else None
+            sides = (text.rpartition("=") for text in named)
+            named = [history.axis(name) + sign + size for name, sign, size in sides]
+            parsed = parse_bounds(max_batch, max_seq, named, hints, stage.model, shapes)
+            return followed(parsed, history.backwards())
 
         of_original, of_result = [], Bounds()
         for text in named:
@@ -103,11 +118,11 @@ class Workspace:
         return with_defaults(chosen, model, shapes, inputs)
 
     def export(self, stage: Stage, bounds: Bounds) -> bytes:
-        return to_bytes(for_export(stage.model.clone(), bounds))
+        return to_bytes(for_export(stage.model.clone(), self.bounds_at(stage, bounds)))
 
     def side(self, stage: Stage, bounds: Bounds, title: str = "") -> Side:
         analysed = self._analysed(stage)
-        bound = analysed.bound(bounds)
+        bound = analysed.bound(self.bounds_at(stage, bounds))
         key = stage.key, bounds, title
         return Side(key, title, analysed.index, bound)
 

@@ -58,9 +58,9 @@ def test_inputs_are_at_the_bounds_and_within_the_model():
 
 def test_another_model_gets_the_inputs_that_it_shares():
     model = parse("g (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }")
-    assert inputs_like(model, {"a": signed(5)})["b"].shape == (5,)
+    assert inputs_like(model, {"a": signed(5)}, model)["b"].shape == (5,)
     with pytest.raises(InputError, match="same inputs"):
-        inputs_like(model, {"x": signed(5)})
+        inputs_like(model, {"x": signed(5)}, model)
 
 
 def test_the_check_pads_on_both_sides():

@@ -1,8 +1,13 @@
 """What the passes that change a model's inputs and outputs share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import onnx_ir as ir
 
 from ...rewrite import Edit, Rewriter
+from ...rewrite.draft import Draft
+from ...rewrite.schemas import all_faults
 from ...shapes import Expr, Shapes, TensorInfo, correct_declarations
 from ...shapes.inference.info import declarable_type, dim_of
 from ...support.errors import PipelineError
@@ -51,3 +56,27 @@ def update_declarations(rewriter: Rewriter, edit: Edit) -> None:
             pairs = zip(shape, value.shape, strict=True)
             shape = ir.Shape(new if isinstance(new, int) else old for new, old in pairs)
         edit.set_type(value, kind, shape)
+
+
+@contextmanager
+def keeping_valid(rewriter: Rewriter, edit: Edit, refusal: str, advice: str = "") -> Iterator[None]:
+    """For an edit after which any tensor may have another type or shape.
+
+    Raises PipelineError, which starts with `refusal`, if a node no longer takes what it gets.
+    """
+    earlier = _misfits(rewriter)
+    yield
+    edit.finish()
+    update_declarations(rewriter, edit)
+    for node, reason in _misfits(rewriter).items():
+        if node not in earlier:
+            raise PipelineError(f"{refusal}: {reason}{advice}")
+
+
+def _misfits(rewriter: Rewriter) -> dict[str | None, str]:
+    """By node id. A branch that a constant rules out may hold anything."""
+    errors = (problem for problem in rewriter.shapes.problems if problem.kind == "error")
+    misfits = {problem.node: f"at '{problem.node}', {problem.message}" for problem in errors}
+    for node, fault in all_faults(Draft(rewriter.model, rewriter.shapes)).items():
+        misfits.setdefault(node.name, f"{node.op_type} '{node.name}' {fault.text}.")
+    return misfits

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...model import all_graphs
-from ...model.graphs import defined_values, read_values
+from ...model.graphs import read_values
 from ...rewrite import Pass, Rewriter, option, register
-from ...support.errors import PipelineError, suggestion
-from ...support.text import listing
+from ...support.errors import PipelineError
 from ..cleanup.dead_code import remove_uncalled_functions
 from .declarations import first_node, type_of, update_declarations
+from .naming import main_tensors, quoted
 
 
 @register
@@ -38,20 +37,20 @@ class Extract(Pass):
         if not self.inputs and not self.outputs:
             rewriter.remark(anchor, "Nothing was cut: name tensors in `inputs` or `outputs`.")
             return
-        cut = _find(self.inputs, rewriter.model)
-        outputs = _find(self.outputs, rewriter.model) or list(graph.outputs)
+        cut = main_tensors(self.name, self.inputs, rewriter.model)
+        outputs = main_tensors(self.name, self.outputs, rewriter.model) or list(graph.outputs)
         needed = _needed(outputs, set(cut))
         read = [value for value in graph.inputs if value in needed and value not in cut]
         if cut and (lacking := [value for value in read if not value.is_initializer()]):
             raise PipelineError(
                 f"extract: the inputs do not cut the graph. The outputs also depend on "
-                f"{_names(lacking)}: add that, or a tensor made from it, to `inputs`."
+                f"{quoted(lacking)}: add that, or a tensor made from it, to `inputs`."
             )
         types = {value: type_of(value, rewriter.shapes) for value in (*cut, *outputs)}
         if untyped := [value for value, (kind, _) in types.items() if kind is None]:
-            raise PipelineError(f"extract cannot infer the type of {_names(untyped)}.")
+            raise PipelineError(f"extract cannot infer the type of {quoted(untyped)}.")
         sentence = (
-            f"Kept only what computes {_names(outputs)} from {_names(cut + read) or 'weights'}."
+            f"Kept only what computes {quoted(outputs)} from {quoted(cut + read) or 'weights'}."
         )
         with rewriter.rewrite(anchor, sentence) as edit:
             for value, declaration in types.items():
@@ -60,19 +59,6 @@ class Extract(Pass):
             edit.set_interface(cut + read, outputs)
             update_declarations(rewriter, edit)
         remove_uncalled_functions(rewriter)
-
-
-def _find(names: tuple[str, ...], model: ir.Model) -> list[ir.Value]:
-    known = {str(value.name): value for value in defined_values(model.graph)}
-    for name in names:
-        if name in known:
-            continue
-        if any(
-            value.name == name for graph in all_graphs(model) for value in defined_values(graph)
-        ):
-            raise PipelineError(f"extract cannot cut at '{name}': it is in a subgraph or function.")
-        raise PipelineError(f"extract: the model has no tensor '{name}'.{suggestion(name, known)}")
-    return [known[name] for name in dict.fromkeys(names)]
 
 
 def _needed(outputs: list[ir.Value], cut: set[ir.Value]) -> set[ir.Value]:
@@ -84,7 +70,3 @@ def _needed(outputs: list[ir.Value], cut: set[ir.Value]) -> set[ir.Value]:
         if value not in cut and (node := value.producer()) is not None:
             waiting += read_values(node)
     return needed
-
-
-def _names(values: list[ir.Value]) -> str:
-    return listing([f"'{value.name}'" for value in values])

@@ -102,7 +102,7 @@ class Partition(Pass):
         least = backend.min_ops if self.min_ops is None else self.min_ops
         if len(nodes) < least:
             return f"its group would have {plural(len(nodes), 'operator')}, and min-ops is {least}"
-        if nodes[0].name in self.skip:
+        if self.spares(nodes[0]):
             return "its group is switched off"
         if not border_of(nodes).outputs:
             return "nothing reads the results of its group"

@@ -35,7 +35,7 @@ from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, operand, producer
 from ...rewrite.notices import NO_CALIBRATION
 from ...rewrite.options import option
-from ...rewrite.registry import register
+from ...rewrite.registry import Pass, register
 from ...rewrite.rewriter import Rewriter
 from ...support.errors import PipelineError
 from ...support.text import format_number
@@ -107,7 +107,7 @@ class Quantize(Lowering):
             rewriter.apply_at(conversion.quantize_weight, constant)
             rewriter.apply_at(conversion.quantize_bias, main_nodes(rewriter))
             rewriter.apply(_look_up_integers, "Gather")
-        _remove_observers(rewriter, self.skip)
+        _remove_observers(rewriter, self)
 
 
 def _calibrated(
@@ -171,7 +171,7 @@ def _bypass(edit: Edit, observer: ir.Node) -> None:
     edit.replace(observer.outputs[0], observer.inputs[0])
 
 
-def _remove_observers(rewriter: Rewriter, skipped: tuple[str, ...]) -> None:
+def _remove_observers(rewriter: Rewriter, running: Pass) -> None:
     """Those that were declined, and their definitions."""
     model = rewriter.model
     definitions = [
@@ -192,7 +192,7 @@ def _remove_observers(rewriter: Rewriter, skipped: tuple[str, ...]) -> None:
                 edit.drop_opset(OWN_DOMAIN)
 
     if definitions:
-        anchors = [node for node in model.graph if node.name not in skipped]
+        anchors = [node for node in model.graph if not running.spares(node)]
         rewriter.apply_at(remove_observers, anchors[-1:])
 
 

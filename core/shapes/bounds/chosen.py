@@ -12,10 +12,11 @@ import onnx_ir as ir
 
 from ...model import constant_tensor
 from ...model.graphs import defined_values
+from ...model.history import History
 from ...support.errors import InputError, suggestion
 from ...support.text import listing
 from ...symbolic.expr import Expr, symbol
-from ..inference.hints import parse_hints
+from ..inference.hints import parse_hints, renamed_hints
 from ..inference.whole_model import Shapes, infer_shapes
 
 METADATA_KEY = "passlens.bounds"
@@ -82,6 +83,16 @@ def _size(what: str, value: object) -> int:
     if not text.isascii() or not text.isdecimal() or len(text) > 19 or int(text) > _LARGEST:
         raise InputError(f"{what} must be a whole number from 0 up, not '{value}'.")
     return int(text)
+
+
+def followed(bounds: Bounds, history: History) -> Bounds:
+    """The same bounds and hints, under the names that later passes gave."""
+    if not history:
+        return bounds
+    named = [(history.axis(name), size) for name, size in bounds.named]
+    return Bounds(
+        bounds.max_batch, bounds.max_seq, named, renamed_hints(bounds.hints, history.tensor)
+    )
 
 
 def store_bounds(model: ir.Model, bounds: Bounds) -> None:

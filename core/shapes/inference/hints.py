@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,7 @@ from .info import TensorInfo
 if TYPE_CHECKING:
     from .op import Op
 
-_DTYPES = {
+DTYPES_BY_NAME = {
     spelling: dtype
     for dtype in ir.DataType
     if dtype is not ir.DataType.UNDEFINED
@@ -58,15 +59,22 @@ def parse_hints(text: str) -> dict[str, Hint]:
     return hints
 
 
+def renamed_hints(text: str, rename: Callable[[str], str]) -> str:
+    """A hint is left out if its new name has a sign that would end it."""
+    parts = (part.strip().partition(",") for part in text.split("#"))
+    hints = ((rename(name.strip()), sizes) for name, _, sizes in parts if name)
+    return "#".join(f"{name},{sizes}" for name, sizes in hints if not {",", "#"} & set(name))
+
+
 def _parse_hint(text: str) -> Hint:
     name, *fields = (field.strip() for field in text.split(","))
     dtype = None
     if len(fields) > 1 and fields[-1][:1].isalpha():
         spelling = fields.pop().lower()
-        if (dtype := _DTYPES.get(spelling)) is None:
+        if (dtype := DTYPES_BY_NAME.get(spelling)) is None:
             raise InputError(
                 f"The hint '{text}' ends in '{spelling}', which is neither a size nor a type."
-                + suggestion(spelling, _DTYPES)
+                + suggestion(spelling, DTYPES_BY_NAME)
             )
     if not name or not fields or not all(f.isdecimal() and len(f) < 19 for f in fields):
         raise InputError(

@@ -1,9 +1,9 @@
 import numpy as np
-import onnx
 import pytest
 
 from passlens.core.support.errors import PipelineError
 from support import ort_run, signed
+from support.editing import declared
 from support.rewriting import rewrite
 
 MODEL = """g (float[n,4] x, float[n,2] side, bool p) => (float[n,2] y) {
@@ -20,10 +20,6 @@ W = np.float32([2, 3])
 
 def extract(options):
     return rewrite(f"extract{{{options}}}", MODEL, w=W)
-
-
-def declared(values):
-    return [f"{value.name} {onnx.helper.printable_type(value.type)}" for value in values]
 
 
 def test_a_middle_part_keeps_its_names_and_gets_types():

@@ -1,0 +1,118 @@
+"""What passes have renamed or fixed in a model's interface.
+
+The user's data and bounds are in the original's names, and reach a later stage through this. It
+lives in the main graph's `meta`, so every copy has it and no file does.
+"""
+
+import copy
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import onnx_ir as ir
+
+from .tensors import make_tensor
+
+_KEY = "history"
+# How inference calls a size that the file leaves unnamed: after its input.
+_SIZE_OF_INPUT = re.compile(r"(.+)(\[-?[0-9]+\]|\.length|\.present|\.entries)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Renamed:
+    kind: Literal["tensor", "axis"]  # a tensor is one of the main graph
+    old: str
+    new: str
+
+
+@dataclass(frozen=True)
+class Fixed:
+    name: str
+    value: ir.TensorProtocol = field(compare=False)
+
+
+def record(model: ir.Model, change: Renamed | Fixed) -> None:
+    model.graph.meta[_KEY] = (*_changes_of(model), change)
+
+
+def _changes_of(model: ir.Model) -> tuple[Renamed | Fixed, ...]:
+    return tuple(model.graph.meta.get(_KEY, ()))
+
+
+@dataclass(frozen=True)
+class History:
+    """The changes from one stage to a later one, in order."""
+
+    changes: tuple[Renamed | Fixed, ...] = ()
+
+    @classmethod
+    def of(cls, model: ir.Model) -> "History":
+        return cls(_changes_of(model))
+
+    @classmethod
+    def between(cls, earlier: ir.Model, later: ir.Model) -> "History":
+        """Empty for two models of which the second does not come from the first."""
+        shared, whole = _changes_of(earlier), _changes_of(later)
+        return cls(whole[len(shared) :] if whole[: len(shared)] == shared else ())
+
+    def __bool__(self) -> bool:
+        return bool(self.changes)
+
+    def backwards(self) -> "History":
+        """From the later names to the earlier ones."""
+        renames = (each for each in reversed(self.changes) if isinstance(each, Renamed))
+        return History(tuple(Renamed(each.kind, each.new, each.old) for each in renames))
+
+    def tensor(self, name: str) -> str:
+        for change in self.changes:
+            if isinstance(change, Renamed) and (change.kind, change.old) == ("tensor", name):
+                name = change.new
+        return name
+
+    def axis(self, name: str) -> str:
+        """`name` is a symbol, or reads `input[axis]`."""
+        for change in (each for each in self.changes if isinstance(each, Renamed)):
+            if change.kind == "axis":
+                name = change.new if name == change.old else name
+            elif (parts := _SIZE_OF_INPUT.fullmatch(name)) and parts[1] == change.old:
+                name = change.new + parts[2]
+        return name
+
+    def fixed_inputs(self) -> dict[str, Any]:
+        """The value of each input that has become a constant, by its earlier name."""
+        return {
+            History(self.changes[:count]).backwards().tensor(change.name): change.value.numpy()
+            for count, change in enumerate(self.changes)
+            if isinstance(change, Fixed)
+        }
+
+    def inputs(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """The earlier stage's inputs, as the later one takes them."""
+        fixed = self.fixed_inputs()
+        return {self.tensor(name): value for name, value in earlier.items() if name not in fixed}
+
+
+NO_HISTORY = History()
+
+
+def with_earlier_inputs(later: ir.Model, earlier: ir.Model) -> ir.Model:
+    """A copy of `later` that takes data which was meant for `earlier`. It is not for running.
+
+    Its inputs have their earlier names, and a fixed one is back, with its value as its default.
+    """
+    history, model = History.between(earlier, later), later.clone()
+    graph, backwards, fixed = model.graph, history.backwards(), history.fixed_inputs()
+    graph.meta[_KEY] = _changes_of(earlier)
+    for value in graph.inputs:
+        value.const_value = copy.copy(value.const_value)  # onnx-ir renames the tensor too
+    defaults = [graph.initializers.pop(str(v.name)) for v in graph.inputs if v.is_initializer()]
+    for value in graph.inputs:
+        value.name = backwards.tensor(str(value.name))
+    for name, array in fixed.items():
+        tensor = make_tensor(array)
+        defaults.append(ir.Value(name=name, type=ir.TensorType(tensor.dtype), const_value=tensor))
+        graph.inputs.append(defaults[-1])
+    for value in defaults:
+        graph.initializers[str(value.name)] = value
+    return model
