@@ -6,8 +6,10 @@ from importlib.resources import files
 import streamlit as st
 
 from passlens.app.panels import header, lesson_bar, missing_files, model_editor, sidebar
+from passlens.app.panels.file_fields import take_in_uploads
 from passlens.app.panels.pass_options import options_dialog
 from passlens.app.panels.progress import PassProgress
+from passlens.app.panels.queue_notice import QueueNotice, show_place
 from passlens.app.state import cleanup
 from passlens.app.state.page import Page
 from passlens.app.state.visitor import Visitor, current_visitor, follow_history, write_address
@@ -27,9 +29,15 @@ def main() -> None:
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
+    with visitor.sources.turns.page(QueueNotice(visitor).show):
+        show_page(visitor)
+
+
+def show_page(visitor: Visitor) -> None:
+    cleanup.before_run(visitor)
+    take_in_uploads(visitor)
     deliver_events()
     follow_history(visitor)
-    cleanup.before_run(visitor)
     if (page := worked_out(visitor)) is None:
         return
     write_address(visitor, page.choices)
@@ -46,7 +54,7 @@ def main() -> None:
     page.keep_checking()
     current_mailbox().forget_undrawn()
     cleanup.after_run(visitor)
-    if page.watched:
+    if page.watched or visitor.jobs.place:
         with st.container(key="watcher"):
             watch(page)
 
@@ -89,6 +97,7 @@ def show_view(page: Page) -> None:
 def watch(page: Page) -> None:
     if any(has_news() for has_news in page.watched):
         st.rerun()
+    show_place(page.visitor.jobs.place)
 
 
 main()

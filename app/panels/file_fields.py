@@ -1,6 +1,8 @@
 """Fields that bring files, and the list of those that were brought."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from io import BytesIO
 from typing import Any
 
 import streamlit as st
@@ -23,12 +25,28 @@ def upload_field(key: str, label: str, on_files: OnFiles, **keywords: Any) -> No
     key = f"{key}_upload_{visitor.uploads}"
 
     def uploaded() -> None:
-        if files := st.session_state[key]:
+        # While an upload waits for room its field is still there, with stubs for the freed files.
+        if files := [file for file in st.session_state[key] if isinstance(file, BytesIO)]:
             visitor.uploads += 1
             with reporting_errors():
-                on_files(visitor, [visitor.sources.keep(f.name, f.getvalue()) for f in files])
+                references = [visitor.sources.keep(f.name, f.getvalue()) for f in files]
+                visitor.arrivals.append(partial(on_files, visitor, references))
 
     st.file_uploader(label, accept_multiple_files=True, key=key, on_change=uploaded, **keywords)
+
+
+def take_in_uploads(visitor: Visitor) -> None:
+    """Not in the field's callback, where a wait could not be shown, and a click would lose them."""
+    with visitor.taking_in:  # a run that a click has outdated may still be at it
+        while waiting := visitor.arrivals[:1]:
+            try:
+                with reporting_errors():
+                    waiting[0]()
+            except Exception:
+                visitor.arrivals.clear()  # or every later run would fail on it too
+                raise
+            # Not reached if Streamlit stops this run, so that the next one takes it up.
+            del visitor.arrivals[:1]
 
 
 def path_field(key: str, label: str, on_files: OnFiles, **keywords: Any) -> None:

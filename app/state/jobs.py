@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from passlens.core.support.errors import PasslensError
 
+from .turns import Turns
+
 T = TypeVar("T")
 
 _unfinished: set["Job[Any]"] = set()
@@ -17,22 +19,29 @@ class CancelledError(BaseException):
 
 
 class Job(Generic[T]):
-    """`work` gets the job, and calls its `tick` often."""
+    """`work` gets the job, and calls its `tick` often. After `delay` seconds it waits its turn."""
 
-    def __init__(self, key: Hashable, work: Callable[["Job[T]"], T]) -> None:
+    def __init__(
+        self, key: Hashable, work: Callable[["Job[T]"], T], turns: Turns, delay: float = 0
+    ) -> None:
         self.key = key
         self.result: T | None = None  # the work may set this early, to show a part
         self.error: str | None = None
         self.progress = 0.0
+        self.place = 0  # in the server's queue, while it waits there
         self.cancelled = False
         self.ended_at = 0.0
-        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(work, turns, delay), daemon=True)
         _unfinished.add(self)
         self._thread.start()
 
-    def _run(self, work: Callable[["Job[T]"], T]) -> None:
+    def _run(self, work: Callable[["Job[T]"], T], turns: Turns, delay: float) -> None:
         try:
-            self.result = work(self)
+            time.sleep(delay)
+            with turns.job(self._wait_in_line):
+                self.place = 0
+                self.tick()
+                self.result = work(self)
         except CancelledError:
             pass
         except PasslensError as error:
@@ -43,6 +52,10 @@ class Job(Generic[T]):
         finally:
             _unfinished.discard(self)
             self.ended_at = time.monotonic()
+
+    def _wait_in_line(self, place: int) -> None:
+        self.place = place
+        self.tick()
 
     def tick(self, progress: float | None = None) -> None:
         if self.cancelled:
@@ -61,7 +74,8 @@ class Job(Generic[T]):
 class Jobs:
     """A visitor's jobs, at most one of each name."""
 
-    def __init__(self) -> None:
+    def __init__(self, turns: Turns) -> None:
+        self._turns = turns
         self._jobs: dict[str, Job[Any]] = {}
 
     def get(self, name: str, key: Hashable) -> Job[Any] | None:
@@ -69,16 +83,26 @@ class Jobs:
         job = self._jobs.get(name)
         return job if job is not None and job.key == key else None
 
-    def start(self, name: str, key: Hashable, work: Callable[[Job[T]], T]) -> Job[T]:
+    def start(
+        self, name: str, key: Hashable, work: Callable[[Job[T]], T], delay: float = 0
+    ) -> Job[T]:
         self.cancel(name)
-        self._jobs[name] = job = Job(key, work)
+        self._jobs[name] = job = Job(key, work, self._turns, delay)
         return job
 
-    def ensure(self, name: str, key: Hashable, work: Callable[[Job[T]], T]) -> Job[T]:
-        return self.get(name, key) or self.start(name, key, work)
+    def ensure(
+        self, name: str, key: Hashable, work: Callable[[Job[T]], T], delay: float = 0
+    ) -> Job[T]:
+        return self.get(name, key) or self.start(name, key, work, delay)
 
-    def is_running(self, name: str) -> bool:
-        return (job := self._jobs.get(name)) is not None and job.running
+    def is_at_work(self, name: str) -> bool:
+        return (job := self._jobs.get(name)) is not None and job.running and not job.place
+
+    @property
+    def place(self) -> int:
+        """In the server's queue, of the job that is next. 0 if none waits."""
+        jobs = list(self._jobs.values())
+        return min((job.place for job in jobs if job.running and job.place), default=0)
 
     def cancel(self, name: str) -> None:
         if name in self._jobs:

@@ -19,6 +19,7 @@ from passlens.core.workspace.workspace import Workspace
 
 from .choices import TYPED
 from .lessons import check_choices
+from .turns import pooled_cache
 
 # Not .txt and .json: in a course's folder those are more often notes and inputs.
 _MODEL_SUFFIXES = (".onnx", ".onnxtxt", ".onnxtext", ".onnxjson", ".txtpb")
@@ -32,7 +33,7 @@ class Library:
     own_lessons: dict[str, Lesson] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)  # for whoever starts the server
     # Shared by all visitors, so that a class pays for each stage and layout once.
-    cache: Cache = field(default_factory=Cache)
+    cache: Cache = field(default_factory=pooled_cache)
 
     def add_model(self, name: str, title: str, stage: Stage) -> None:
         self.titles[name], self.workspaces[name] = title, Workspace(stage, self.cache)

@@ -130,7 +130,6 @@ class Page:
         head_start = min(len(run.original.model.graph) * _DRAW_SECONDS_PER_NODE, 1)
 
         def check_all(job: Job[Checks]) -> Checks:
-            time.sleep(head_start)
             checker = make_checker(on_node=lambda _: job.tick())
             checks: Checks = {None: checker.check_run(run)}
             job.result = checks
@@ -138,5 +137,5 @@ class Page:
                 checks[row.slot] = checker.check_row(row)
             return cache.get(key, lambda: checks, lambda _: _CHECK_BYTES * len(checks))
 
-        job = self.visitor.jobs.ensure("checks", key, check_all)
+        job = self.visitor.jobs.ensure("checks", key, check_all, head_start)
         self.watched.append(lambda: len(job.result or {}) > len(self.checks) or not job.running)

@@ -5,6 +5,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,14 +16,14 @@ from passlens.core.inputs.files import reading_rank
 from passlens.core.inputs.items import data_paths
 from passlens.core.inputs.own import are_samples, inputs_in_files, one_set
 from passlens.core.inputs.preparation import AS_FOUND, Preparation
-from passlens.core.model import load_text, load_uploads
+from passlens.core.model import all_nodes, load_text, load_uploads
 from passlens.core.model.companions import locate_companion
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.load import load_file
 from passlens.core.model.origin import PREPROCESSOR, TOKENIZER
 from passlens.core.rewrite import PassData, Stage
 from passlens.core.rewrite.registry import NO_DATA
-from passlens.core.support.cache import Cache
+from passlens.core.rewrite.stages import NODE_BYTES
 from passlens.core.support.errors import InputError, PasslensError
 from passlens.core.support.files import DataFile
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
@@ -31,12 +32,16 @@ from passlens.core.workspace.workspace import Workspace
 from . import launch
 from .choices import TYPED, Choices, sizes_in
 from .references import FILE, PATH, digest_of, is_own, name_of, to_file
+from .turns import Turns, pooled_cache
 from .uploads import Upload, server_uploads
 
 T = TypeVar("T")
 Expand = Callable[[str], list[Path]]  # the files that a path stands for
 
 _EVERYONE = ""  # in place of a browser, for what is made of no visitor's own files
+# What an open model takes even with empty caches, since its page holds on to a whole pipeline.
+_COPIES = 2  # of the weights: as read, and as a pass has rewritten them
+_STAGES = 10
 # What any tab has open. A reloaded page finds its model here while its old session lingers.
 _open: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 
@@ -62,6 +67,7 @@ class Sources:
 
     def __init__(self, browser: str = _EVERYONE, is_shared: bool = False) -> None:
         self.browser, self.is_shared = browser, is_shared
+        self.turns = Turns(browser, is_shared)
         self.has_garbage = False  # something was replaced, and cleanup.py has yet to free it
         self._held: dict[str, tuple[object, Sequence[File]]] = {}
         # A file that changes on disk stays as it was first seen, until it is named again.
@@ -144,9 +150,9 @@ class Sources:
 
         def load() -> Workspace:
             model = loaded or (load_from_hub(hub_name)[1] if hub_name else self._load(*files))
-            return Workspace(Stage(model), Cache())
+            return Workspace(Stage(model), pooled_cache())
 
-        return self._hold(role, ("model", hub_name), files, load)
+        return self._hold(role, ("model", hub_name), files, load, _graph_bytes)
 
     def _load(self, model: File, *weights: File) -> ir.Model:
         """`weights` are uploads, or a folder."""
@@ -158,9 +164,9 @@ class Sources:
     def workspace(self, choices: Choices, private: bool = False) -> Workspace:
         """What derives from a visitor's own files stays out of the caches that all share."""
         if choices.model == TYPED:
-            key = self.browser, choices.text
-            return self._hold("model", key, [], lambda: _typed(choices.text))
-        opened = self.model("model", choices.model, choices.weights)
+            opened = self._hold("model", (TYPED, choices.text), [], lambda: _typed(choices.text))
+        else:
+            opened = self.model("model", choices.model, choices.weights)
         launched = launch.settings.local
         data = choices.inputs + choices.calibration + choices.tokenizer + choices.preprocessor
         private |= not all(map(launched, data))
@@ -168,7 +174,7 @@ class Sources:
         if not (private and is_common):
             return opened
         key = self.browser, opened.original.key
-        return self._hold("private", key, [], lambda: Workspace(opened.original, Cache()))
+        return self._hold("private", key, [], lambda: Workspace(opened.original, pooled_cache()))
 
     def data(self, choices: Choices) -> PassData:
         if not (choices.inputs or choices.calibration):
@@ -192,10 +198,20 @@ class Sources:
 
         return self._hold("data", key, [*inputs, *batches, *companions], read)
 
-    def _hold(self, role: str, key: Hashable, files: Sequence[File], make: Callable[[], T]) -> T:
-        owner = self.browser if any(file.upload for file in files) else _EVERYONE
+    def _hold(
+        self,
+        role: str,
+        key: Hashable,
+        files: Sequence[File],
+        make: Callable[[], T],
+        more_bytes: Callable[[T], int] = lambda made: 0,
+    ) -> T:
+        """`more_bytes` is the memory that it takes beyond what its files' sizes tell."""
+        uploaded = _COPIES * sum(file.upload.size for file in files if file.upload)
+        owner = self.browser if uploaded else _EVERYONE
         key = owner, key, tuple((file.name, file.version) for file in files)
-        value: T = _open.get(key) or _open.setdefault(key, make())
+        in_turn = partial(self.turns.open, make, uploaded, more_bytes) if uploaded else make
+        value: T = _open.get(key) or _open.setdefault(key, in_turn())
         if self._held.get(role, (None,))[0] is not value:
             self.release(role)
             self._held[role] = value, files
@@ -220,7 +236,14 @@ def _own_inputs(model: ir.Model, files: Sequence[File], preparation: Preparation
 
 
 def _typed(text: str) -> Workspace:
-    return Workspace(Stage(load_text(text)), Cache())
+    """Its whole text is in the link, so it is no more private than an example."""
+    cache = launch.settings.library.cache
+    stage = cache.get((TYPED, text), lambda: Stage(load_text(text)), lambda _: 64 * len(text))
+    return Workspace(stage, cache)
+
+
+def _graph_bytes(opened: Workspace) -> int:
+    return _STAGES * NODE_BYTES * sum(1 for _ in all_nodes(opened.original.model))
 
 
 def _file_at(path: Path) -> File:

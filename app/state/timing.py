@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.1
 
 def timed_inputs(page: Page, job: Job[Any]) -> dict[str, Any]:
     """For the original. It first waits for the check, which takes every core."""
-    while page.visitor.jobs.is_running("checks"):
+    while page.visitor.jobs.is_at_work("checks"):
         job.tick()
         time.sleep(_POLL_SECONDS)
     run = page.run

@@ -1,7 +1,9 @@
 """One tab's state. All that should outlive a reload is in its choices, and so in its link."""
 
 import re
+import threading
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -9,6 +11,7 @@ import streamlit as st
 
 from passlens.core.rewrite import PassData
 from passlens.core.support.cache import Cache
+from passlens.core.support.limits import share_among_visitors
 from passlens.core.workspace.workspace import Workspace
 
 from ..streamlit_internals import browser_secret, follows_history
@@ -37,7 +40,12 @@ class Visitor:
     dialog: Literal["", "text", "hub"] = ""  # the open dialog for getting a model
     moves: int = 0  # counts the requests to move the camera
     uploads: int = 0  # a new number empties the upload fields, and frees their files
-    jobs: Jobs = field(default_factory=Jobs)
+    arrivals: list[Callable[[], None]] = field(default_factory=list)  # each takes in an upload
+    taking_in: threading.Lock = field(default_factory=threading.Lock)
+    jobs: Jobs = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.jobs = Jobs(self.sources.turns)
 
     def choose(self, **changes: Any) -> None:
         self.choices = replace(self.choices, **changes)
@@ -126,6 +134,8 @@ class Visitor:
 def current_visitor() -> Visitor:
     if "visitor" not in st.session_state:
         sources = Sources(browser_secret() or uuid.uuid4().hex, is_shared())
+        if sources.is_shared:
+            share_among_visitors()
         start = launch.settings.first_choices(sources.is_shared)
         arriving = Visitor(start, sources, earlier={start.model: start})
         arriving.open_link(_address())

@@ -5,21 +5,25 @@ Each is set by an environment variable: `max_nodes` by `PASSLENS_MAX_NODES`, and
 
 import functools
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from pathlib import Path, PurePosixPath
 
 import psutil
 
 from .errors import LimitError
 
+_is_shared = threading.Event()
+
+
+def share_among_visitors() -> None:
+    """From now on many runs go on at once in this process, so each gets less by default."""
+    _is_shared.set()
+
 
 @functools.cache
-def _share_of_memory(divisor: int) -> int:
-    return usable_memory() // divisor
-
-
 def usable_memory(root: Path = Path("/")) -> int:
     """The machine's memory, or less under the limit of a container or a systemd unit."""
     sizes = [psutil.virtual_memory().total]
@@ -47,14 +51,21 @@ def _cgroup_limit_files(root: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Limits:
+    memory_bytes: int  # of which the defaults for runs, caches and open uploads are shares
+    run_bytes: int
+    cache_bytes: int  # the shared cache, and each visitor's
+    max_jobs: int = 2  # at once on a shared server; as many pages are worked out beside them
     max_nodes: int = 200_000  # after inlining functions
     max_nesting: int = 32  # subgraphs and function calls
     max_typed_characters: int = 10_000  # of a model typed in the page, which its link must hold
-    run_bytes: int = field(default_factory=lambda: _share_of_memory(2))
     run_seconds: int = 120  # one run or one layout
-    cache_bytes: int = field(default_factory=lambda: _share_of_memory(8))  # for each visitor
     upload_bytes: int = 8 * 2**30  # of all uploads that are kept on disk for a reload
     upload_seconds: int = 8 * 3600  # for which one is kept, from its last use
+
+    @property
+    def quarter_bytes(self) -> int:
+        """On a shared server: what all runs get, and all caches, and all open uploads."""
+        return self.memory_bytes // 4
 
 
 def current_limits() -> Limits:
@@ -66,4 +77,8 @@ def current_limits() -> Limits:
         if not text.isdecimal() or int(text) == 0:
             raise LimitError(f"{variable} must be a whole number above 0, not '{text}'.")
         settings[limit.name] = int(text)
+    memory = settings.setdefault("memory_bytes", usable_memory())
+    runs_at_once = 2 * settings.get("max_jobs", Limits.max_jobs)
+    settings.setdefault("run_bytes", memory // (4 * runs_at_once if _is_shared.is_set() else 2))
+    settings.setdefault("cache_bytes", memory // 8)
     return Limits(**settings)

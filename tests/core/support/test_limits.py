@@ -1,7 +1,9 @@
+import threading
+
 import psutil
 import pytest
 
-from passlens.core.support.limits import usable_memory
+from passlens.core.support.limits import current_limits, share_among_visitors, usable_memory
 
 UNLIMITED_V1 = 9223372036854771712
 
@@ -25,3 +27,14 @@ def test_memory_is_the_tightest_limit_on_this_process(tmp_path, groups, files, e
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert usable_memory(tmp_path) == (expected or psutil.virtual_memory().total)
+
+
+def test_all_runs_of_a_shared_server_together_get_a_quarter_of_the_memory(monkeypatch):
+    monkeypatch.setattr("passlens.core.support.limits._is_shared", threading.Event())
+    monkeypatch.setenv("PASSLENS_MEMORY_BYTES", "2400")
+    monkeypatch.setenv("PASSLENS_MAX_JOBS", "3")
+    assert (current_limits().run_bytes, current_limits().cache_bytes) == (1200, 300)
+    share_among_visitors()
+    assert current_limits().run_bytes * (3 + 3) == 600  # jobs and pages
+    monkeypatch.setenv("PASSLENS_RUN_BYTES", "999")
+    assert current_limits().run_bytes == 999
