@@ -85,7 +85,7 @@ def _row(switch: Switch) -> Row:
 
 def _effect(result: PassRow, check: Check | None) -> Row:
     if result.error:
-        return {"delta": "failed", "sign": "!", "tone": "bad", "verdict": result.error}
+        return {"delta": result.failure, "sign": "!", "tone": "bad", "verdict": result.error}
     if not result.rewrites:
         declined = f"; declined {len(result.remarks):,}" if result.remarks else ""
         return {"idle": True, "delta": "–", "detail": f"Changed nothing{declined}"}

@@ -57,9 +57,9 @@ def optimize(
 ) -> None:
     """Run passes (`default` unless --passes is given), check the outputs, and save the result.
 
-    If the outputs differ, it exits 1 and writes nothing but the report. With --strict it also does
-    if they were not checked, if a pass failed, or if the result is lossy with no budget or beyond
-    it. A budget is --tolerance, or one that the pass states.
+    If the outputs differ or an edit is declined, it exits 1 and writes nothing but the report.
+    With --strict it also does if they were not checked, if a pass failed, or if the result is lossy
+    with no budget or beyond it. A budget is --tolerance, or one that the pass states.
     """
     if report is not None:
         _check_report_path(Path(report), model, output)
@@ -76,6 +76,7 @@ def optimize(
         say(f"Error: {error} Nothing was written.", error=True)
         sys.exit(1)
     is_refused = result.check.verdict == "differs" or (strict and bool(result.objections))
+    is_refused |= result._run.has_refusal
     if not is_refused:
         for sentence in core.save_model(result.model, output):
             warn(sentence)

@@ -8,7 +8,7 @@ Each tensor must then be one of these, which is shown node by node:
   part of the padded run's along it;
 - a small tensor of *sizes*, whose elements are known as formulas.
 
-The first node that `row_rules.py` has no argument for ends the proof.
+The first node that `rows/rules.py` has no argument for ends the proof.
 """
 
 import onnx_ir as ir
@@ -16,9 +16,10 @@ import onnx_ir as ir
 from ..model import operator_name
 from ..model.graphs import read_values
 from ..ops import Trait, is_kind, is_random
+from ..rows.rules import rule_for
+from ..rows.view import Operand, Rows
 from ..shapes import symbol
 from ..shapes.inference.standalone import Facts
-from .row_rules import Rows, rule_for
 
 
 def obstacle(graph: ir.Graph, facts: Facts, size: str, symbols: frozenset[str]) -> str | None:
@@ -55,9 +56,14 @@ class _Proof:
         if all(map(self._take_known, outputs)):
             return True
         rule = None if is_random(node) else rule_for(node)
-        has_rows = all(map(self._take_rows, outputs)) and self._keeps_length(node)
-        view = Rows(node, opset, self._facts, self.rows, self.sizes)
-        return has_rows and rule is not None and rule(view)
+        if rule is None or not all(map(self._take_rows, outputs)) or not self._keeps_length(node):
+            return False
+        inputs = [None if value is None else self._operand(value) for value in node.inputs]
+        result = self._facts(outputs[0]).sizes or (), self.rows[outputs[0]]
+        return rule(Rows(node, opset, node.attributes, inputs, result))
+
+    def _operand(self, value: ir.Value) -> Operand:
+        return Operand(self._facts(value), self.rows.get(value), value in self.sizes)
 
     def _take_known(self, value: ir.Value) -> bool:
         """A tensor with a formula for each element needs no argument about how it was made."""

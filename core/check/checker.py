@@ -29,6 +29,7 @@ from .interfaces import (
 )
 from .measuring import measure
 from .pair import Comparer, Comparison
+from .rows import check_rows, resized_axes
 from .runs import CannotCheckError, Runs
 from .verdict import Check, Fault, Verdict
 
@@ -139,6 +140,8 @@ class Checker:
         """
         before = source = span[0].before
         if changes_interface := any(step.pass_.changes_interface for step in span):
+            if resized := resized_axes(before.model, after.model):
+                return check_rows(self._comparer, before, after, self._cases(before, span), resized)
             # Inputs that fit narrower types fit the wider ones too.
             source = after if takes_inputs_of(before.model, after.model) else before
             before = showing_borders(with_zeros_unpinned(before, after.model), after.model)

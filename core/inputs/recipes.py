@@ -37,6 +37,7 @@ class Recipe:
     fills: Fills = field(default_factory=dict)
     variant: int = 0  # another one gives other random values
     plain: Mapping[str, Style] = field(default_factory=dict)  # for inputs that `style` made fail
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # in place of the declared
 
 
 class Maker:
@@ -124,7 +125,7 @@ class Maker:
         values, budget = dict(self.given), Budget()
         for declared in self.inputs:
             name = str(declared.name)
-            shape = self._shape(declared, recipe.sizes)
+            shape = recipe.shapes.get(name) or self._shape(declared, recipe.sizes)
             budget.spend(f"The input '{name}'", 8 * math.prod(shape))  # as it is drawn
             identity = zlib.crc32(name.encode(errors="replace"))
             rng = np.random.default_rng([self._seed % 2**64, recipe.variant, identity])

@@ -58,6 +58,7 @@ class Report:
     error: str | None = None  # the pass threw or made an invalid graph, and was undone
     # The part of `operator_delta` that lies in the bodies of fused nodes and groups.
     body_delta: Counter[str] = field(default_factory=Counter)
+    is_refusal: bool = False  # the `error` is no fault: the model does not allow what was asked
 
     @property
     def shown_delta(self) -> Counter[str]:
@@ -92,6 +93,15 @@ class Postpone(Decline):
     def __init__(self, reason: str, remedy: Remedy) -> None:
         super().__init__(reason)
         self.remedy = remedy
+
+
+class Refusal(Exception):
+    """Raised by a pass that cannot do what it was asked to. All that it has done is undone."""
+
+    def __init__(self, node: str | None, reason: str) -> None:
+        """`node` is the id of the one that stands in the way."""
+        super().__init__(reason)
+        self.node = str(node)
 
 
 def ancestry(node: str, log: Sequence[Rewrite]) -> tuple[list[Rewrite], list[str]]:

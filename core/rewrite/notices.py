@@ -19,7 +19,10 @@ class Notice(NamedTuple):
 def failures(run: PipelineRun) -> list[Notice]:
     """One for each pass that was undone. They go before all else, as a verdict leaves them out."""
     return [
-        Notice(f"{run.pipeline.name_of(row.slot)} failed", f"{row.error} The result is without it.")
+        Notice(
+            f"{run.pipeline.name_of(row.slot)} {row.failure}",
+            f"{row.error} The result is without it.",
+        )
         for row in run.rows
         if row.error
     ]

@@ -23,7 +23,7 @@ from ..support.errors import (
 )
 from ..support.text import listing
 from .draft import Draft, clone
-from .log import Remark, Report, Rewrite, total_delta
+from .log import Refusal, Remark, Report, Rewrite, total_delta
 from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
 from .rewriter import Place, Rewriter
@@ -118,6 +118,11 @@ class PassRow:
     def error(self) -> str | None:
         return next((step.report.error for step in self.steps if step.report.error), None)
 
+    @property
+    def failure(self) -> str:
+        """The word for its `error`."""
+        return "declined" if any(step.report.is_refusal for step in self.steps) else "failed"
+
 
 @dataclass(frozen=True, eq=False)
 class PipelineRun:
@@ -140,6 +145,11 @@ class PipelineRun:
     @property
     def log(self) -> list[Rewrite]:
         return [rewrite for step in self.steps for rewrite in step.report.rewrites]
+
+    @property
+    def has_refusal(self) -> bool:
+        """Whether the result lacks an edit that the pipeline asked for."""
+        return any(step.report.is_refusal for step in self.steps)
 
     @property
     def order_warnings(self) -> list[str]:
@@ -272,6 +282,10 @@ class _Runner:
             if not self._keep_stages:
                 raise _NeedsStagesError from error
             self._draft = None
+            if isinstance(error, Refusal):
+                sentence = f"{running.name} declined: {error}."
+                remark = Remark(running.name, running.name, error.node, sentence)
+                return _Outcome(Report(remarks=(remark,), error=sentence, is_refusal=True))
             fault = "made an invalid graph" if isinstance(error, ModelError) else "failed"
             cause = error if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
             return _Outcome(Report(error=f"{running.name} {fault} and was undone. {cause}"))

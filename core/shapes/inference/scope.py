@@ -139,7 +139,7 @@ class Scope:
             if value in all_caveats and (sources := all_caveats[value].sources):
                 caveats = caveats.merge(Caveats(sources=sources))
         op = Op(node, self, inputs, caveats)
-        results = self._apply_rule(op)
+        results = self.apply_rule(op)
         for position, value in enumerate(node.outputs):
             info = (
                 _with_short_formulas(op, position, results[position])
@@ -162,7 +162,7 @@ class Scope:
                 all_caveats.pop(value, None)
         return op
 
-    def _apply_rule(self, op: Op) -> list[TensorInfo]:
+    def apply_rule(self, op: Op) -> list[TensorInfo]:
         node = op.node
         try:
             rule = RULES.of(node)

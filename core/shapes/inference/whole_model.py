@@ -68,6 +68,12 @@ def infer_from(
     return Shapes(model, scope, interface, frozenset(empty), known, decoder)
 
 
+def visit_again(model: ir.Model, shapes: Shapes) -> Scope:
+    """The walk behind a pass's facts, in which each call of a function has facts of its own."""
+    known = Refinements(may_differ=shapes.may_differ)
+    return _infer_once(model, {}, known, False, set(shapes.may_be_empty))[0]
+
+
 def _infer_once(
     model: ir.Model, hints: Mapping[str, Hint], known: Refinements, assume: bool, empty: set[str]
 ) -> tuple[Scope, Interface]:

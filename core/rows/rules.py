@@ -1,107 +1,17 @@
 """For each operator, when a row of its outputs depends on nothing but that row of its inputs.
 
-`rows.py` has already seen that each output has one axis of rows, as long as the inputs'.
-An operator with no rule, by its name or by a trait, is never padded, which is safe.
+The caller has already seen that each output has one axis of rows, as long as the inputs'.
+An operator with no rule, by its name or by a trait, is taken to mix its rows, which is safe.
 """
 
-from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import count
-from typing import Any
 
 import onnx_ir as ir
 
 from ..ops import OperatorTable, Trait, is_kind
-from ..shapes.inference.info import Sizes, as_ints
-from ..shapes.inference.standalone import Facts
 from ..symbolic.expr import product
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A node as its rule sees it. Inputs go by position."""
-
-    node: ir.Node
-    opset: int
-    _facts: Facts
-    _rows: Mapping[ir.Value, int]
-    _sizes: Set[ir.Value]
-
-    def attr(self, name: str, default: Any = None) -> Any:
-        found = self.node.attributes.get(name)
-        return default if found is None else found.value
-
-    def _input(self, index: int) -> ir.Value | None:
-        return self.node.inputs[index] if index < len(self.node.inputs) else None
-
-    def has(self, index: int) -> bool:
-        return self._input(index) is not None
-
-    def axis(self, index: int = 0) -> int | None:
-        """The input's axis of rows, if it has one."""
-        value = self._input(index)
-        return None if value is None else self._rows.get(value)
-
-    def shape(self, index: int = 0) -> Sizes | None:
-        value = self._input(index)
-        return () if value is None else self._facts(value).sizes
-
-    def ints(self, index: int, attribute: str = "") -> tuple[int, ...] | None:
-        """A list that is an input or an attribute: empty if left out, and None if unknown."""
-        if (value := self._input(index)) is None:
-            return tuple(self.attr(attribute, ()))
-        elements = self._facts(value).elements
-        return None if elements is None else as_ints(elements)
-
-    def is_known(self, index: int) -> bool:
-        """Whether the input is left out, or has a formula for each element."""
-        value = self._input(index)
-        elements = () if value is None else self._facts(value).elements
-        return elements is not None and None not in elements
-
-    @property
-    def result(self) -> tuple[Sizes, int]:
-        """The first output's shape, and its axis of rows."""
-        value = next(value for value in self.node.outputs if value.name)
-        return self._facts(value).sizes or (), self._rows[value]
-
-    def is_same(self, *indices: int) -> bool:
-        """Whether padding leaves these inputs as they are."""
-        values = map(self._input, indices)
-        return not any(value in self._rows or value in self._sizes for value in values)
-
-    def only(self, index: int = 0) -> bool:
-        """Whether this input has rows, and padding changes no other."""
-        others = (other for other in range(len(self.node.inputs)) if other != index)
-        return self.axis(index) is not None and self.is_same(*others)
-
-    def avoids(self, *axes: int) -> bool:
-        """Whether the first input's rows lie on none of these axes."""
-        rank = len(self.shape() or ())
-        return self.axis() is not None and all(axis % rank != self.axis() for axis in axes)
-
-    def precedes(self, axis: int) -> bool:
-        own = self.axis()
-        return own is not None and own < axis % len(self.shape() or ())
-
-    def broadcasts(self, *indices: int) -> bool:
-        """Whether each input either has the output's rows, or gives them all the same values."""
-        sizes, axis = self.result
-        from_end = axis - len(sizes)
-        for index in indices:
-            if (shape := self.shape(index)) is None:
-                return False
-            if self.axis(index) is not None:
-                if self.axis(index) != from_end + len(shape):
-                    return False
-            elif not self.is_same(index) or (len(shape) >= -from_end and shape[from_end] != 1):
-                return False
-        return True
-
-    def is_single(self, *indices: int) -> bool:
-        shapes = [self.shape(index) for index in indices]
-        return self.is_same(*indices) and all(s is not None and product(s) == 1 for s in shapes)
-
+from .view import Rows
 
 Rule = Callable[[Rows], bool]
 _RULES = OperatorTable[Rule]("row rule")
@@ -114,7 +24,13 @@ def rule_for(node: ir.Node) -> Rule | None:
 
 
 def elementwise(op: Rows) -> bool:
-    return op.broadcasts(*range(len(op.node.inputs)))
+    return op.broadcasts(*op.indices)
+
+
+@rule("Max Mean Min Sum")
+def of_many(op: Rows) -> bool:
+    """They broadcast only from opset 8 on."""
+    return all(op.carries(i, op.result[1]) for i in op.indices) if op.opset < 8 else elementwise(op)
 
 
 def image_by_image(op: Rows) -> bool:
@@ -185,18 +101,18 @@ def gemm(op: Rows) -> bool:
 
 @rule("Attention")
 def attention(op: Rows) -> bool:
-    mask = op.shape(3)
-    if mask is None or any(map(op.has, range(4, len(op.node.inputs)))):
+    if (mask := op.shape(3)) is None:
         return False
-    is_shared = op.is_same(3) and (len(mask) < 4 or mask[0] == 1)
-    has_rows = len(mask) == 4 and op.axis(3) == 0
-    return all(op.axis(index) == 0 for index in range(3)) and (is_shared or has_rows)
+    is_mask_apart = op.carries(3, 0, or_one=True) if len(mask) == 4 else op.is_same(3)
+    return is_mask_apart and all(op.carries(i, 0) for i in op.indices if i != 3 and op.has(i))
 
 
 def recurrent(op: Rows) -> bool:
     batch = 0 if op.attr("layout", 0) else 1
     wanted = {0: batch, 4: 0, 5: batch, 6: batch}  # the steps, their counts and the first states
-    return op.is_same(1, 2, 3, 7) and all(op.axis(i) == at for i, at in wanted.items() if op.has(i))
+    return op.is_same(1, 2, 3, 7) and all(
+        op.carries(i, at) for i, at in wanted.items() if op.has(i)
+    )
 
 
 def reshape(op: Rows) -> bool:
@@ -210,9 +126,15 @@ def reshape(op: Rows) -> bool:
     return product(before) == product(sizes) and product(before[:axis]) == product(sizes[:new_axis])
 
 
-@rule("Transpose OneHot Tile")
+@rule("Transpose OneHot")
 def keeps_rows_whole(op: Rows) -> bool:
-    return op.only()  # the rows are as many as before, so Tile has not repeated them
+    return op.only()
+
+
+@rule("Tile")
+def tile(op: Rows) -> bool:
+    """The rows are as many as before, so it has not repeated them. Or it makes them, all alike."""
+    return op.only() or (op.is_same(0) and op.axis(1) is None and op.is_known(1))
 
 
 @rule("Trilu")
@@ -222,8 +144,8 @@ def triangle(op: Rows) -> bool:
 
 @rule("Concat")
 def concat(op: Rows) -> bool:
-    axes = set(map(op.axis, range(len(op.node.inputs))))
-    return len(axes) == 1 and op.avoids(op.attr("axis", 0))
+    sizes, axis = op.result
+    return axis != op.attr("axis", 0) % len(sizes) and all(op.carries(i, axis) for i in op.indices)
 
 
 @rule("Slice")
