@@ -1,10 +1,9 @@
 """A class on one server, and many models in turn: latency, memory and crossed state.
 
-    python benchmarks/classroom.py [--visitors 30] [--clicks 10] [--models 20]
+    python benchmarks/classroom.py [--visitors 100] [--pause 5] [--runs 3] [--models 20]
 
-It starts its own server on loopback. All visitors arrive at once, each with bounds of their own,
-and toggle random passes. After each click the page must show that visitor's own pipeline, and at
-the end the operator count that the Python API gives for it.
+Each class gets a new server on loopback, in shared mode and with empty caches. After each click
+the page must show that visitor's own state, and the operator count that the Python API gives.
 """
 
 import argparse
@@ -15,23 +14,28 @@ import socket
 import statistics
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
+from students import Student, check_counts
 from tabs import Tab
 
 from models import MAIN, model_path
+from passlens.app.state.library import Library, load_library
 from passlens.core import optimize
 from passlens.core.rewrite import Pipeline
 from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.rewrite.pipeline import Slot
 from passlens.core.workspace.examples import examples
+
+Figures = dict[str, float]
 
 MIB = 2**20
 GRACE_SECONDS = 2  # for which the server keeps a session whose browser has left
@@ -47,14 +51,16 @@ class Visit:
 
 
 @contextmanager
-def server() -> Iterator[tuple[str, psutil.Process]]:
+def server(*flags: str) -> Iterator[tuple[str, psutil.Process]]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     command = [str(Path(sys.executable).with_name("passlens")), "--no-browser", "--port", str(port)]
     settings = {"STREAMLIT_SERVER_DISCONNECTED_SESSION_TTL": str(GRACE_SECONDS)}
     settings["STREAMLIT_LOGGER_LEVEL"] = "warning"
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | settings)
+    process = subprocess.Popen(
+        [*command, *flags], stdout=subprocess.DEVNULL, env=os.environ | settings
+    )
     try:
         for _ in range(600):
             with socket.socket() as probe:
@@ -121,26 +127,65 @@ def resident_once_freed(process: psutil.Process) -> float:
     return float(process.memory_info().rss / MIB)
 
 
-def measure_classes(visitors: int, clicks: int) -> None:
-    print("| Visitors | Pause | First page | Click, median | Click, 95% | CPU a click | Memory |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
-    for count, pause in ((1, 0), (visitors, 5), (visitors, 0)):
-        with server() as (address, process):
-            hold_class(address, 1, 0, 0)  # the teacher has had a look
-            busy = sum(process.cpu_times()[:4])
-            visits = hold_class(address, count, clicks, pause)
-            busy = sum(process.cpu_times()[:4]) - busy
-            times = sorted(seconds for each in visits for seconds in each.clicks)
-            cells = [
-                str(count),
-                f"{pause} s" if pause else "none",
-                f"{statistics.median(each.arrival for each in visits):.2f} s",
-                f"{statistics.median(times):.2f} s",
-                f"{times[int(0.95 * len(times))]:.2f} s",
-                f"{busy / (len(times) + count):.2f} s",
-                f"{process.memory_info().rss / MIB:.0f} MiB",
-            ]
-            print(f"| {' | '.join(cells)} |", flush=True)
+def hold_lessons(
+    address: str, library: Library, lessons: Sequence[str], visitors: int, pause: float
+) -> list[Student]:
+    """The lessons are dealt out in turn. Raises as `hold_class` does."""
+    dealt = enumerate(islice(cycle(lessons), visitors))
+    students = [Student(address, library, lesson, number, pause) for number, lesson in dealt]
+    with ThreadPoolExecutor(visitors) as pool:
+        return list(pool.map(Student.work, students))
+
+
+@contextmanager
+def sampling_memory(process: psutil.Process) -> Iterator[list[float]]:
+    """Resident MiB of the server and its children, ten times a second."""
+    samples, done = [], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(0.1):
+            with suppress(psutil.NoSuchProcess):  # a layout has just ended
+                # A child that has yet to exec shares the server's memory, and has its command.
+                children = [c for c in process.children() if c.cmdline() != process.cmdline()]
+                samples.append(sum(each.memory_info().rss for each in (process, *children)) / MIB)
+
+    threading.Thread(target=sample, daemon=True).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+
+
+def measure_class(library: Library, lessons: Sequence[str], visitors: int, pause: float) -> Figures:
+    with server("--shared") as (address, process), sampling_memory(process) as memory:
+        busy = sum(process.cpu_times()[:4])
+        students = hold_lessons(address, library, lessons, visitors, pause)
+        busy = sum(process.cpu_times()[:4]) - busy
+    check_counts(students, library)
+    times = sorted(seconds for each in students for seconds in each.clicks)
+    return {
+        "First page, s": statistics.median(each.arrival for each in students),
+        "Click, median, s": statistics.median(times),
+        "Click, 95%, s": times[int(0.95 * len(times))],
+        "Under 1 s, %": 100 * sum(seconds < 1 for seconds in times) / len(times),
+        "CPU a click, s": busy / (len(times) + visitors),
+        "Peak memory, MiB": max(memory),
+    }
+
+
+def measure_classes(visitors: int, pause: float, runs: int, lesson: str) -> None:
+    library = load_library()
+    for title, lessons in ((f"all `{lesson}`", [lesson]), ("all, mixed", list(library.lessons))):
+        for name in lessons:  # or the students would work the answers out while they are timed
+            for step, content in enumerate(library.lessons[name].steps, start=1):
+                if content.question:
+                    library.answer(name, step)
+        figures = [measure_class(library, lessons, visitors, pause) for _ in range(runs)]
+        print(f"\n{visitors} visitors, mean pause {pause:g} s, lessons: {title}")
+        for name in figures[0]:
+            values = [each[name] for each in figures]
+            spread = f"{min(values):.3g} to {max(values):.3g}"
+            print(f"  {name}: {statistics.median(values):.3g} ({spread})", flush=True)
 
 
 def measure_models(count: int) -> None:
@@ -166,11 +211,14 @@ def measure_models(count: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--visitors", type=int, default=30, help="0 skips the class; at most 100")
-    parser.add_argument("--clicks", type=int, default=8, help="for each visitor; at most 100")
+    parser.add_argument("--visitors", type=int, default=100, help="0 skips them; at most 200")
+    parser.add_argument("--pause", type=float, default=5, help="mean seconds between two clicks")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--lesson", default="conv-bn", help="for the class that does only one")
     parser.add_argument("--models", type=int, default=20, help="0 skips them; at most 100")
     arguments = parser.parse_args()
     if arguments.visitors > 0:
-        measure_classes(min(arguments.visitors, 100), min(max(arguments.clicks, 1), 100))
+        visitors, runs = min(arguments.visitors, 200), max(arguments.runs, 1)
+        measure_classes(visitors, arguments.pause, runs, arguments.lesson)
     if arguments.models > 0:
         measure_models(min(arguments.models, 100))

@@ -80,6 +80,11 @@ class Tab:
     def type(self, label: str, text: object) -> None:
         self._rerun(WidgetState(id=self.find("text_input", label)[0].id, string_value=str(text)))
 
+    def submit(self, label: str, text: str, button: str) -> None:
+        """A form of one field."""
+        field = WidgetState(id=self.find("text_input", label)[0].id, string_value=text)
+        self._rerun(field, WidgetState(id=self.find("button", button)[0].id, trigger_value=True))
+
     def pick(self, label: str, option: str) -> None:
         """From a menu, or from a row of options."""
         if menus := self.find("selectbox", label):

@@ -218,8 +218,10 @@ class Sources:
         return value
 
     def release(self, role: str) -> None:
-        if self._held.pop(role, None):
-            self.has_garbage = True
+        value, _ = self._held.pop(role, (None, ()))
+        # A typed model lives on in the shared cache, so a collection would free nothing.
+        is_common = isinstance(value, Workspace) and value.cache is launch.settings.library.cache
+        self.has_garbage |= value is not None and not is_common
 
 
 def given_by(

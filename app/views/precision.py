@@ -48,11 +48,12 @@ def _show_errors(page: Page, bar: DeltaGenerator, lowered: Lowered) -> DeltaGene
     """Returns the row of controls."""
     if (worst := WorstSearch(page, lowered)).apply():
         st.rerun()
-    data = page.visitor.data
+    data = page.run.data
     key = lowered.exact.key, lowered.step.after.key, data.key
 
     def work(job: Job[NoiseReport]) -> NoiseReport:
-        return lowered.measure(data, job.tick)
+        measure = partial(lowered.measure, data, job.tick)
+        return page.workspace.remember(("noise", key), lowered.exact, measure)
 
     if (job := page.visitor.jobs.get("precision", key)) is None:
         job = page.visitor.jobs.start("precision", key, work)

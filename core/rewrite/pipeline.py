@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import ClassVar, NamedTuple, Self
 
 from ..support.errors import PipelineError, suggestion
@@ -63,8 +64,7 @@ class Pipeline:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        written = split_pipeline(text)
-        return cls(tuple(entry for name, options in written for entry in _entries(name, options)))
+        return cls(_parse(text))
 
     def __str__(self) -> str:
         written = (
@@ -173,6 +173,12 @@ def _rank(entry: Entry) -> tuple[int, int] | None:
     if entry.name in order:
         return entry.phase, order.index(entry.name)
     return (0, 0) if getattr(entry, "before_default", False) else (entry.phase, len(order))
+
+
+@lru_cache(maxsize=256)  # every click reads its pipeline and each goal's, several times
+def _parse(text: str) -> tuple[Entry, ...]:
+    written = split_pipeline(text)
+    return tuple(entry for name, options in written for entry in _entries(name, options))
 
 
 def _entries(name: str, options: dict[str, Written]) -> list[Entry]:

@@ -95,6 +95,7 @@ class Pass:
         return inspect.cleandoc(cls.__doc__ or "")
 
     @classmethod
+    @functools.cache
     def summary(cls) -> str:
         return " ".join(cls.explanation().split("\n\n")[0].split())
 

@@ -1,0 +1,107 @@
+"""A student without a browser, who does a lesson and notices any screen that is not their own."""
+
+import random
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from tabs import Tab
+
+from passlens.app.state.library import Library
+from passlens.components.messages import plain
+from passlens.core import optimize
+from passlens.core.model import load_text
+from passlens.core.rewrite.counting import count_shown_operators
+
+
+@dataclass
+class Student:
+    address: str
+    library: Library
+    lesson: str
+    number: int
+    pause: float  # the mean, in seconds
+    arrival: float = 0
+    clicks: list[float] = field(default_factory=list)
+    # Each as the model's name, its text, the pipeline, and the operators that the page showed.
+    counts: set[tuple[str, str, str, int]] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._chance = random.Random(self.number)
+
+    def work(self) -> "Student":
+        """In each step: a wrong answer and the right one, a pass off and on again, and Next."""
+        self._think()
+        started = time.perf_counter()
+        with Tab(self.address, lesson=self.lesson) as self._tab:
+            self.arrival = time.perf_counter() - started
+            for step, content in enumerate(self.library.lessons[self.lesson].steps, start=1):
+                self._step = step
+                if step > 1:
+                    self._click(partial(self._tab.press, "Next step"))
+                if content.question:
+                    self._answer(content.question.type, content.question.options)
+                self._try_a_pass()
+        return self
+
+    def _answer(self, kind: str, options: dict[str, str]) -> None:
+        tab, answer = self._tab, self.library.answer(self.lesson, self._step)
+        if kind == "choice":
+            wrong = self._chance.choice([key for key in options if key not in answer.names])
+            self._click(partial(tab.press, plain(options[wrong])), guess=wrong)
+            self._click(partial(tab.press, plain(options[answer.names[0]])))
+        elif kind == "node":
+            name = answer.names[0]
+            event = {"type": "select", "kind": "node", "names": [name], "pane": 0}
+            self._click(partial(tab.send, "canvas", **event), select=name)
+            self._click(partial(tab.press, plain(f"Check {name}")))
+        else:
+            wrong = str(-1000 - self.number)
+            self._click(partial(tab.submit, "Your answer", wrong, "Check"), guess=wrong)
+            self._click(partial(tab.submit, "Your answer", answer.shown, "Check"))
+        self._expect(any("✓ Right" in each.body for each in tab.find("html")), "no tick")
+
+    def _try_a_pass(self) -> None:
+        tab = self._tab
+        passes, changed = tab.link.get("passes"), tab.component("pass_list")["layout"]["changed"]
+        if not changed:
+            return
+        switch = partial(tab.send, "pass_list", type="switch", id=self._chance.choice(changed))
+        self._click(partial(switch, on=False))
+        self._expect(tab.link.get("passes") != passes, "the pass is still on")
+        self._click(partial(switch, on=True))
+        self._expect(tab.link.get("passes") == passes, "another pipeline")
+
+    def _click(self, action: Callable[[], None], **expected: str) -> None:
+        tab = self._tab
+        waiting_since = time.monotonic()
+        tab.settle()
+        self._think(less=time.monotonic() - waiting_since)
+        started = time.perf_counter()
+        action()
+        self.clicks.append(time.perf_counter() - started)
+        link = {"step": "1", "passes": "default", "text": ""} | tab.link
+        expected |= {"lesson": self.lesson, "step": str(self._step)}
+        self._expect(expected.items() <= link.items(), f"not {expected}")
+        errors = [alert.body for alert in tab.find("alert") if alert.format == alert.ERROR]
+        self._expect(not errors, str(errors))
+        summary = next(each.body for each in tab.find("html") if 'class="summary"' in each.body)
+        operators = int(re.findall(r"(\d+) operators?", summary)[0])
+        self.counts.add((link["model"], link["text"], link["passes"], operators))
+
+    def _think(self, less: float = 0) -> None:
+        time.sleep(max(self._chance.uniform(0, 2 * self.pause) - less, 0))
+
+    def _expect(self, holds: bool, otherwise: str) -> None:
+        if not holds:
+            raise RuntimeError(f"Student {self.number} at {self._tab.link}: {otherwise}.")
+
+
+def check_counts(students: list[Student], library: Library) -> None:
+    """Against the Python API, which shares no cache with the server."""
+    for name, text, passes, shown in set().union(*(each.counts for each in students)):
+        model = load_text(text) if text else library.workspaces[name].original.model
+        if count_shown_operators(optimize(model, passes, verify=False).model).total() != shown:
+            raise RuntimeError(f"The page showed {shown} operators for {passes} on {name}.")
