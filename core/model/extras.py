@@ -18,6 +18,7 @@ _KEY = "extras"
 # In each graph's `meta`: `Extras.parameters`, for code that has a graph and not its model.
 PARAMETERS = "quantization_parameters"
 _FIRST_IR_WITH_FUNCTION_TYPES = 10
+_FIRST_IR_WITH_SPARSE = 6
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def write_extras(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights) -
             # onnx-ir has put them into the main graph, under names of its own making.
             made_up = {f"{key[0]}::{key[1]}/{value.name}" for value in function.value_info}
             _remove_named(skeleton.graph.value_info, made_up)
-    if not extras.sparse:
+    if not extras.sparse or skeleton.ir_version < _FIRST_IR_WITH_SPARSE:
         return dict(weights)
     graphs, nodes = graphs_and_nodes([skeleton.graph], skeleton.functions)
     for graph in graphs:

@@ -53,6 +53,15 @@ def parameters_of(schema: onnx.defs.OpSchema) -> tuple[list[Parameter], list[Par
     return list(map(parameter, schema.inputs)), list(map(parameter, schema.outputs))
 
 
+@functools.cache
+def default_attributes(schema: onnx.defs.OpSchema) -> Mapping[str, ir.Attr]:
+    return {
+        name: ir.serde.deserialize_attribute(attribute.default_value)
+        for name, attribute in schema.attributes.items()
+        if attribute.default_value.name
+    }
+
+
 def form_faults(
     node: ir.Node, attributes: Mapping[str, ir.Attr], schema: onnx.defs.OpSchema
 ) -> Iterator[str]:

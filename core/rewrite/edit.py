@@ -221,6 +221,16 @@ class Edit:
         needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", to)])
         model.ir_version = max(model.ir_version, needed)
 
+    def lower_opset(self, to: int) -> None:
+        """As `raise_opset`, the other way."""
+        for graph in top_graphs(self._draft.model):
+            if graph.opset_imports.get("", 0) > to:
+                graph.opset_imports[""] = to
+
+    def lower_ir_version(self, to: int) -> None:
+        model = self._draft.model
+        model.ir_version = min(model.ir_version, to)
+
     def alter(self, node: ir.Node) -> None:
         """Record that a node has changed."""
         if node not in self.added:

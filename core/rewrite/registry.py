@@ -31,6 +31,7 @@ class Phase(enum.IntEnum):
     SIMPLIFY = enum.auto()
     OBSERVE = enum.auto()  # marks tensors for a lowering pass
     LOWER = enum.auto()  # changes the precision, and inlines functions to do so
+    DOWNGRADE = enum.auto()  # lowers the opset, which a quantizer may have raised
     WRAP = enum.auto()  # puts nodes into functions
     CUT = enum.auto()  # hands the nodes, as they then are, to a backend
 
@@ -81,6 +82,10 @@ class Pass:
 
         Such a pass calibrates on the first part of `Samples.split`, and is checked on the second.
         """
+        return None
+
+    def opset_limit(self) -> int | None:
+        """The newest opset that the result may have, which binds the later passes too."""
         return None
 
     @classmethod

@@ -63,6 +63,7 @@ class Rewriter:
         self._unfit = unfit or {}  # rewrites to decline, each with the reason
         self._seen: Seen = set()  # the sources of the facts that the pass may have in mind
         self._unseen = _nodes_with_unseen_callers(draft)
+        self._left_alone: set[ir.Node] = set()
 
     @property
     def shapes(self) -> Shapes:
@@ -104,7 +105,8 @@ class Rewriter:
         # A plain function cannot carry what it has read at one node on to the next.
         forgets = isinstance(rule, FunctionType) and not (rule.__closure__ or rule.__defaults__)
         for node in nodes:
-            if node.graph is None or node in sealed:  # None: an earlier rewrite removed it
+            is_removed = node.graph is None  # by an earlier rewrite
+            if is_removed or node in sealed or node in self._left_alone:
                 continue
             earlier = set(self._seen) if forgets else None
             try:
@@ -117,6 +119,15 @@ class Rewriter:
     def sealed_nodes(self) -> set[ir.Node]:
         """Those of the function bodies that must stay as they are."""
         return _defining_nodes(self.model) | self._unseen
+
+    @contextmanager
+    def leaving_alone(self, nodes: set[ir.Node]) -> Iterator[None]:
+        """For the block no rule is tried at these nodes, and none says why it declined."""
+        self._left_alone, remarks = nodes, list(self._remarks)
+        try:
+            yield
+        finally:
+            self._left_alone, self._remarks = set(), remarks
 
     def remark(
         self, node: ir.Node, sentence: str, *, warn: bool = False, remedy: Remedy | None = None

@@ -1,6 +1,6 @@
 """Checking the nodes that a pass wrote against ONNX's schemas, at the model's opset."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import onnx
@@ -63,18 +63,19 @@ def _faults(
             continue
         for text in form_faults(node, node.attributes, schema):
             yield node, Fault(node.op_type, f"{text} in opset {opset}")
-        for text, lacks_type in _type_faults(node, schema, facts):
+        for text, lacks_type in type_faults(node, schema, lambda v: schema_type(facts[v])):
             yield node, Fault(node.op_type, f"{text} in opset {opset}", lacks_type)
 
 
-def _type_faults(
-    node: ir.Node, schema: onnx.defs.OpSchema, facts: Shapes
+def type_faults(
+    node: ir.Node, schema: onnx.defs.OpSchema, kind_of: Callable[[ir.Value], str]
 ) -> Iterator[tuple[str, bool]]:
+    """Each continues "it ", and comes with whether the operator lacks the type."""
     bound: dict[str, str] = {}
     for values, parameters in zip((node.inputs, node.outputs), parameters_of(schema), strict=True):
         for index, value in enumerate(values if parameters else ()):
             parameter = parameters[min(index, len(parameters) - 1)]
-            if value is None or not value.name or not (kind := _type_of(facts[value])):
+            if value is None or not value.name or not (kind := kind_of(value)):
                 continue
             is_whole = kind.endswith(")")
             if kind not in parameter.types and not any(t.startswith(kind) for t in parameter.types):
@@ -88,12 +89,12 @@ def _type_faults(
                 yield f"cannot mix {bound[parameter.variable]} and {kind}", False
 
 
-def _type_of(info: TensorInfo) -> str:
+def schema_type(info: TensorInfo) -> str:
     """As a schema writes it, or as much of its start as is known."""
     if info.contents is None:
         return f"tensor({info.dtype.name.lower()})" if info.dtype else ""
     if info.contents.key is not None:
         return "map("  # the schemas spell what follows in several ways
-    inner = _type_of(info.contents.item)
+    inner = schema_type(info.contents.item)
     start = "optional(" if info.contents.is_optional else "seq("
     return start + inner + ")" * inner.endswith(")")

@@ -28,7 +28,7 @@ from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
 from .rewriter import Place, Rewriter
 from .schemas import new_faults
-from .upkeep import ORDER_RULE, order_warnings, own_calls, refresh_notes
+from .upkeep import ORDER_RULE, VersionLimits, order_warnings, own_calls, refresh_notes
 
 # Passes that undo each other would never settle.
 MAX_ROUNDS = 16
@@ -216,6 +216,7 @@ class _Runner:
         self._cache, self._keep_stages = cache, keep
         self._facts: Shapes | None = None  # of `stage`; None means as inference gives them
         self._inferred_at = stage.key
+        self._limits = VersionLimits()
         self._draft: Draft | None = None  # equal to `stage`, made when a step must really run
 
     def run_entry(self, index: int, pipeline: Pipeline) -> bool:
@@ -270,7 +271,8 @@ class _Runner:
             self.stage, self._facts = outcome.stage, outcome.facts
             if not executed:
                 self._draft = None
-        result = (self.stage, outcome.report, facts, data, outcome.unfit, outcome.kept)
+        report = self._limits.hold(running, self.stage.model, outcome.report)
+        result = (self.stage, report, facts, data, outcome.unfit, outcome.kept)
         self.steps.append(Step(slot, round_number, running, before, *result))
 
     def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:

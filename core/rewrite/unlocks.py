@@ -9,6 +9,7 @@ from ..support.text import listing, plural
 from .log import Remedy
 from .pipeline import Entry, Pipeline, Slot
 from .stages import PipelineRun
+from .upkeep import UPGRADE
 
 
 class Unlock(NamedTuple):
@@ -22,9 +23,11 @@ class Unlock(NamedTuple):
 def unlocks(run: PipelineRun) -> list[Unlock]:
     """One for each step, that with the most rewrites first."""
     waiting: dict[str, dict[str, tuple[Slot, Remedy]]] = defaultdict(dict)
+    # What a newer opset would fuse would only be expanded again.
+    is_lowered = any(row.pass_.opset_limit() for row in run.rows)
     for row in run.rows:
         for remark in row.remarks:
-            if remark.remedy is not None:
+            if remark.remedy and not (is_lowered and remark.remedy.step.startswith(UPGRADE)):
                 waiting[remark.remedy.step].setdefault(remark.node, (row.slot, remark.remedy))
     # A later pass may have done what an earlier one declined.
     left = {node.name for node in all_nodes(run.final.model)} if waiting else set()

@@ -5,6 +5,7 @@ All of it is read from the model, so it holds for a file that was exported and o
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import onnx_ir as ir
 
@@ -13,13 +14,15 @@ from ..model import operator_name
 from ..model.extras import forget_training
 from ..model.graphs import nested_nodes
 from ..ops import OWN_DOMAIN
+from ..support.errors import PipelineError
 from ..support.text import listing
 from .draft import Draft
 from .log import Remark, Report, Rewrite
-from .registry import all_passes
+from .registry import Pass, all_passes
 
 ORDER_RULE = "order-of-passes"  # of the warnings made here
 INLINE_RULE = "inline-call"
+UPGRADE = "upgrade-opset"
 
 
 def refresh_notes(draft: Draft) -> None:
@@ -78,3 +81,34 @@ def order_warnings(
             f"without asking whether the backend takes that. Run {name} before partition."
         )
         yield Remark(name, ORDER_RULE, groups[0], sentence, is_warning=True)
+
+
+class VersionLimits:
+    """Holds each step to the opset and IR version that an earlier one lowered the model to."""
+
+    def __init__(self) -> None:
+        self._lowered_by: Pass | None = None
+        self._ir_version = 0
+
+    def hold(self, running: Pass, model: ir.Model, report: Report) -> Report:
+        """Call it after each step. It raises PipelineError, or adds a warning to the report."""
+        if running.opset_limit() is not None or running.name == UPGRADE:
+            self._lowered_by = None if running.name == UPGRADE else running
+            self._ir_version = model.ir_version
+        if self._lowered_by is None or not report.rewrites:
+            return report
+        earlier, limit = self._lowered_by.name, self._lowered_by.opset_limit() or 0
+        if (opset := model.opset_imports.get("", 0)) > limit:
+            raise PipelineError(
+                f"{running.name} needs opset {opset}, and {earlier} has asked for {limit}. "
+                f"Put {earlier} after it."
+            )
+        if model.ir_version <= self._ir_version:
+            return report
+        sentence = (
+            f"{running.name} raised the IR version from {self._ir_version} to {model.ir_version} "
+            f"after {earlier}. A runtime that stops at opset {limit} may not read that."
+        )
+        self._ir_version = model.ir_version
+        warning = Remark(running.name, ORDER_RULE, report.rewrites[0].node, sentence, True)
+        return replace(report, remarks=(warning, *report.remarks))

@@ -11,7 +11,7 @@ import onnx
 import onnx_ir as ir
 
 from ..model.legacy import standard_graph
-from ..ops.schemas import find_schema
+from ..ops.schemas import default_attributes, find_schema
 from ..support.errors import LimitError
 from .interpreter import NodeError, NodeLimitError, Program
 from .state import current_run, reserve
@@ -91,33 +91,36 @@ class Expansion(Fallback):
             raise LimitError(error.reason) from error
 
     def _expand(self, inputs: tuple[Any, ...], types: list[bytes]) -> Program:
-        opset = self.opsets[self.node.domain]
-        schema: Any = self._schema()
-        if schema.has_function:
-            version = _nearest(schema.function_opset_versions, opset)
-            body = schema.get_function_with_opset_version(version)
-        else:
-            version = _nearest(schema.context_dependent_function_opset_versions, opset)
-            node = self._proto(inputs).SerializeToString()
-            body = schema.get_context_dependent_function_with_opset_version(version, node, types)
-        if not body:
+        opset, schema = self.opsets[self.node.domain], self._schema()
+        function = schema_body(schema, self._proto(inputs), types, opset)
+        if function is None:
             raise ValueError("ONNX defines no function for these inputs and attributes")
-        proto = onnx.FunctionProto.FromString(body)
-        # A body may list optional outputs that it does not make, as this node does not want them.
-        made = {name for inner in proto.node for name in inner.output}
-        for name in [name for name in proto.output if name not in made]:
-            proto.node.append(onnx.helper.make_node("Optional", [], [name]))
-        function = ir.serde.deserialize_function(proto)
         # FlexAttention's body imports no opset, and must not be read as one from before 7.
         function.opset_imports.setdefault("", self.opsets.get("", onnx.defs.onnx_opset_version()))
         for position, inner in enumerate(function):
             inner.name = f"{self.node.name}/{position}"  # random operators are seeded by id
-        defaults = {
-            name: ir.serde.deserialize_attribute(attribute.default_value)
-            for name, attribute in schema.attributes.items()
-            if attribute.default_value.name
-        }
-        return self.compile(function.graph, {}, {**defaults, **self.attributes})
+        return self.compile(function.graph, {}, {**default_attributes(schema), **self.attributes})
+
+
+def schema_body(
+    schema: Any, node: onnx.NodeProto, types: list[bytes], opset: int
+) -> ir.Function | None:
+    """The function by which ONNX defines a node with inputs of these types, if there is one."""
+    if schema.has_function:
+        version = _nearest(schema.function_opset_versions, opset)
+        body = schema.get_function_with_opset_version(version)
+    else:
+        version = _nearest(schema.context_dependent_function_opset_versions, opset)
+        serialized = node.SerializeToString()
+        body = schema.get_context_dependent_function_with_opset_version(version, serialized, types)
+    if not body:
+        return None
+    proto = onnx.FunctionProto.FromString(body)
+    # A body may list optional outputs that it does not make, as this node does not want them.
+    made = {name for inner in proto.node for name in inner.output}
+    for name in [name for name in proto.output if name not in made]:
+        proto.node.append(onnx.helper.make_node("Optional", [], [name]))
+    return ir.serde.deserialize_function(proto)
 
 
 class _Operand(NamedTuple):

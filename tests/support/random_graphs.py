@@ -287,6 +287,7 @@ def exact_passes():
     passes = all_passes().items()
     names = {name for name, found in passes if found.exact and not found.changes_interface}
     names.remove("onnxruntime-optimize")  # each run starts a process, and its faults are not ours
+    names.remove("downgrade-opset")  # it may refuse a model, and has random tests of its own
     return sorted(names - {"upgrade-opset"} | {"upgrade-opset{to=23}"})
 
 

@@ -46,6 +46,20 @@ def inline_functions(rewriter: Rewriter, chosen: Collection[ir.OperatorIdentifie
         rewriter.infer_again()
 
 
+def with_callers(
+    model: ir.Model, functions: Collection[ir.OperatorIdentifier]
+) -> set[ir.OperatorIdentifier]:
+    """These functions and all that call them, without which they cannot be inlined."""
+    chosen = set(functions)
+    while more := {
+        key
+        for key, function in model.functions.items()
+        if key not in chosen and any(n.op_identifier() in chosen for n in nested_nodes(function))
+    }:
+        chosen |= more
+    return chosen
+
+
 def inline_call(call: ir.Node, rewriter: Rewriter) -> None:
     function = rewriter.model.functions[call.op_identifier()]
     _require_same_operators(function, rewriter.opsets(call))

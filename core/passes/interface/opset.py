@@ -9,7 +9,7 @@ from ...model.graphs import nested_nodes
 from ...model.legacy import FIRST_MODERN, FIRST_WITHOUT_EXPERIMENTS, WITHDRAWN
 from ...rewrite import Pass, Rewriter, option, register
 from ...support.errors import PipelineError
-from ..cleanup.inlining import inline_functions
+from ..cleanup.inlining import inline_functions, with_callers
 from .opset_adapters import NEWEST, needs_upgrade, upgrade
 
 # The first opset with every operator that our fusions make.
@@ -44,7 +44,8 @@ class UpgradeOpset(Pass):
         current = rewriter.model.opset_imports.get("", 0)
         if self.to is not None and self.to < current:
             raise PipelineError(
-                f"upgrade-opset cannot go down: the model has opset {current}, not {self.to}."
+                f"upgrade-opset cannot go down: the model has opset {current}, not {self.to}. "
+                "Use downgrade-opset."
             )
         to = _USUAL if self.to is None else self.to
         if current <= 21 < to and (lagging := rewriter.nodes(*_STOP_AT_21)):
@@ -100,18 +101,11 @@ def raise_opset(rewriter: Rewriter, to: int) -> None:
 
 def _open_functions(model: ir.Model, to: int) -> set[ir.OperatorIdentifier]:
     """Those in which a node to respell depends on the caller's attributes, and their callers."""
-    chosen: set[ir.OperatorIdentifier] = set()
-
-    def is_open(function: ir.Function) -> bool:
-        opset = function.opset_imports.get("", to)
-        return any(
-            node.op_identifier() in chosen
-            or (
-                needs_upgrade(node, opset, to) and any(a.is_ref() for a in node.attributes.values())
-            )
-            for node in nested_nodes(function.graph)
-        )
-
-    while more := {key for key, f in model.functions.items() if key not in chosen and is_open(f)}:
-        chosen |= more
-    return chosen
+    open_ones = [
+        key
+        for key, function in model.functions.items()
+        for node in nested_nodes(function.graph)
+        if needs_upgrade(node, function.opset_imports.get("", to), to)
+        and any(attribute.is_ref() for attribute in node.attributes.values())
+    ]
+    return with_callers(model, open_ones)

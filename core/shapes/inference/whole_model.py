@@ -167,14 +167,14 @@ class Shapes:
         node = self.trail(value, axis)[-1].producer()
         return None if node is None else node.name
 
-    def add_node(self, node: ir.Node) -> None:
+    def add_node(self, node: ir.Node, opsets: Mapping[str, int] | None = None) -> None:
         """Infer a node that a rewrite has made or altered, from the facts of its inputs."""
         if _has_open_attributes(node):
             for value in node.outputs:
                 self._facts.pop(value, None)
             return
         self._run.generation += 1
-        opsets = self._opsets
+        opsets = opsets or self._opsets
         scope = Scope(self._run, Findings(self.symbols), opsets, self._facts, self._caveats)
         scope.infer_node(node)
         self._added.update(node.outputs)
