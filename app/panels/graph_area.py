@@ -18,6 +18,7 @@ from passlens.core.facts.panel import Block
 from passlens.core.model.scopes import MAIN
 
 from ..state.choices import MAIN_GRAPH
+from ..state.edits import with_selection_in
 from ..state.events import on_graph_event
 from ..state.page import Page
 from ..state.widgets import choosing
@@ -45,7 +46,7 @@ class GraphArea:
 
 
 def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
-    choices = page.choices
+    page.choices = choices = with_selection_in(page.choices, area.sides)
     scope = _scope(page, area)
     window = st.session_state.get("window") or Window(st.context.theme.type or "light", wide=False)
     is_merged = not window.wide if choices.diff == "auto" else choices.diff == "merged"

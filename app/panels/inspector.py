@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from passlens.core.drawing.view import Side, View
-from passlens.core.facts import graph_facts, panel, tensor_facts
+from passlens.core.facts import edit_facts, graph_facts, panel, tensor_facts
 from passlens.core.facts.panel import Block, link, node_link
 from passlens.core.rewrite.log import ancestry
 from passlens.core.support.text import with_short_names
@@ -24,8 +24,17 @@ def selection_blocks(
     clicked = view.sides[min(choices.pane, len(view.sides) - 1)]
     for side in (clicked, *view.sides):
         if blocks := _blocks(page, view, side, name):
-            return [blocks[0], *details(choices.kind, name), *blocks[1:]]
+            return [blocks[0], *_edits(page, side), *details(choices.kind, name), *blocks[1:]]
     return []
+
+
+def _edits(page: Page, side: Side) -> list[Block]:
+    """The Compare view shows two files, and no pass."""
+    choices = page.choices
+    if choices.view == "compare" or choices.kind == "block" or len(choices.select) > 1:
+        return []
+    offer = edit_facts.tensor_edits if choices.kind == "tensor" else edit_facts.node_edits
+    return offer(side, choices.select[0])
 
 
 def lesson_quotes(page: Page) -> list[str]:

@@ -13,8 +13,10 @@ from passlens.core.rewrite.goals import GOALS
 from passlens.core.rewrite.pipeline import UNUSED, Default, Slot
 from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.rewrite.unlocks import with_step
+from passlens.core.workspace.editing import Request
 
 from .choices import MAIN_GRAPH
+from .edits import apply_edit, apply_only
 from .page import Page
 from .widgets import reporting_errors
 
@@ -35,6 +37,9 @@ def on_pass_event(page: Page, event: Event) -> None:
             visitor.go_to(view="diff", show=show, rewrite=1)
         case {"type": "options", "entry": entry, "name": name}:
             visitor.editing = Slot(entry, name)
+        case {"type": "only", "item": node} if (slot := _slot_of(board, event)) is not None:
+            with reporting_errors():
+                apply_only(page, slot, node)
         case _ if (slot := _slot_of(board, event)) is not None:
             use_passes(page, board.edited(_edited(board, slot, event)))
             visitor.moves += event["type"] == "skip"  # another rewrite now has its number
@@ -56,6 +61,8 @@ def _edited(board: Switchboard, slot: Slot, event: Event) -> Pipeline:
             return pipeline.shifted(slot, by)
         case {"type": "move", "to": to} if target := _slot_of(board, {"id": to}):
             return pipeline.moved(slot, target)
+        case {"type": "all"}:
+            return pipeline.configured(slot, replace(board.options_at(slot), only=()))
         case {"type": "skip" | "block" as kind, "item": item}:
             field, held = "skip" if kind == "skip" else "blocklist", board.options_at(slot)
             items = getattr(held, field)
@@ -79,6 +86,9 @@ def on_graph_event(page: Page, sides: Sequence[Side], event: Event) -> None:
             on_pass_event(page, event)
         case {"type": "select", "kind": kind, "names": names, "pane": pane}:
             visitor.choose(kind=kind, select=tuple(names), pane=pane, axis=-1, slice=0)
+        case {"type": "edit"}:
+            with reporting_errors():
+                apply_edit(page, sides, Request(*(event.get(key, "") for key in Request._fields)))
         case {"type": "dimension", "axis": axis}:
             visitor.choose(axis=axis)
         case {"type": "slice", "number": number}:

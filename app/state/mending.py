@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from passlens.core.quantization.lowered import with_changes
 from passlens.core.rewrite import Pass, PassData, Pipeline, PipelineRun
-from passlens.core.rewrite.pipeline import Entry
+from passlens.core.rewrite.pipeline import Entry, is_edit
 from passlens.core.rewrite.stale import names_in, without_name, without_nodes
 from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.support.errors import PasslensError, UnknownNameError
@@ -21,13 +21,17 @@ Mended = tuple[Choices, str]  # with the notice that says what was dropped
 def without_node_ids(choices: Choices) -> tuple[Choices, tuple[str, ...]]:
     """An id belongs to its model: in another it names nothing, or worse, some other node."""
     with suppress(PasslensError):  # the page will say what is wrong with the pipeline
-        old = choices.switchboard()
+        edits = [entry.name for entry in choices.switchboard().pipeline.entries if is_edit(entry)]
+        old = choices.switchboard().without_edits()
         pipelines = [_each(each, without_nodes) for each in (old.pipeline, *old.kept)]
         new = Switchboard(pipelines[0], tuple(pipelines[1:]))
-        if new != old:
+        if new != old or edits:
             gone = sorted(names_in(old.pipeline.entries) - names_in(new.pipeline.entries))
-            notice = f"The pipeline no longer spares {listing(gone)}, of the previous model."
-            return choices.with_switchboard(new), (notice,) if gone else ()
+            notices = {
+                f"The pipeline no longer spares {listing(gone)}, of the previous model.": gone,
+                f"The edits of the previous model were switched off: {listing(edits)}.": edits,
+            }
+            return choices.with_switchboard(new), tuple(text for text in notices if notices[text])
     return choices, ()
 
 
@@ -73,15 +77,25 @@ def _without_cause(
             board = replace(board, pipeline=Pipeline(tuple(entries)))
             notice = f"{failing.name} no longer names '{error.entry}': the model has no such part."
             return choices.with_switchboard(board), notice
-    if working:
+    if working and not _has_lost_its_footing(failing, board.pipeline, working):
         return None
-    if isinstance(failing, Pass) and failing.cosine_budget() is not None:
+    if not working and isinstance(failing, Pass) and failing.cosine_budget() is not None:
         entries[index] = with_changes(failing, min_cosine=None)
         board = replace(board, pipeline=Pipeline(tuple(entries)))
         return choices.with_switchboard(board), f"{failing.name} runs without its budget. {error}"
     switch = next(each for each in board.switches() if each.on and each.held is failing)
     notice = f"{failing.name} was switched off. {error}"
+    if working:
+        notice = f"{Pipeline((failing,))} was switched off too, as it no longer fits. {error}"
     return choices.with_switchboard(board.switched(switch.id, False)), notice
+
+
+def _has_lost_its_footing(failing: Entry, pipeline: Pipeline, working: Choices) -> bool:
+    """Whether it ran before this click, and either is an edit or needed one that has gone."""
+    before = working.switchboard().pipeline.entries
+    is_undoing = any(is_edit(entry) and entry not in pipeline.entries for entry in before)
+    is_old = pipeline.entries.count(failing) <= before.count(failing)
+    return is_old and (is_edit(failing) or is_undoing)
 
 
 def _names(choices: Choices) -> set[str]:

@@ -2,6 +2,7 @@
 
 from streamlit.delta_generator import DeltaGenerator
 
+from passlens.core.facts.edit_facts import model_edits
 from passlens.core.facts.graph_facts import model_blocks
 
 from ..panels.colouring import colour_menu
@@ -12,5 +13,6 @@ from ..state.page import Page
 def show(page: Page, bar: DeltaGenerator) -> None:
     stage_switch(page, bar)
     side = page.side()
-    area = GraphArea([side], model_blocks(side, page.model_name))
+    title, *facts = model_blocks(side, page.model_name)
+    area = GraphArea([side], [title, *model_edits(side), *facts])
     show_graph(page, bar, colour_menu(page, bar, area))

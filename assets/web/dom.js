@@ -27,5 +27,7 @@ export function show(parent, subject, content) {
   if (old) old.replaceWith(content);
   else parent.append(content);
   content.scrollTop = scrolled;
-  if (focused) content.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  const heir = focused && content.querySelector(`[data-focus="${CSS.escape(focused)}"]`);
+  if (heir) heir.focus({ preventScroll: true });
+  if (heir?.type === "text") heir.setSelectionRange(active.selectionStart, active.selectionEnd);
 }

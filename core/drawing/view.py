@@ -42,6 +42,7 @@ class Side:
     changes: Mapping[str, str] = field(default_factory=dict)  # by node id
     twins: Mapping[str, str] = field(default_factory=dict)  # own spot -> the other side's
     scope_twins: Mapping[str, str] = field(default_factory=dict)  # the other side's -> own
+    stage: str = ""  # the key of the stage that it shows
 
 
 @dataclass(frozen=True)

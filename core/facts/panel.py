@@ -16,6 +16,12 @@ class Link(TypedDict):
     event: Event
 
 
+class Choice(TypedDict):
+    label: str
+    part: str
+    text: str
+
+
 Inline = str | Link | Sequence[str | Link]
 
 _LONGEST_NAME = 30
@@ -66,6 +72,17 @@ def facts(rows: Iterable[tuple[Inline, Inline]], title: str = "") -> list[Block]
 
 def buttons(*links: Link) -> Block:
     return {"type": "buttons", "links": links}
+
+
+def form(
+    button: Link, label: str, choices: Sequence[Choice] = (), text: str = "", hint: str = ""
+) -> Block:
+    """A field with its button, whose event gets what was typed as `value`.
+
+    `choices` make a menu above it. The chosen one sets the field, and the event's `part`.
+    """
+    fields = {"label": label, "choices": choices, "text": text, "hint": hint}
+    return {"type": "form", "button": button, **fields}
 
 
 def section(title: str, blocks: Sequence[Block]) -> Block:

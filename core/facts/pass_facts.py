@@ -45,10 +45,17 @@ def rewrite_blocks(rewrite: Rewrite, step: Step, operators: Operators) -> list[B
         panel.text(with_short_names(rewrite.sentence)),
         *([panel.code(rewrite.formula.replace(";  ", "\n"))] if rewrite.formula else []),
         *panel.facts((name, nodes(ids)) for name, ids in changes),
-        panel.buttons(
-            _pass_link("Switch this rewrite off", "skip", step.slot, item=rewrite.node, on=True)
-        ),
+        panel.buttons(*_switches(rewrite, step)),
     ]
+
+
+def _switches(rewrite: Rewrite, step: Step) -> list[Link]:
+    links = [_pass_link("Switch this rewrite off", "skip", step.slot, item=rewrite.node, on=True)]
+    if step.pass_.only:
+        links.append(_pass_link("Apply the others again", "all", step.slot))
+    elif not step.pass_.is_edit:
+        links.append(_pass_link("Apply only this rewrite", "only", step.slot, item=rewrite.node))
+    return links
 
 
 def pass_blocks(slot: Slot, configured: Pass, pipeline: Pipeline) -> list[Block]:
@@ -67,6 +74,10 @@ def pass_blocks(slot: Slot, configured: Pass, pipeline: Pipeline) -> list[Block]
         *([panel.code(" ".join(written))] if written else []),
         panel.buttons(*actions),
         *panel.facts(restore, "Rewrites switched off"),
+        *panel.facts(
+            [(node_link(node), _pass_link("apply all", "all", slot)) for node in configured.only],
+            "Applied only at",
+        ),
     ]
 
 

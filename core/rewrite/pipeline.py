@@ -51,6 +51,10 @@ class Default:
 Entry = Pass | Default
 
 
+def is_edit(entry: Entry) -> bool:
+    return isinstance(entry, Pass) and entry.is_edit
+
+
 class Slot(NamedTuple):
     """One pass at its place in a pipeline. A pass may stand in several entries."""
 

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import filterfalse, takewhile
 from typing import NamedTuple, Self
 
 from ..support.errors import PipelineError
 from .goals import Goal
 from .options import Option
-from .pipeline import UNUSED, Default, Entry, Pipeline, Slot
+from .pipeline import UNUSED, Default, Entry, Pipeline, Slot, is_edit
 from .registry import Pass, all_passes
 
 
@@ -121,7 +123,7 @@ class Switchboard:
                 at = index
         # Passes of a later phase may have joined meanwhile, and it must not undo them.
         phases = [other.phase for other in entries[:at]]
-        while new.phase and phases and (phases[-1] or 0) > new.phase:
+        while new.phase and not is_edit(new) and phases and (phases[-1] or 0) > new.phase:
             phases.pop()
         pipeline = Pipeline((*entries[: len(phases)], new, *entries[len(phases) :]))
         return Switchboard(pipeline, tuple(each for each in self.kept if each is not old))
@@ -150,11 +152,34 @@ class Switchboard:
         """What the passes were told of the inputs still holds, and dropping it would be unsafe."""
         told = {"may-differ": self.pipeline.may_differ, "may-be-empty": self.pipeline.may_be_empty}
         options = (Option(key, "list", (), "").write(names) for key, names in told.items() if names)
-        return self.replaced(Pipeline.parse(f"{goal.name}{{{' '.join(options)}}}"))
+        wanted = Pipeline.parse(f"{goal.name}{{{' '.join(options)}}}")
+        return self.replaced(_with_edits_of(self.pipeline, wanted))
+
+    def without_edits(self) -> "Switchboard":
+        """They are switched off, and so kept."""
+        board = self
+        for switch in reversed(self.switches()):
+            if switch.on and is_edit(switch.held):
+                board = board.switched(switch.id, False)
+        return board
 
     def _keepsake(self, index: int) -> Pipeline:
         entry, *later = self.pipeline.entries[index:]
         return Pipeline((entry, *(_plain(other.name) for other in later)))
+
+
+def _with_edits_of(old: Pipeline, goal: Pipeline) -> Pipeline:
+    """A goal says how to optimise. What was edited stays, on the same side of `default`."""
+    if tuple(filterfalse(is_edit, old.entries)) == goal.entries:
+        return old
+    early = tuple(filter(is_edit, takewhile(lambda each: each.name != Default.name, old.entries)))
+    late = tuple(filter(is_edit, old.entries))[len(early) :]
+    # One with a later phase, such as lowering the opset, must follow all that the goal does.
+    phased = [each for each in (*early, *late) if (each.phase or 0) > Default.phase]
+    early, late = (tuple(e for e in part if e not in phased) for part in (early, late))
+    at = 1 + next(index for index, each in enumerate(goal.entries) if isinstance(each, Default))
+    pipeline = Pipeline((*early, *goal.entries[:at], *late, *goal.entries[at:]))
+    return reduce(Pipeline.added, phased, pipeline)
 
 
 def _plain(name: str) -> Entry:

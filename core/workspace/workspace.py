@@ -124,7 +124,7 @@ class Workspace:
         analysed = self._analysed(stage)
         bound = analysed.bound(self.bounds_at(stage, bounds))
         key = stage.key, bounds, title
-        return Side(key, title, analysed.index, bound)
+        return Side(key, title, analysed.index, bound, stage=stage.key)
 
     def blocks(self, stage: Stage, bounds: Bounds) -> Paths:
         """The blocks around each node of the main graph, by its id."""

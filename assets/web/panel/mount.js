@@ -3,6 +3,7 @@
 import { element, show } from "../dom.js";
 import { sender } from "../events.js";
 import { heatMap, histogram } from "./charts.js";
+import { form, keepDraftsOf } from "./forms.js";
 import { pointAt } from "./quotes.js";
 
 const unfolded = new Set(); // the titles of the sections that the reader has opened
@@ -51,12 +52,14 @@ export default function mount(component) {
       const summary = element("summary", {}, title);
       return element("details", { open: unfolded.has(title), ontoggle }, summary, blocks.map(make));
     },
+    form: (block) => form(block, send),
     histogram,
     heatMap,
   };
   const make = (block) => makers[block.type](block);
   const properties = { class: "panel", role: "region", "aria-label": data.label };
   const panel = element("div", properties, data.blocks.map(make));
+  keepDraftsOf(panel);
   pointAt(panel, data.quotes);
   show(parentElement, JSON.stringify(data.blocks[0] ?? ""), panel);
 }

@@ -11,6 +11,7 @@ import onnx_ir as ir
 
 from ...model import constant_tensor
 from ...model.graphs import read_values
+from ...model.history import History
 from ...symbolic.expr import Expr, Form, symbol
 from ..bounds.memory import Schedule
 from .caches import Decoder, find_decoder
@@ -47,7 +48,10 @@ def infer_shapes(
     Input axes that share a name are one symbol, unless it is a placeholder or in `may_differ`.
     """
     parsed = parse_hints(hints) if assume else {}
-    known = Refinements(may_differ=frozenset(may_differ))
+    renamed = History.of(model).axis
+    known = Refinements(
+        may_differ=frozenset(n for name in may_differ for n in (name, renamed(name)))
+    )
     shapes = infer_from(model, parsed, known, assume, set(may_be_empty))
     if assume:
         shapes.problems += stale_declarations(model, shapes)

@@ -1,0 +1,162 @@
+"""From an edit that was asked for on a picture to a pipeline: which pass it is, and where it goes.
+
+The picture shows one stage, and the edit may belong at another, where things have other names.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+import onnx_ir as ir
+
+from ..model import required_inputs
+from ..model.axes import is_placeholder
+from ..model.graphs import defined_values
+from ..model.history import History
+from ..passes.interface.rename import Rename
+from ..passes.interface.set_attribute import SetAttribute
+from ..rewrite import Pass, Pipeline, PipelineRun, Stage
+from ..rewrite.pipeline import Entry, Slot, is_edit, make_pass
+from ..support.errors import PipelineError, UnknownNameError
+from .workspace import Workspace
+
+_OF_THE_WHOLE_MODEL = ("set-batch", "downgrade-opset")
+
+
+class Request(NamedTuple):
+    edit: str  # the name of a pass
+    subject: str = ""  # the key of a tensor or the id of a node, in the stage that was shown
+    part: str = ""  # an axis of that tensor, or an attribute of that node
+    value: str = ""  # as typed
+
+
+class Edited(NamedTuple):
+    pipeline: Pipeline
+    rewrite: int = 1  # the number of its first rewrite in the whole log
+
+
+def with_edit(workspace: Workspace, run: PipelineRun, shown: Stage, request: Request) -> Edited:
+    """Raises PipelineError, with the pass's own reason, if the edit cannot be made."""
+    entries, stages = run.pipeline.entries, _stages_between_entries(run)
+    unknown: list[UnknownNameError] = []
+    for position in _positions(run, shown, make_pass(request.edit, {})):
+        new = make_pass(request.edit, _options(request, shown.model, stages[position].model))
+        merged = _with_second_thought(entries, stages, position, new)
+        at, new = merged or (position, new)
+        earlier, later = entries[:at], entries[at + (merged is not None) :]
+        try:
+            start = workspace.run(Pipeline((*earlier, new)), run.data)
+        except UnknownNameError as error:
+            unknown.append(error)
+            continue
+        if (step := start.steps[-1]).report.rewrites:
+            number = len(start.log) - len(step.report.rewrites) + 1
+            return Edited(Pipeline((*earlier, new, *later)), number)
+        if merged is not None and not step.report.error:
+            return Edited(Pipeline((*earlier, *later)))  # the second edit took the first back
+        reasons = [step.report.error, *(remark.sentence for remark in step.report.remarks)]
+        raise PipelineError(" ".join(filter(None, reasons)) or f"{new.name} changed nothing.")
+    raise unknown[0]
+
+
+def _stages_between_entries(run: PipelineRun) -> list[Stage]:
+    """The stage before each entry, and the final one."""
+    stages, last = [run.original], {step.slot.entry: step.after for step in run.steps}
+    for entry in range(len(run.pipeline.entries)):
+        stages.append(last.get(entry, stages[-1]))
+    return stages
+
+
+def _positions(run: PipelineRun, shown: Stage, edit: Pass) -> Iterator[int]:
+    """The best place among the entries, and then the others at which its subject may exist."""
+    entries = run.pipeline.entries
+    if not edit.exact:
+        # A node of the same id may have been fused with others, so it is changed as it was seen.
+        makers = (step for step in run.steps if step.before is not step.after)
+        best = next((s.slot.entry + 1 for s in makers if shown.key.startswith(s.after.key)), 0)
+    elif edit.before_default:
+        # So that `default` sees the new interface, but after a cut or a pin that would undo it.
+        cuts = (i for i, each in enumerate(entries, 1) if _sets_interface(each))
+        best = max([len(list(takewhile(is_edit, entries))), *cuts])
+    else:
+        # A rename goes last, where no other pass's options need to know of it.
+        placed = run.pipeline.added(edit).entries
+        best = next(position for position, each in enumerate(placed) if each is edit)
+    yield from range(best, len(entries) + 1)
+    yield from reversed(range(best))
+
+
+def _sets_interface(entry: Entry) -> bool:
+    return isinstance(entry, Pass) and entry.changes_interface and not entry.is_edit
+
+
+def _options(request: Request, shown: ir.Model, there: ir.Model) -> dict[str, Any]:
+    onwards, back = History.between(shown, there), History.between(there, shown).backwards()
+    tensor, part, value = onwards.tensor(back.tensor(request.subject)), request.part, request.value
+    match request.edit:
+        case "rename":
+            return {"from": _axis_name(there, tensor, int(part)) if part else tensor, "to": value}
+        case "add-outputs" | "remove-outputs":
+            return {"tensors": [tensor]}
+        case "fix-input":
+            return {"name": tensor, "value": value}
+        case "make-dynamic":
+            axes = _axes_like(there, tensor, int(part))
+            return {"axes": [f"{axis}:{value}" for axis in axes]}
+        case "set-batch":
+            return {"size": value}
+        case "set-attribute":
+            return {"node": request.subject, "name": part, "value": value}
+        case "bypass":
+            return {"node": request.subject}
+    return {"to": value}
+
+
+def _axis_name(model: ir.Model, tensor: str, axis: int) -> str:
+    """Its name if it has one that no tensor has too, and else its place."""
+    values = {value.name: value for value in defined_values(model.graph)}
+    dims = list(values[tensor].shape or ()) if tensor in values else []
+    name = None if axis >= len(dims) or isinstance(dim := dims[axis], int) else dim.value
+    return f"{tensor}[{axis}]" if name is None or is_placeholder(name) or name in values else name
+
+
+def _axes_like(model: ir.Model, tensor: str, axis: int) -> list[str]:
+    """This axis, and the same one of each other input on which it is as long."""
+    sizes = {str(v.name): list(v.shape or ())[axis : axis + 1] for v in required_inputs(model)}
+    alike = (name for name, size in sizes.items() if size and size == sizes.get(tensor))
+    return [f"{name}[{axis}]" for name in dict.fromkeys([tensor, *alike])]
+
+
+def _with_second_thought(
+    entries: Sequence[Entry], stages: Sequence[Stage], position: int, new: Pass
+) -> tuple[int, Pass] | None:
+    """The position of an earlier edit of the same thing, and one edit that stands for both."""
+    for at, old in reversed(list(enumerate(entries))):
+        if isinstance(old, Rename) and isinstance(new, Rename):
+            history = History.between(stages[at].model, stages[at + 1].model)
+            is_tensor = any(v.name == old.to for v in defined_values(stages[at + 1].model.graph))
+            was_tensor = history.tensor(old.from_) == old.to
+            if at + 1 == position and old.to == new.from_ and is_tensor == was_tensor:
+                return at, replace(old, to=new.to)
+        elif isinstance(old, SetAttribute) and isinstance(new, SetAttribute):
+            if (old.node, old.name_) == (new.node, new.name_):
+                return at, new
+        elif old.name == new.name and new.name in _OF_THE_WHOLE_MODEL:
+            return at, new
+    return None
+
+
+def only_at(workspace: Workspace, run: PipelineRun, slot: Slot, node: str) -> Pipeline:
+    """The pipeline in which this pass rewrites at that node alone."""
+    if (held := run.pipeline.find(slot)) is None:
+        return run.pipeline
+    pipeline = run.pipeline.configured(slot, replace(held, only=(node,)))
+    with suppress(UnknownNameError):
+        steps = workspace.run(Pipeline(pipeline.entries[: slot.entry + 1]), run.data).steps
+        if any(step.report.rewrites for step in steps if step.slot == slot):
+            return pipeline
+    raise PipelineError(
+        f"This rewrite builds on others of {slot.name}, so it cannot be applied alone."
+    )
