@@ -6,6 +6,7 @@ from dataclasses import replace
 from passlens.core.drawing.view import Side
 from passlens.core.rewrite import Pipeline, PipelineRun, Stage
 from passlens.core.rewrite.pipeline import Slot
+from passlens.core.rewrite.registry import NO_DATA
 from passlens.core.workspace.editing import Request, only_at, with_edit
 
 from .choices import Choices
@@ -33,7 +34,8 @@ def apply_only(page: Page, slot: Slot, node: str) -> None:
 
 def _latest_run(page: Page) -> PipelineRun:
     """A second click can arrive before the page is drawn again."""
-    return page.workspace.run(page.visitor.choices.switchboard().pipeline, page.run.data)
+    data = replace(page.run.data, progress=NO_DATA.progress)  # that page's bar has gone
+    return page.workspace.run(page.visitor.choices.switchboard().pipeline, data)
 
 
 def _use(page: Page, pipeline: Pipeline) -> None:

@@ -44,6 +44,8 @@ def _merged_card(old: Card | None, new: Card | None) -> Card:
     if new.kind == "node":
         rows = (new.rows[0], *_merged_rows(old.rows[1:], new.rows[1:]))  # the first is its name
         return replace(card, title=_from_to(old.title, new.title), rows=rows)
+    if old.title != new.title:
+        card = replace(card, title=_from_to(old.title, new.title), change="altered")
     types = (" ".join(name for name, _ in each.rows) for each in (old, new))
     return replace(card, rows=((text, ""),) if (text := _from_to(*types)) else ())
 

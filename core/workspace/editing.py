@@ -41,7 +41,7 @@ def with_edit(workspace: Workspace, run: PipelineRun, shown: Stage, request: Req
     """Raises PipelineError, with the pass's own reason, if the edit cannot be made."""
     entries, stages = run.pipeline.entries, _stages_between_entries(run)
     unknown: list[UnknownNameError] = []
-    for position in _positions(run, shown, make_pass(request.edit, {})):
+    for position in _positions(run, stages, shown, request):
         new = make_pass(request.edit, _options(request, shown.model, stages[position].model))
         merged = _with_second_thought(entries, stages, position, new)
         at, new = merged or (position, new)
@@ -69,9 +69,11 @@ def _stages_between_entries(run: PipelineRun) -> list[Stage]:
     return stages
 
 
-def _positions(run: PipelineRun, shown: Stage, edit: Pass) -> Iterator[int]:
+def _positions(
+    run: PipelineRun, stages: Sequence[Stage], shown: Stage, request: Request
+) -> Iterator[int]:
     """The best place among the entries, and then the others at which its subject may exist."""
-    entries = run.pipeline.entries
+    entries, edit = run.pipeline.entries, make_pass(request.edit, {})
     if not edit.exact:
         # A node of the same id may have been fused with others, so it is changed as it was seen.
         makers = (step for step in run.steps if step.before is not step.after)
@@ -84,12 +86,21 @@ def _positions(run: PipelineRun, shown: Stage, edit: Pass) -> Iterator[int]:
         # A rename goes last, where no other pass's options need to know of it.
         placed = run.pipeline.added(edit).entries
         best = next(position for position, each in enumerate(placed) if each is edit)
+        # That of an axis may hold its tensor's name, and should outlast the undoing of a new one.
+        while request.part and best and _renames_tensor(entries[best - 1], stages[best - 1]):
+            best -= 1
     yield from range(best, len(entries) + 1)
     yield from reversed(range(best))
 
 
 def _sets_interface(entry: Entry) -> bool:
     return isinstance(entry, Pass) and entry.changes_interface and not entry.is_edit
+
+
+def _renames_tensor(entry: Entry, before: Stage) -> bool:
+    return isinstance(entry, Rename) and any(
+        value.name == entry.from_ for value in defined_values(before.model.graph)
+    )
 
 
 def _options(request: Request, shown: ir.Model, there: ir.Model) -> dict[str, Any]:
@@ -135,10 +146,8 @@ def _with_second_thought(
     """The position of an earlier edit of the same thing, and one edit that stands for both."""
     for at, old in reversed(list(enumerate(entries))):
         if isinstance(old, Rename) and isinstance(new, Rename):
-            history = History.between(stages[at].model, stages[at + 1].model)
-            is_tensor = any(v.name == old.to for v in defined_values(stages[at + 1].model.graph))
-            was_tensor = history.tensor(old.from_) == old.to
-            if at + 1 == position and old.to == new.from_ and is_tensor == was_tensor:
+            is_next = at + 1 == position and old.to == new.from_
+            if is_next and _renames_tensor(old, stages[at]) == _renames_tensor(new, stages[at + 1]):
                 return at, replace(old, to=new.to)
         elif isinstance(old, SetAttribute) and isinstance(new, SetAttribute):
             if (old.node, old.name_) == (new.node, new.name_):

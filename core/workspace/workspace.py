@@ -137,9 +137,10 @@ class Workspace:
         left = self.side(before, bounds, f"Before {what}".strip())
         right = self.side(after, bounds, f"After {what}".strip())
         changes = find_changes(left.index, right.index, log)
+        twins = _spots("node", changes.successors) | _renamed_ends(before, after)
         return [
             replace(left, changes=changes.before),
-            replace(right, changes=changes.after, twins=_spots("node", changes.successors)),
+            replace(right, changes=changes.after, twins=twins),
         ]
 
     def model_diff(self, first: Stage, second: Stage) -> ModelDiff:
@@ -199,6 +200,16 @@ class _Analysed:
         self.bound = lru_cache(maxsize=2)(
             lambda bounds: bound_shapes(stage.model, self.shapes(bounds.hints), bounds)
         )
+
+
+def _renamed_ends(before: Stage, after: Stage) -> dict[str, str]:
+    """A renamed input or output is the same card on both sides of a diff."""
+    earlier_name = History.between(before.model, after.model).backwards().tensor
+    inputs, outputs = (
+        {str(v.name): old for v in values if (old := earlier_name(str(v.name))) != v.name}
+        for values in (after.model.graph.inputs, after.model.graph.outputs)
+    )
+    return _spots("input", inputs) | _spots("output", outputs)
 
 
 def _spots(kind: Kind, names: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from passlens.app.views import VIEWS
 from passlens.components.messages import plain
 from passlens.core.workspace.examples import examples
 from support import DATA, parse_proto, signed
-from support.screen_text import screen_text
+from support.screen_text import alerts, screen_text
 from support.text import LINES, encoder, tokenizer_json
 
 TWO_INPUTS = "g (float[n] a, float[m] b) => (float[n] y, float[m] z) { y = Log(a) z = Neg(b) }"
@@ -21,10 +21,6 @@ TWO_INPUTS = "g (float[n] a, float[m] b) => (float[n] y, float[m] z) { y = Log(a
 def npz(**arrays):
     np.savez(stream := io.BytesIO(), **arrays)
     return stream.getvalue()
-
-
-def alerts(tab):
-    return " ".join(alert.body for alert in tab.find("alert")).replace("\\", "")
 
 
 def field(tab, label):

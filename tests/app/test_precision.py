@@ -10,11 +10,7 @@ from passlens.app.state.visitor import Visitor
 from passlens.app.state.working_out import cancel
 from support import signed
 from support.precision import npz
-from support.screen_text import screen_text
-
-
-def alerts(tab):
-    return " ".join(alert.body for alert in tab.find("alert")).replace("\\", "")
+from support.screen_text import alerts, screen_text
 
 
 def test_a_budget_is_refused_without_loss_or_becomes_a_blocklist(server):

@@ -23,6 +23,10 @@ def screen_text(tab):
     return " ".join(" | ".join(parts).split())
 
 
+def alerts(tab):
+    return " ".join(alert.body for alert in tab.find("alert")).replace("\\", "")
+
+
 def _inline(part, separator=""):
     if isinstance(part, str):
         return part

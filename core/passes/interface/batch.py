@@ -34,6 +34,7 @@ class MakeDynamic(Pass):
 
     name = "make-dynamic"
     changes_interface = True
+    is_edit = True
     before_default = True
 
     axes: tuple[str, ...] = option(
@@ -72,6 +73,7 @@ class SetBatch(Pass):
 
     name = "set-batch"
     changes_interface = True
+    is_edit = True
     before_default = True
 
     size: int = option(1, "The new batch size.")

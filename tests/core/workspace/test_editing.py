@@ -1,0 +1,100 @@
+import pytest
+
+from passlens.core import Bounds
+from passlens.core.drawing.view import ViewOptions, build_view
+from passlens.core.rewrite import Pipeline, Stage
+from passlens.core.rewrite.goals import GOALS
+from passlens.core.rewrite.pipeline import Slot
+from passlens.core.rewrite.switchboard import Switchboard
+from passlens.core.support.cache import Cache
+from passlens.core.support.errors import PipelineError
+from passlens.core.workspace.editing import Request, only_at, with_edit
+from passlens.core.workspace.workspace import Workspace
+from support import parse, signed
+
+MODEL = """g (float[?,4] x, float gain) => (float[?,4] y) {
+    [product] p = MatMul(x, w)
+    [shift] s = Add(p, b)
+    [copy] c = Identity(s)
+    [leak] a = LeakyRelu(c)
+    [again] d = Identity(a)
+    [scale] y = Mul(d, gain) }"""
+
+
+@pytest.fixture(scope="module")
+def workspace():
+    return Workspace(Stage(parse(MODEL, w=signed(4, 4), b=signed(4))), Cache())
+
+
+def after(workspace, passes, *requests, shown="final"):
+    for request in requests:
+        run = workspace.run(Pipeline.parse(passes))
+        passes = str(with_edit(workspace, run, getattr(run, shown), Request(*request)).pipeline)
+    return passes
+
+
+def test_each_edit_goes_where_it_belongs_under_the_names_of_that_place(workspace):
+    clicks = [
+        ("rename", "gain", "", "volume"),
+        ("rename", "x", "", "image"),
+        ("rename", "image", "0", "batch"),
+        ("fix-input", "volume", "", "2"),
+        ("add-outputs", "a"),
+    ]
+    assert after(workspace, "default", *clicks[:4]) == (
+        "fix-input{name=gain value=2},default,rename{from=x[0] to=batch},"
+        "rename{from=gain to=volume},rename{from=x to=image}"
+    )
+    assert after(workspace, "extract{outputs=d}", clicks[4]).endswith(",add-outputs{tensors=a}")
+
+
+def test_a_node_is_edited_as_it_was_seen(workspace):
+    bypass = ("bypass", "leak")
+    assert after(workspace, "default", bypass) == "default,bypass{node=leak}"
+    assert after(workspace, "default", bypass, shown="original") == "bypass{node=leak},default"
+
+
+def test_a_tensor_that_a_pass_makes_is_added_after_it(workspace):
+    run = workspace.run(Pipeline.parse("quantize-dynamic"))
+    made = next(n for n in run.final.model.graph if n.op_type == "MatMulInteger").outputs[0].name
+    passes = after(workspace, "quantize-dynamic", ("add-outputs", made))
+    assert passes == f"quantize-dynamic,add-outputs{{tensors={made}}}"
+
+
+def test_a_second_thought_replaces_the_first(workspace):
+    typo, mended = ("rename", "x", "", "imgae"), ("rename", "imgae", "", "image")
+    assert after(workspace, "none", typo, mended) == "rename{from=x to=image}"
+    assert after(workspace, "none", typo, ("rename", "imgae", "", "x")) == "none"
+    first, second, back = (("set-attribute", "leak", "alpha", v) for v in ("1", "2", "0.01"))
+    assert after(workspace, "none", first, second) == "set-attribute{node=leak name=alpha value=2}"
+    assert after(workspace, "none", first, back) == "none"
+
+
+def test_an_edit_that_changes_nothing_says_why(workspace):
+    with pytest.raises(PipelineError, match=r"alpha of leak is 0\.01 already"):
+        after(workspace, "none", ("set-attribute", "leak", "alpha", "0.01"))
+
+
+def test_a_renamed_input_is_one_card_of_the_diff(workspace):
+    run = workspace.run(Pipeline.parse("rename{from=x to=image}"))
+    sides = workspace.diff_sides(run.original, run.final, run.log, Bounds())
+    [scene] = build_view(sides, ViewOptions(merged=True)).scenes
+    inputs = [(card.title, card.change) for card in scene.cards.values() if card.kind == "input"]
+    assert sorted(inputs) == [("gain", ""), ("x → image", "altered")]
+
+
+def test_one_rewrite_alone(workspace):
+    run = workspace.run(Pipeline.parse("default"))
+    pipeline = only_at(workspace, run, Slot(0, "remove-passthrough"), "again")
+    assert str(pipeline) == "default{remove-passthrough.only=again}"
+    left = [node.name for node in workspace.run(pipeline).final.model.graph]
+    assert ("copy" in left, "again" in left) == (True, False)
+    with pytest.raises(PipelineError, match=r"cannot rewrite only 'agian'.*Did you mean 'again'"):
+        workspace.run(Pipeline.parse("default{only=agian}"))
+
+
+def test_a_goal_keeps_the_edits():
+    early, late = "fix-input{name=gain value=2}", "bypass{node=leak}"
+    board = Switchboard.parse(f"{early},default,{late}").for_goal(GOALS["smaller"])
+    assert str(board.pipeline) == f"{early},upgrade-opset,default,{late},quantize-dynamic"
+    assert board.for_goal(GOALS["smaller"]) == board
