@@ -50,6 +50,7 @@ class DowngradeOpset(SizeAwarePass):
     """
 
     name = "downgrade-opset"
+    is_edit = True
     phase = Phase.DOWNGRADE
 
     to: int | None = option(None, f"The new opset, from {FIRST_MODERN}. Without it, {_USUAL}.")
