@@ -80,11 +80,11 @@ def run(model: str, output: str | None, source: Source) -> None:
     from passlens.core.workspace.watched_run import origins_in
 
     prepare_output(output, source)
-    opened = source.open(model)
+    opened, samples = source.open_with_inputs(model)
     if output is not None:
         protect_files(opened, output)
     bounds = source.bounds_after_passes(opened)
-    if samples := source.inputs_for(opened):
+    if samples:
         inputs = samples[0].inputs
         if len(samples) > 1:
             say(f"Running the first {samples.first(1).describe()} of {samples.describe()}.")
@@ -159,9 +159,8 @@ def diff(
         raise core.PasslensError("--outputs does not go with --no-verify.")
     if min_cosine is not None and not outputs:
         raise core.PasslensError("--min-cosine needs --outputs.")
-    first, second = source.open(a), source.open(b)
+    (first, inputs), second = source.open_with_inputs(a), source.open(b)
     if outputs:
-        inputs = source.inputs_for(first)
         measured = core.compare_outputs(
             first, second, inputs=inputs, tolerance=tolerance, min_cosine=min_cosine
         )
@@ -175,7 +174,7 @@ def diff(
     check = None
     if not (no_verify or found.is_empty):
         check = compare_models(
-            first, second, inputs=source.examples_for(first), tolerance=tolerance
+            first, second, inputs=inputs[0].inputs if inputs else None, tolerance=tolerance
         )
     if as_json:
         print_json({**found.to_json(), "check": check and check.to_json()})

@@ -146,8 +146,16 @@ class Source:
         """`optimize` has checked them against the original, and saved them in its result."""
         return stored_bounds(model) if self.passes else self.bounds_for(model)
 
+    def open_with_inputs(self, name: str) -> tuple[ir.Model, Samples]:
+        """--inputs are for the file, and follow what --passes rename or fix."""
+        original = self.load(name)
+        model = self._opened(original)
+        return model, self.inputs_for(original).for_model(model)
+
     def open(self, name: str) -> ir.Model:
-        model = self.load(name)
+        return self._opened(self.load(name))
+
+    def _opened(self, model: ir.Model) -> ir.Model:
         if not self.passes:  # nothing else may read these files, but a slip should not go unsaid
             data_files(paths_at([*self.calibration, *self.inputs]))
         return self.transformed(model)

@@ -166,8 +166,8 @@ class Checker:
             names = {history.backwards().tensor(str(value.name)) for value in after.graph.inputs}
             weights = before.graph.initializers.keys() - names
             cases = [case for case in cases if weights.isdisjoint(case.inputs)]
-            if fixed := history.fixed_inputs():
-                cases = [replace(case, inputs=case.inputs | fixed) for case in cases]
+            if history.fixed():
+                cases = [replace(c, inputs=history.with_fixed_values(c.inputs)) for c in cases]
         else:
             cases = [*cases, *self._uneven_cases(stage, span, cases)]
         nonempty = {s for step in span for r in step.report.rewrites for s in r.assumes_nonempty}

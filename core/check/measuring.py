@@ -1,5 +1,6 @@
 """Measuring the error between two stages that need not match."""
 
+import math
 from dataclasses import replace
 
 from ..quantization.accuracy import AccuracyMeter
@@ -36,6 +37,8 @@ def measure(
     check = replace(check, accuracy=accuracy, data=data.kind, measured_on=data.description)
     worst = max(differences, key=lambda entry: (entry.relative, not entry.matches))
     lead = [f"'{answer.name}' has {answer}" for answer in accuracy.answers[:1]]
+    if math.isinf(worst.relative) and lead and accuracy.answers[0].name == worst.name:
+        lead = []  # a cosine across two shapes says nothing
     error = worst if worst.mismatch else f"the largest error is {worst.relative:.2g}"
     sentences = [
         f"On {data.description}, {'; '.join([*lead, str(error)])}.",

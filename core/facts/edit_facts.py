@@ -29,7 +29,7 @@ def tensor_edits(side: Side, key: str) -> list[Block]:
     blocks = [panel.form(_button("Rename", "rename", key), "New name", text=str(value.name))]
     if is_input or is_output:
         blocks += _axis_edits(value, key, is_input and not value.is_initializer())
-    if is_input and isinstance(value.type, ir.TensorType):
+    if is_input and isinstance(value.type, ir.TensorType) and len(graph.inputs) > 1:
         hint = "its default" if value.is_initializer() else "a constant"
         blocks.append(panel.form(_button("Fix the value", "fix-input", key), "Value", hint=hint))
     if is_output and len(graph.outputs) > 1:

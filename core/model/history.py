@@ -10,9 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import onnx_ir as ir
 
-from .tensors import make_tensor
+# Each is a number, or the input and the axis that give it.
+Sizes = tuple[int | tuple[str, int], ...]
 
 _KEY = "history"
 # How inference calls a size that the file leaves unnamed: after its input.
@@ -30,6 +32,7 @@ class Renamed:
 class Fixed:
     name: str
     value: ir.TensorProtocol = field(compare=False)
+    sizes: Sizes = ()  # if one number fills a shape that varies
 
 
 def record(model: ir.Model, change: Renamed | Fixed) -> None:
@@ -79,18 +82,29 @@ class History:
                 name = change.new + parts[2]
         return name
 
-    def fixed_inputs(self) -> dict[str, Any]:
-        """The value of each input that has become a constant, by its earlier name."""
-        return {
-            History(self.changes[:count]).backwards().tensor(change.name): change.value.numpy()
-            for count, change in enumerate(self.changes)
-            if isinstance(change, Fixed)
-        }
+    def fixed(self) -> dict[str, Fixed]:
+        """The inputs that have become constants, all in the earlier names."""
+        found = {}
+        for count, change in enumerate(self.changes):
+            if isinstance(change, Fixed):
+                earlier = History(self.changes[:count]).backwards().tensor
+                sizes = (s if isinstance(s, int) else (earlier(s[0]), s[1]) for s in change.sizes)
+                found[earlier(change.name)] = Fixed(earlier(change.name), change.value, (*sizes,))
+        return found
 
     def inputs(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
         """The earlier stage's inputs, as the later one takes them."""
-        fixed = self.fixed_inputs()
+        fixed = self.fixed()
         return {self.tensor(name): value for name, value in earlier.items() if name not in fixed}
+
+    def with_fixed_values(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """The earlier stage's inputs, with the values that the later one has fixed."""
+        inputs = dict(earlier)
+        for name, fixed in reversed(self.fixed().items()):  # a size may come from one fixed later
+            sizes = [s if isinstance(s, int) else inputs[s[0]].shape[s[1]] for s in fixed.sizes]
+            value = fixed.value.numpy()
+            inputs[name] = np.full(sizes, value, value.dtype) if sizes else value
+        return inputs
 
 
 NO_HISTORY = History()
@@ -102,15 +116,15 @@ def with_earlier_inputs(later: ir.Model, earlier: ir.Model) -> ir.Model:
     Its inputs have their earlier names, and a fixed one is back, with its value as its default.
     """
     history, model = History.between(earlier, later), later.clone()
-    graph, backwards, fixed = model.graph, history.backwards(), history.fixed_inputs()
+    graph, backwards, fixed = model.graph, history.backwards(), history.fixed()
     graph.meta[_KEY] = _changes_of(earlier)
     for value in graph.inputs:
         value.const_value = copy.copy(value.const_value)  # onnx-ir renames the tensor too
     defaults = [graph.initializers.pop(str(v.name)) for v in graph.inputs if v.is_initializer()]
     for value in graph.inputs:
         value.name = backwards.tensor(str(value.name))
-    for name, array in fixed.items():
-        tensor = make_tensor(array)
+    for name, change in fixed.items():
+        tensor = copy.copy(change.value)
         defaults.append(ir.Value(name=name, type=ir.TensorType(tensor.dtype), const_value=tensor))
         graph.inputs.append(defaults[-1])
     for value in defaults:

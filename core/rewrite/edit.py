@@ -208,6 +208,13 @@ class Edit:
         self.new_weight_bytes += tensor.nbytes
         self._maybe_dead.append(value)
 
+    def compute_input(self, value: ir.Value, result: ir.Value) -> None:
+        """Take an input off the main graph. Its readers get `result`, which takes its name."""
+        self._draft.model.graph.inputs.remove(value)
+        self._hand_over_name(value, result)
+        self._redirect(value, result)
+        self._maybe_dead.append(value)
+
     def import_opsets(self, opsets: Mapping[str, int]) -> None:
         """Let the graph use these domains. One that it has already keeps its version."""
         for domain, version in opsets.items():

@@ -20,10 +20,11 @@ def timed_inputs(
     before: ir.Model, after: ir.Model, own: Any, bounds: Bounds, on_node: Hook | None = None
 ) -> dict[str, Any]:
     """For `before`. An input that `after` has fixed gets that value, so both do the same work."""
-    fixed = History.between(before, after).fixed_inputs()
+    history = History.between(before, after)
     if own is None:
-        return inputs_at_bounds(before, bounds, on_node, fixed)
-    return bind_inputs(before, own) | fixed
+        given = {name: f.value.numpy() for name, f in history.fixed().items() if not f.sizes}
+        own = inputs_at_bounds(before, bounds, on_node, given)
+    return history.with_fixed_values(bind_inputs(before, own))
 
 
 def inputs_at_bounds(

@@ -56,8 +56,8 @@ def with_edit(workspace: Workspace, run: PipelineRun, shown: Stage, request: Req
             return Edited(Pipeline((*earlier, new, *later)), number)
         if merged is not None and not step.report.error:
             return Edited(Pipeline((*earlier, *later)))  # the second edit took the first back
-        reasons = [step.report.error, *(remark.sentence for remark in step.report.remarks)]
-        raise PipelineError(" ".join(filter(None, reasons)) or f"{new.name} changed nothing.")
+        reasons = " ".join(remark.sentence for remark in step.report.remarks)
+        raise PipelineError(step.report.error or reasons or f"{new.name} changed nothing.")
     raise unknown[0]
 
 

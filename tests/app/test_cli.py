@@ -39,6 +39,18 @@ def test_optimize_checks_and_writes(cli):
     assert_same_outputs(ort_run("out.onnx", inputs), ort_run("net.onnx", inputs))
 
 
+def test_sentences_and_arrays_follow_a_renamed_and_a_fixed_input(cli, tmp_path):
+    onnx.save(encoder(), "text.onnx")
+    (tmp_path / "tokenizer.json").write_bytes(tokenizer_json())
+    (tmp_path / "lines.txt").write_text("\n".join(LINES), encoding="utf-8")
+    np.savez("arrays.npz", **{name: np.full((2, 3), int(name < "d")) for name in "abcd"})
+    edits = "--passes", "fix-input{name=d value=0},rename{from=c to=ids},rename{from=a to=c}"
+    for data in ("lines.txt", "arrays.npz"):
+        assert cli("run", "text.onnx", "--inputs", data, "-o", "old.npz")[0] == 0
+        assert cli("run", "text.onnx", "--inputs", data, "-o", "new.npz", *edits)[0] == 0
+        assert_same_outputs(dict(np.load("new.npz")), dict(np.load("old.npz")), tolerance=0)
+
+
 def test_optimize_writes_nothing_when_the_outputs_differ(cli, tmp_path):
     wrong = 'rewrite-rule{rule="Sigmoid(%x) => Tanh(%x)"}'
     code, out, _ = cli("optimize", "net.onnx", "-o", "out.onnx", "--passes", f"default,{wrong}")

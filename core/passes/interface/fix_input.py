@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ...model import dtype_name, make_tensor
-from ...model.history import Fixed, record
-from ...rewrite import Pass, Rewriter, option, register
+from ...model import dtype_name, make_tensor, required_inputs
+from ...model.axes import shared_names
+from ...model.history import Fixed, Sizes, record
+from ...rewrite import Edit, Pass, Rewriter, option, register
 from ...runtime.feeds import check_shape
 from ...support.errors import InputError, PipelineError
-from ...support.text import format_shape, short_name
+from ...support.text import format_shape, listing, short_name
 from ..common.fusing import Array
 from .declarations import first_node, keeping_valid
 from .literals import read_numbers, read_texts
@@ -27,7 +28,8 @@ class FixInput(Pass):
     """Makes an input a constant, so that `default` can drop the branches that are not taken.
 
     In `fix-input{name=sr value=16000},default` the model loses the input `sr`. One number fills
-    an input of a fixed shape. Any other value is a list, as in `0.6,1,0.8` or `[[1,2],[3,4]]`.
+    the whole input, and a dynamic axis then follows that of the same name in another input. Any
+    other value is a list, as in `0.6,1,0.8` or `[[1,2],[3,4]]`.
     """
 
     name = "fix-input"
@@ -48,35 +50,49 @@ class FixInput(Pass):
             return
         [declared] = among(self.name, "input", [self.name_], model.graph.inputs, model)
         try:
-            tensor = make_tensor(self._array_for(declared))
+            array, sizes = self._value_for(declared, model)
         except InputError as error:
             raise PipelineError(f"fix-input: {error}") from error
         shown, readers = short_name(self.value.strip(), 40) or "its default", declared.consumers()
         sentence = f"Fixed '{declared.name}' at {shown}. The model no longer takes it."
+        if sources := [f"{size[0]}[{size[1]}]" for size in sizes if not isinstance(size, int)]:
+            sentence += f" Its size follows {listing(sources)}."
         refusal = f"fix-input cannot set '{declared.name}' to {shown}"
         with (
-            rewriter.rewrite(next(iter(readers), anchor), sentence) as edit,
+            rewriter.rewrite(anchor if sizes or not readers else readers[0], sentence) as edit,
             keeping_valid(rewriter, edit, refusal),
         ):
-            edit.fix_input(declared, tensor)
+            record(model, Fixed(self.name_, make_tensor(array), sizes))
+            if sizes:
+                edit.compute_input(declared, _filled(edit, array, sizes, model))
+            else:
+                edit.fix_input(declared, make_tensor(array))
             for node in readers:
                 edit.alter(node)
-            record(model, Fixed(self.name_, tensor))
 
-    def _array_for(self, declared: ir.Value) -> Array:
+    def _value_for(self, declared: ir.Value, model: ir.Model) -> tuple[Array, Sizes]:
+        """With sizes only for one number that fills a shape which varies."""
         from ...inputs.literals import from_literal  # kept out of start-up
 
         if not isinstance(declared.type, ir.TensorType):
             raise InputError(f"'{self.name_}' is no plain tensor, so no constant can stand for it.")
         if not self.value.strip() and declared.const_value is not None:
-            return declared.const_value.numpy()
+            return declared.const_value.numpy(), ()
         array = from_literal(self.name_, self._literal(declared.type.dtype), declared.dtype)
         if declared.shape is None:
-            return array
-        if array.ndim == 0 or (array.ndim == 1 and len(declared.shape) > 1):
-            array = self._shaped(array, declared.shape)
+            return array, ()
+        fixed = [dim for dim in declared.shape if isinstance(dim, int) and dim >= 0]
+        if len(fixed) < len(declared.shape):
+            if array.ndim == 0:
+                return array, _sizes_from_others(declared, model)
+        elif array.ndim == 0:
+            if math.prod(fixed) > _MOST_FILLED:
+                raise InputError(f"'{self.name_}' is {format_shape(fixed)}, too large to store.")
+            array = np.full(fixed, array, array.dtype)
+        elif array.ndim == 1 and fixed and array.size == math.prod(fixed):
+            array = array.reshape(fixed)
         check_shape(self.name_, array, declared.shape)
-        return array
+        return array, ()
 
     def _literal(self, dtype: ir.DataType) -> Any:
         literal = read_texts(self.value) if dtype.is_string() else read_numbers(self.value)
@@ -88,17 +104,35 @@ class FixInput(Pass):
             )
         return literal
 
-    def _shaped(self, array: Array, shape: ir.Shape) -> Array:
-        """One number fills the shape, and a flat list of as many elements takes it."""
-        sizes = [dim for dim in shape if isinstance(dim, int) and dim >= 0]
-        if len(sizes) < len(shape):
-            dims = format_shape(dim if isinstance(dim, int) else dim.value or "?" for dim in shape)
+
+def _sizes_from_others(declared: ir.Value, model: ir.Model) -> Sizes:
+    """Each dynamic axis takes its size from an axis of the same name in another input."""
+    others = {v.name for v in required_inputs(model) if isinstance(v.type, ir.TensorType)}
+    others.discard(declared.name)
+    named, dims = shared_names(model.graph), list(declared.shape or ())
+    sizes: list[int | tuple[str, int]] = []
+    for axis, dim in enumerate(dims):
+        twins = () if isinstance(dim, int) else named.get(dim.value or "", ())
+        if isinstance(dim, int) and dim >= 0:
+            sizes.append(dim)
+        elif twin := next((each for each in twins if each.input in others), None):
+            sizes.append((twin.input, twin.axis))
+        else:
             raise InputError(
-                f"'{self.name_}' is {dims}, which leaves its size open. Write the value as lists "
-                f"{len(shape)} deep, or pin the size first with set-input-types."
+                f"No other input tells the size of {declared.name}[{axis}]. Write the whole value, "
+                f"as in {'[' * len(dims)}0,0{']' * len(dims)}, or pin it with set-input-types."
             )
-        if array.ndim == 0:
-            if math.prod(sizes) > _MOST_FILLED:
-                raise InputError(f"'{self.name_}' is {format_shape(sizes)}, too large to store.")
-            return np.full(sizes, array, array.dtype)
-        return array.reshape(sizes) if array.size == math.prod(sizes) else array
+    return tuple(sizes)
+
+
+def _filled(edit: Edit, number: Array, sizes: Sizes, model: ir.Model) -> ir.Value:
+    inputs = {value.name: value for value in model.graph.inputs}
+    sources = dict.fromkeys(size[0] for size in sizes if not isinstance(size, int))
+    shapes = {name: edit.op("Shape", inputs[name]) for name in sources}
+    parts = [
+        edit.constant([size])
+        if isinstance(size, int)
+        else edit.op("Gather", shapes[size[0]], edit.constant([size[1]]))
+        for size in sizes
+    ]
+    return edit.op("Expand", edit.constant(number), edit.op("Concat", *parts, axis=0))

@@ -43,6 +43,22 @@ def test_the_value_wins_over_the_users_own():
         assert timed_inputs(model, result.model, given, core.Bounds(max_batch=1))["sr"] == 16000
 
 
+@pytest.mark.parametrize("opset", [8, 17])
+def test_one_number_fills_a_shape_that_follows_the_other_inputs(opset):
+    text = """g (float[n,s,2] extra, float[n,s,1] mask, float[s,n,1] x) => (float[n,s,2] y) {
+        t = Transpose<perm=[1,0,2]>(x)  m = Mul(t, mask)  y = Add(m, extra) }"""
+    passes = (
+        "fix-input{name=extra value=3},rename{from=x to=z},fix-input{name=mask value=2},default"
+    )
+    result = edited(passes, text, opset=opset)
+    assert "Its size follows mask[0] and mask[1]." in result.run.log[0].sentence
+    x = signed(5, 4, 1)
+    expected = (2 * x.swapaxes(0, 1) + 3).repeat(2, axis=2)
+    np.testing.assert_array_equal(ort_run(result.after, {"z": x})["y"], expected)
+    timed = timed_inputs(result.run.original.model, result.model, None, core.Bounds(2, 6))
+    assert (timed["extra"].shape, timed["extra"].min()) == ((*timed["x"].shape[1::-1], 2), 3)
+
+
 def identity(kind):
     return f"g ({kind} v, float[2] x) => ({kind} w, float[2] y) {{ w = Identity(v) y = Neg(x) }}"
 
@@ -84,7 +100,7 @@ def test_a_default_is_frozen_or_replaced():
         (MODEL, "name=sr value=fast", "reads like 1"),
         (MODEL, "name=sr", "reads like 1"),
         (MODEL, "name=sr value=1,2", "must have rank 0"),
-        (MODEL, "name=x value=0", "n×4, which leaves its size open"),
+        (MODEL, "name=x value=0", r"No other input tells the size of x\[0\]"),
         (MODEL, "name=x value=[[1,2]]", "axis 1 must have size 4"),
         (
             "g (float[6] x, int64[2] s) => (float[a,b] y) { y = Reshape(x, s) }",
