@@ -1,22 +1,21 @@
 """The model that onnxruntime's optimiser makes of ours, worked out in a child process."""
 
-import bisect
 import re
 import tempfile
 from pathlib import Path
 from typing import Literal
 
-import onnx
 import onnx_ir as ir
 
-from ..model import all_graphs, all_nodes, constant_tensor, make_tensor, save_model
+from ..model import all_graphs, all_nodes, constant_tensor, make_tensor
 from ..model.graphs import defined_values
 from ..model.load import load_file
 from ..model.tensors import missing_files
 from ..runtime.sessions import complaint_in
 from ..support.errors import ModelError, RunError
 from ..support.text import listing
-from .worker import Progress, call_in_worker, report
+from .handover import crash_site, hand_over
+from .worker import CrashError, Progress, call_in_worker, report
 
 # Its higher levels lay tensors out for one processor, so their result is no model to keep.
 Level = Literal["basic", "extended"]
@@ -28,18 +27,17 @@ def optimised_by_onnxruntime(model: ir.Model, level: Level, progress: Progress) 
     """It shares the weights that are unchanged. Raises RunError if onnxruntime cannot do it."""
     if files := missing_files(model):
         raise RunError(f"onnxruntime needs the weights, and {listing(files)} is missing.")
-    given = model.clone()
-    given.metadata_props["passlens"] = ""  # so that every node is saved with its id
     with tempfile.TemporaryDirectory(prefix="passlens-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
+
+        def attempt(source: Path) -> str | None:
+            return call_in_worker(_optimise, source, level, progress=progress)
+
+        hand_over(model, folder / _GIVEN)
         try:
-            save_model(given, folder / _GIVEN)
-        except OSError as error:
-            raise RunError(f"The model cannot be handed to onnxruntime: {error}.") from error
-        try:
-            refusal = call_in_worker(_optimise, folder, level, progress=progress)
-        except RunError as crash:
-            raise RunError(f"{crash}{_crash_site(model, folder, level, progress)}") from None
+            refusal = attempt(folder / _GIVEN)
+        except CrashError as crash:
+            raise RunError(f"{crash}{crash_site(model, folder, attempt)}") from None
         if refusal is not None:
             raise RunError(_worded(refusal, model))
         try:
@@ -84,35 +82,7 @@ def _worded(refusal: str, model: ir.Model) -> str:
     return f"onnxruntime refuses {where}: {complaint_in(RunError(refusal))}."
 
 
-def _crash_site(model: ir.Model, folder: Path, level: Level, progress: Progress) -> str:
-    """A crash leaves no message, so look for the shortest start of the graph that crashes too."""
-
-    def crashes(last: int) -> bool:
-        try:
-            call_in_worker(_optimise_start, folder, level, last + 1, progress=progress)
-        except RunError:
-            return True
-        return False
-
-    nodes = list(model.graph)
-    position = bisect.bisect_left(range(len(nodes)), True, key=crashes)
-    if position == len(nodes):
-        return ""
-    return f" It does so once it is given the {nodes[position].op_type} '{nodes[position].name}'."
-
-
-def _optimise_start(folder: Path, level: Level, count: int) -> None:
-    proto = onnx.load(folder / _GIVEN, load_external_data=False)
-    graph = proto.graph
-    del graph.node[count:], graph.output[:]
-    read = {name for node in graph.node for name in node.input}
-    ends = (name for node in graph.node for name in node.output if name and name not in read)
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in ends)
-    (folder / "start.onnx").write_bytes(proto.SerializeToString())
-    _optimise(folder, level, "start.onnx")
-
-
-def _optimise(folder: Path, level: Level, source: str = _GIVEN) -> str | None:
+def _optimise(source: Path, level: Level) -> str | None:
     """Runs in the child. Gives onnxruntime's message if it refuses."""
     import onnxruntime
 
@@ -120,7 +90,7 @@ def _optimise(folder: Path, level: Level, source: str = _GIVEN) -> str | None:
     options = onnxruntime.SessionOptions()
     levels = onnxruntime.GraphOptimizationLevel
     options.graph_optimization_level = getattr(levels, f"ORT_ENABLE_{level.upper()}")
-    options.optimized_model_filepath = str(folder / _OPTIMISED)
+    options.optimized_model_filepath = str(source.with_name(_OPTIMISED))
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     # One file holds at most 2 GB.
@@ -129,8 +99,8 @@ def _optimise(folder: Path, level: Level, source: str = _GIVEN) -> str | None:
     options.add_session_config_entry("session.disable_prepacking", "1")  # nothing will run
     try:
         onnxruntime.InferenceSession(
-            folder / source, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            source, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
     except Exception as error:  # its errors have no common base class
-        return str(error).replace(f"Load model from {folder / source} failed:", "")
+        return str(error).replace(f"Load model from {source} failed:", "")
     return None

@@ -35,15 +35,26 @@ def as_product(node: ir.Node) -> Product | None:
     """None unless it is a MatMul or a plain Gemm by a float32 matrix."""
     if not is_kind(node, "MatMul", "Gemm") or (x := node.inputs[0]) is None:
         return None
-    attributes, stored = node.attributes, node.inputs[1]
+    attributes = node.attributes
     is_scaled = any(attributes.get_float(name, 1.0) != 1 for name in ("alpha", "beta"))
     if is_scaled or attributes.get_int("transA") == 1 or constant_tensor(x) is not None:
         return None
     is_transposed = attributes.get_int("transB") == 1
-    while stored is not None and is_kind(step := stored.producer(), "Identity", "Transpose"):
-        swaps = step.op_type == "Transpose" and step.attributes.get_ints("perm", [1])[0] == 1
-        stored, is_transposed = step.inputs[0], is_transposed != swaps
+    stored, detour = behind_detour(node.inputs[1])
+    for step in detour:
+        is_transposed ^= (
+            step.op_type == "Transpose" and step.attributes.get_ints("perm", [1])[0] == 1
+        )
     return Product(node, x, stored, is_transposed) if stored and is_matrix(stored) else None
+
+
+def behind_detour(value: ir.Value | None) -> tuple[ir.Value | None, list[ir.Node]]:
+    """Past the nodes that exporters leave between a weight and its reader, and those nodes."""
+    detour = []
+    while value is not None and is_kind(step := value.producer(), "Identity", "Transpose"):
+        detour.append(step)
+        value = step.inputs[0]
+    return value, detour[::-1]
 
 
 def is_matrix(value: ir.Value | None) -> bool:

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from ..model import constant_tensor
 from ..ops import Trait, is_kind
 from ..shapes import Shapes
-from .products import products_among
+from .products import behind_detour, products_among
 
 _TOKEN_RANK = 3  # batch, tokens, features
 
@@ -40,6 +40,4 @@ def float_stream(products: set[ir.Node], shapes: Shapes) -> set[ir.Node]:
 
 
 def _is_weight(value: ir.Value | None) -> bool:
-    while value is not None and is_kind(step := value.producer(), "Identity", "Transpose"):
-        value = step.inputs[0]
-    return constant_tensor(value) is not None
+    return constant_tensor(behind_detour(value)[0]) is not None

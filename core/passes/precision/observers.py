@@ -11,8 +11,8 @@ from ...ops import OWN_DOMAIN, is_kind
 from ...quantization import fragile, operators
 from ...quantization.operators import is_observer
 from ...quantization.placement import Observation, Placement, Skip, is_int8_product, is_lookup
+from ...quantization.products import behind_detour
 from ...rewrite.functions import define_function
-from ...rewrite.matching import producer
 from ...rewrite.options import option
 from ...rewrite.registry import Pass, Phase, register
 from ...rewrite.rewriter import Rewriter
@@ -117,11 +117,7 @@ def _expose_weights(rewriter: Rewriter) -> None:
     for node in main_nodes(rewriter):
         if not (is_int8_product(node) or is_kind(node, "Add", "Gather")) or is_lookup(node):
             continue
-        for value in node.inputs:
-            chain = []
-            while maker := producer(value, "Identity", "Transpose"):  # exporters leave these
-                chain.append(maker)
-                value = maker.inputs[0]
+        for value, detour in map(behind_detour, node.inputs):
             if (tensor := constant_tensor(value)) is not None and tensor.dtype.is_floating_point():
-                detours.update(dict.fromkeys(reversed(chain)))
+                detours.update(dict.fromkeys(detour))
     rewriter.apply_at(FoldConstants(max_growth=2**62).fold, detours)
