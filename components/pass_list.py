@@ -26,6 +26,7 @@ _PURPOSES = {
     "cleanup": "Remove needless work",
     "shapes": "Simplify shapes and layout",
     "fusion": "Fuse operators",
+    "memory": "Lower the memory",
     "precision": "Lower the precision",
     "interface": "Change inputs, outputs or opset",
     "offload": "Offload to a backend",

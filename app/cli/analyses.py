@@ -8,6 +8,7 @@ import click
 from passlens import core
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_files
+from passlens.core.shapes.bounds.roofline import Machine
 from passlens.core.support.files import read_text, write_whole
 from passlens.core.support.text import format_bytes, format_count, listing, or_unbounded, plural
 from passlens.core.workspace.outputs import describe_value, save_npz
@@ -22,17 +23,40 @@ from .source import Source, takes_source
 @click.option(
     "--memory", type=click.IntRange(0), metavar="MIB", help="Say what fits in it, weights apart."
 )
+@click.option("--roofline", is_flag=True, help="Model the time from FLOPs and bytes moved.")
+@click.option("--gflops", type=float, help=f"The roofline's GFLOP/s. [default: {Machine.gflops}]")
+@click.option("--bandwidth", type=float, help=f"Its GB/s. [default: {Machine.bandwidth}]")
 @json_flag
 @takes_source
-def shapes(model: str, memory: int | None, as_json: bool, source: Source) -> None:
-    """Print every tensor's formula and bound, the peak memory and the FLOPs."""
-    from passlens.core.shapes.bounds.labels import decoder_facts, formula_label, shape_label
+def shapes(
+    model: str,
+    memory: int | None,
+    roofline: bool,
+    as_json: bool,
+    source: Source,
+    **limits: float | None,
+) -> None:
+    """Print every tensor's formula and bound, the peak memory, the arena and the FLOPs."""
+    from passlens.core.shapes.bounds.labels import (
+        arena_facts,
+        decoder_facts,
+        formula_label,
+        shape_label,
+    )
 
-    opened = source.open(model)
+    from .roofline import print_roofline, roofline_json
+
+    given = {name: limit for name, limit in limits.items() if limit is not None}
+    machine = Machine(**given) if roofline or given else None
+    original = source.load(model) if source.passes else source.open(model)
+    opened, before = source.transformed(original), None
+    if machine and source.passes:
+        before = core.infer_bounds(original, source.bounds_for(original))
     bound = core.infer_bounds(opened, source.bounds_after_passes(opened))
     fits = {} if memory is None else bound.what_fits(memory << 20)
     if as_json:
-        print_json(bound.to_json() | ({"fits": fits} if fits else {}))
+        modelled = {"roofline": roofline_json(before, bound, machine)} if machine else {}
+        print_json(bound.to_json() | ({"fits": fits} if fits else {}) | modelled)
     else:
         rows = [
             (
@@ -53,6 +77,8 @@ def shapes(model: str, memory: int | None, as_json: bool, source: Source) -> Non
         if bound.assumption:
             say(bound.assumption)
         say(f"Peak memory: {or_unbounded(bound.peak_bytes, format_bytes)}")
+        for title, text in arena_facts(bound):
+            say(f"{title}: {text}")
         say(f"FLOPs: {or_unbounded(bound.flops, format_count)}")
         say(f"Parameters: {bound.parameters:,}")
         for title, text in decoder_facts(bound.decoding) if bound.decoding else ():
@@ -65,6 +91,8 @@ def shapes(model: str, memory: int | None, as_json: bool, source: Source) -> Non
         lost = [s.name for s in records if s.limit is None and bound.symbols[s.name].lost_at]
         if lost:
             say(f"Only a run settles {listing(lost)}. Give a limit with --bound NAME=N.")
+        if machine:
+            print_roofline(before, bound, machine)
     for problem in bound.problems:
         warn(str(problem))
 

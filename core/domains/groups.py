@@ -15,9 +15,8 @@ import re
 
 import onnx_ir as ir
 
-from ..ops import OWN_DOMAIN
+from ..ops.operators import BACKEND_ATTRIBUTE, OWN_DOMAIN
 
-BACKEND_ATTRIBUTE = "backend"
 ASSUMPTIONS_NOTE = "passlens.assumes"
 NAME_STEM = "Group_"
 _NAME = re.compile(rf"{NAME_STEM}[0-9]+")

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from ..ops import OWN_DOMAIN, Trait, declare
 from ..ops.costs import SizedNode
+from ..ops.traffic import elements_at, rows_of
 from ..runtime.kernels.creation import one_hot
 from ..runtime.registry import kernel, widened
 from ..runtime.state import allocate, reserve
@@ -27,6 +28,7 @@ declare(
     Trait.HALF_KERNEL,
     domain=OWN_DOMAIN,
     flops=_sum_flops,
+    traffic=rows_of(0, 3, rows=elements_at(1)),
 )
 declare(
     "SparseLengthsWeightedSum SparseLengthsWeightedSumSparse",
@@ -34,9 +36,13 @@ declare(
     Trait.HALF_KERNEL,
     domain=OWN_DOMAIN,
     flops=lambda node: 2 * _sum_flops(node),
+    traffic=rows_of(0, 4, rows=elements_at(2)),
 )
 declare(
-    "SparseLengthsSumSparseLookup SparseLengthsWeightedSumSparseLookup", "other", domain=OWN_DOMAIN
+    "SparseLengthsSumSparseLookup SparseLengthsWeightedSumSparseLookup",
+    "other",
+    domain=OWN_DOMAIN,
+    traffic=rows_of(2, rows=elements_at(0)),
 )
 declare("BatchOneHot CastedBatchOneHot CastedOneHot", "other", domain=OWN_DOMAIN)
 

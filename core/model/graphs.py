@@ -1,7 +1,7 @@
 """Walking a model's graphs, subgraphs and function bodies."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import onnx_ir as ir
 
@@ -78,6 +78,11 @@ def captured_values(node: ir.Node) -> list[ir.Value]:
 def read_values(node: ir.Node) -> list[ir.Value]:
     """A node's inputs, and the outer values that its subgraphs capture."""
     return [*filter(None, node.inputs), *(captured_values(node) if node.attributes else ())]
+
+
+def put_in_order(stretch: Sequence[ir.Node]) -> None:
+    """The nodes must be all those of one stretch of a graph."""
+    stretch[0].append(stretch[1:])
 
 
 def called_functions(model: ir.Model, graphs: Iterable[Iterable[ir.Node]]) -> list[ir.Function]:

@@ -6,7 +6,16 @@ in a plug-in, together with its shape rule and kernel.
 """
 
 from . import standard as standard
-from .operators import OWN_DOMAIN, Family, Operator, declare, find_operator, is_kind, operator_of
+from .operators import (
+    OWN_DOMAIN,
+    Family,
+    Operator,
+    declare,
+    find_operator,
+    is_fused,
+    is_kind,
+    operator_of,
+)
 from .purity import is_random, why_unrepeatable
 from .tables import OperatorTable
 from .traits import Trait
@@ -19,6 +28,7 @@ __all__ = [
     "Trait",
     "declare",
     "find_operator",
+    "is_fused",
     "is_kind",
     "is_random",
     "operator_of",

@@ -23,6 +23,14 @@ class SizedNode(Protocol):
     def weight(self) -> Shape: ...
 
     @property
+    def input_bytes(self) -> list[int]:
+        """Of each input. One that is left out, or that repeats an earlier one, has 0."""
+
+    @property
+    def output_bytes(self) -> int:
+        """Of all its outputs together."""
+
+    @property
     def is_integer(self) -> bool:
         """Whether its first input and first output both hold integers."""
 

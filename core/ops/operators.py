@@ -10,9 +10,11 @@ import onnx_ir as ir
 from . import costs
 from .parameters import Parameters, every_element
 from .tables import OperatorTable
+from .traffic import only_outputs, picked, whole_tensors
 from .traits import Trait, with_implied
 
 OWN_DOMAIN = "passlens"  # of the functions that passes define
+BACKEND_ATTRIBUTE = "backend"  # of those among them that are groups for a backend
 
 # What a card's colour stands for.
 Family = Literal[
@@ -48,10 +50,12 @@ class Operator:
     parameters: Parameters = every_element  # how many a weight at one of its inputs stands for
     summary: Summary | None = None
     vocabulary: Vocabulary | None = None
+    traffic: costs.Cost = whole_tensors  # the bytes that it reads and writes
 
 
 DECLARED = OperatorTable[Operator]("declaration")
 _FREE = {Trait.MOVES, Trait.ASSEMBLES, Trait.CONVERTS, Trait.MEASURES}
+_TRAFFIC = {Trait.RESHAPES: costs.free, Trait.MEASURES: only_outputs, Trait.PICKS: picked}
 
 
 def declare(
@@ -60,6 +64,7 @@ def declare(
     *traits: Trait,
     domain: str = "",
     flops: costs.Cost | None = None,
+    traffic: costs.Cost | None = None,
     weight: int | None = None,
     neutral: int | None = None,
     pole: int | None = None,
@@ -69,7 +74,8 @@ def declare(
 ) -> None:
     """Say what some operators are, named with spaces between. See `Operator` for the keywords.
 
-    Without `flops`, moving data is free and anything else costs one FLOP for each element.
+    Without `flops`, moving data is free and anything else costs one FLOP for each element. Without
+    `traffic`, it reads and writes whole tensors, unless it reshapes, measures or picks.
     """
     if family not in get_args(Family):
         raise ValueError(f"The family '{family}' is none of {', '.join(get_args(Family))}.")
@@ -77,8 +83,9 @@ def declare(
         raise TypeError(f"{strays[0]!r} is no Trait.")
     held = with_implied(*traits, *([] if neutral is None else [Trait.HAS_NEUTRAL]))
     flops = flops or (costs.free if held & _FREE else costs.per_element)
+    traffic = traffic or next((_TRAFFIC[t] for t in _TRAFFIC if t in held), whole_tensors)
     operator = Operator(
-        family, held, flops, True, weight, neutral, pole, parameters, summary, vocabulary
+        family, held, flops, True, weight, neutral, pole, parameters, summary, vocabulary, traffic
     )
     for op_type in op_types.split():
         DECLARED.add(domain, op_type, operator)
@@ -95,6 +102,11 @@ def find_operator(domain: str, op_type: str) -> Operator:
 
 def operator_of(node: ir.Node) -> Operator:
     return find_operator(node.domain, node.op_type)
+
+
+def is_fused(node: ir.Node) -> bool:
+    """Whether it stands for one kernel, which keeps no tensor between the parts of its body."""
+    return node.domain == OWN_DOMAIN and BACKEND_ATTRIBUTE not in node.attributes
 
 
 def is_kind(node: ir.Node | None, *kinds: str) -> TypeGuard[ir.Node]:

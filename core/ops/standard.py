@@ -3,7 +3,7 @@
 What their schemas say (types, optional outputs, the names of inputs) is read in `schemas.py`.
 """
 
-from . import costs
+from . import costs, traffic
 from .operators import declare
 from .parameters import only_at
 from .traits import Trait as T
@@ -93,8 +93,8 @@ declare("MaxRoiPool MaxUnpool", "pooling")
 declare("Shape Size", "shape", T.MEASURES)
 declare("Flatten Reshape", "shape", T.RESHAPES, T.KEEPS_INT8_SCALE)
 declare("Squeeze Unsqueeze", "shape", T.RESHAPES)
-declare("Identity", "shape", T.MOVES, T.CONVERTS)
-declare("Cast CastLike", "shape", T.CONVERTS)
+declare("Identity", "shape", T.MOVES, T.CONVERTS, traffic=costs.free)
+declare("Cast CastLike", "shape", T.CONVERTS, traffic=traffic.first_input)
 declare("Transpose", "shape", T.MOVES, T.KEEPS_INT8_SCALE)
 declare("Expand", "shape", T.MOVES)
 declare("DepthToSpace SpaceToDepth", "shape", T.MOVES, T.PER_IMAGE)
@@ -111,15 +111,19 @@ declare("Range", "data", T.SIZED_BY_FLOATS, T.KEEPS_WHOLE, flops=costs.free)
 declare("Resize Upsample", "data", T.SIZED_BY_FLOATS)
 declare("NonZero TopK", "data")
 declare("Unique", "data", T.SPARE_OUTPUTS)
-declare("Constant ConstantOfShape EyeLike OneHot", "data", flops=costs.free)
-declare("Optional OptionalHasElement SequenceConstruct SequenceEmpty", "data", flops=costs.free)
-declare("SequenceErase SequenceInsert SequenceLength SplitToSequence", "data", flops=costs.free)
-declare("Bernoulli Multinomial RandomNormal RandomNormalLike", "math", T.RANDOM)
-declare("RandomUniform RandomUniformLike", "math", T.RANDOM)
+declare("Constant", "data", flops=costs.free, traffic=costs.free)
+declare("ConstantOfShape EyeLike", "data", flops=costs.free, traffic=traffic.only_outputs)
+declare("OneHot", "data", flops=costs.free)
+declare("Optional SequenceConstruct SequenceEmpty", "data", flops=costs.free, traffic=costs.free)
+declare("SequenceErase SequenceInsert", "data", flops=costs.free, traffic=costs.free)
+declare("OptionalHasElement SequenceLength", "data", flops=costs.free, traffic=traffic.only_outputs)
+declare("SplitToSequence", "data", flops=costs.free)
+declare("Bernoulli Multinomial RandomNormal RandomUniform", "math", T.RANDOM)
+declare("RandomNormalLike RandomUniformLike", "math", T.RANDOM, traffic=traffic.only_outputs)
 
 # Signals, images, text and losses
 declare("BlackmanWindow HammingWindow HannWindow MelWeightMatrix", "math")
-declare("RotaryEmbedding", "math", parameters=only_at(0))
+declare("RotaryEmbedding", "math", parameters=only_at(0), traffic=traffic.rotation)
 declare("AffineGrid Col2Im GridSample ImageDecoder NonMaxSuppression RoiAlign", "math")
 declare("StringSplit Pack Unpack", "math")
 declare("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", "math")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..model import make_tensor, operator_name, subgraphs_of
 from ..model.extras import PARAMETERS
-from ..model.graphs import defined_values, top_graphs
+from ..model.graphs import defined_values, put_in_order, top_graphs
 from .draft import Draft
 from .names import Names, rename
 
@@ -237,6 +237,11 @@ class Edit:
     def lower_ir_version(self, to: int) -> None:
         model = self._draft.model
         model.ir_version = min(model.ir_version, to)
+
+    def reorder(self, stretch: Sequence[ir.Node], moved: Iterable[ir.Node]) -> None:
+        """Put neighbouring nodes in this order. Those that were `moved` count as altered."""
+        put_in_order(stretch)
+        self.altered.update(dict.fromkeys(moved))
 
     def alter(self, node: ir.Node) -> None:
         """Record that a node has changed."""

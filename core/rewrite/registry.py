@@ -34,6 +34,7 @@ class Phase(enum.IntEnum):
     DOWNGRADE = enum.auto()  # lowers the opset, which a quantizer may have raised
     WRAP = enum.auto()  # puts nodes into functions
     CUT = enum.auto()  # hands the nodes, as they then are, to a backend
+    ORDER = enum.auto()  # decides when each of the final nodes runs
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Pass:
     changes_interface: ClassVar[bool] = False  # the inputs or outputs differ afterwards
     # Asked for by hand, of this one model. A goal keeps it, and another model switches it off.
     is_edit: ClassVar[bool] = False
+    keeps_tensors: ClassVar[bool] = False  # removes and changes none, so none need be pinned
     before_default: ClassVar[bool] = False  # where a toggle in the app puts it
     phase: ClassVar[Phase | None] = Phase.SIMPLIFY  # None: it belongs wherever it is put
 

@@ -185,8 +185,9 @@ class Rewriter:
         facts, bodies = self._draft.facts, count_body_operators(self.model)
         self._allow_empty(getattr(self._pass, "may_be_empty", ()))
         needs, running = training_needs(self.model), self._pass
+        is_free = running.changes_interface or running.keeps_tensors
         try:
-            with nullcontext() if running.changes_interface else pinned(self.model, running.exact):
+            with nullcontext() if is_free else pinned(self.model, running.exact):
                 running.run(self)
         except _Stopped:
             self._remarks.clear()

@@ -11,6 +11,7 @@ import numpy as np
 from ...ops import declare
 from ...ops.costs import SizedNode
 from ...ops.parameters import only_at
+from ...ops.traffic import rows_of
 from ...runtime import kernel
 from ...runtime.kernels.attention import attend, join_heads, split_heads
 from ...runtime.kernels.common import check_same_type, scalar
@@ -34,7 +35,14 @@ def _flops(node: SizedNode) -> int:
 
 # Its attention_bias, head_sink and the weights of its two norms may be trained.
 _TRAINED = only_at(0, 1, 2, 10, 11, 14, 15)
-declare("GroupQueryAttention", "layer", domain=DOMAIN, flops=_flops, parameters=_TRAINED)
+declare(
+    "GroupQueryAttention",
+    "layer",
+    domain=DOMAIN,
+    flops=_flops,
+    traffic=rows_of(7, 8, rows=lambda node: prod(node.input(0)[:2])),
+    parameters=_TRAINED,
+)
 
 
 @shape_rule("GroupQueryAttention", domain=DOMAIN)

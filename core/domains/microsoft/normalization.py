@@ -4,6 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...ops import Trait, declare
+from ...ops.traffic import elements_at, rows_of
 from ...runtime import kernel
 from ...runtime.kernels.common import check_same_type, numpy_dtype
 from ...runtime.kernels.indexing import gather
@@ -22,7 +23,12 @@ _EPSILON = 1e-12
 # onnxruntime adds this one to the standard domain, at every opset.
 declare("SimplifiedLayerNormalization", "normalization", Trait.SPARE_OUTPUTS)
 declare(_SKIPPING, "normalization", Trait.SPARE_OUTPUTS, Trait.SUMS, domain=DOMAIN)
-declare("EmbedLayerNormalization", "normalization", domain=DOMAIN)
+declare(
+    "EmbedLayerNormalization",
+    "normalization",
+    domain=DOMAIN,
+    traffic=rows_of(2, 3, 4, rows=elements_at(0)),
+)
 
 
 @shape_rule("SimplifiedLayerNormalization")

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...ops import Trait, declare
 from ...ops.costs import SizedNode
 from ...ops.parameters import ReadWeight, only_at
+from ...ops.traffic import elements_at, rows_of
 from ...runtime import kernel
 from ...runtime.kernels.common import check_choice, check_same_type, on_axis
 from ...runtime.kernels.indexing import gather
@@ -65,6 +66,7 @@ declare(
     "data",
     domain=DOMAIN,
     flops=lambda node: math.prod(node.output),
+    traffic=rows_of(0, 2, 3, rows=elements_at(1)),
     parameters=_table_parameters,
 )
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from ...ops import declare
+from ...ops.costs import SizedNode
 from ...ops.parameters import only_at
+from ...ops.traffic import rows_of
 from ...runtime import kernel
 from ...runtime.kernels import attention
 from ...runtime.values import Array
@@ -12,7 +14,14 @@ from ...shapes.inference.op import Op
 from . import DOMAIN
 from .common import check_indices, check_shape, head_size, refuse
 
-declare("RotaryEmbedding", "math", domain=DOMAIN, parameters=only_at(0))
+
+def _tokens(node: SizedNode) -> int:
+    shape = node.input(0)
+    return shape[0] * shape[-2]
+
+
+_TRAFFIC = rows_of(2, 3, rows=_tokens)
+declare("RotaryEmbedding", "math", domain=DOMAIN, parameters=only_at(0), traffic=_TRAFFIC)
 
 
 @shape_rule("RotaryEmbedding", domain=DOMAIN)

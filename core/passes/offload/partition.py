@@ -9,8 +9,9 @@ from ...backends.base import Backend, BackendName, find_backend
 from ...backends.cutting import border_of, is_constant, own_constants, phases
 from ...backends.predictions import kept_sentence
 from ...backends.support import NO_BOUND, Support
-from ...domains.groups import ASSUMPTIONS_NOTE, BACKEND_ATTRIBUTE, NAME_STEM
+from ...domains.groups import ASSUMPTIONS_NOTE, NAME_STEM
 from ...ops import OWN_DOMAIN
+from ...ops.operators import BACKEND_ATTRIBUTE
 from ...rewrite import Pass, Phase, Rewriter, option, register
 from ...rewrite.blocklist import HELP, Blocklist
 from ...rewrite.outlining import Outliner

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx_ir as ir
 
@@ -19,12 +19,16 @@ from ..inference.findings import Constraint, Problem
 from ..inference.info import TensorInfo, dim_of
 from ..inference.whole_model import Shapes
 from .chosen import Bounds, dimensions_named
-from .costs import count_flops
+from .costs import Work, count_flops, work_in
 from .decoding import Decoding
 from .maxima import Basis, Kind, Maxima, SymbolBound, equal_groups, largest_that_fits
 from .memory import Schedule, is_weight
 from .parameters import count_parameters
 from .quantization import Quantization, quantization_of
+from .roofline import Machine, Roofline, roofline_of
+
+if TYPE_CHECKING:
+    from .arena import Arena
 
 
 @dataclass(frozen=True)
@@ -160,8 +164,11 @@ class BoundShapes:
 
     # Memory
 
+    def bytes_of(self, info: TensorInfo) -> int | None:
+        return self._maxima.bytes(info)
+
     @property
-    def _schedule(self) -> Schedule:
+    def schedule(self) -> Schedule:
         if self.shapes.schedule is None:
             caches = self.shapes.decoder.caches if self.shapes.decoder else ()
             self.shapes.schedule = Schedule(self._visit, held=[cache.given for cache in caches])
@@ -170,12 +177,12 @@ class BoundShapes:
     @cached_property
     def timeline(self) -> list[tuple[str, int | None]]:
         """For each node of the main graph but the Constants: its id, and the live bytes."""
-        live = self._schedule.timeline(self._maxima.bytes)
-        return list(zip(self._schedule.nodes, live, strict=False))
+        live = self.schedule.timeline(self._maxima.bytes)
+        return [(n.name or "", size) for n, size in zip(self.schedule.nodes, live, strict=False)]
 
     @cached_property
     def peak_bytes(self) -> int | None:
-        return self._schedule.peak(self._maxima.bytes)
+        return self.schedule.peak(self._maxima.bytes)
 
     @property
     def _peak_step(self) -> int | None:
@@ -189,8 +196,15 @@ class BoundShapes:
     @property
     def peak_tensors(self) -> list[ir.Value]:
         """The main graph's tensors that are live at the peak, the largest first."""
-        live = [] if (step := self._peak_step) is None else self._schedule.live_at(step)
+        live = [] if (step := self._peak_step) is None else self.schedule.live_at(step)
         return sorted(live, key=lambda value: -(self._maxima.bytes(self.shapes[value]) or 0))
+
+    @cached_property
+    def arena(self) -> Arena | None:
+        """A place for each tensor in one block of memory. None if any is unbounded."""
+        from .arena import plan_arena  # kept out of start-up
+
+        return None if self.peak_bytes is None else plan_arena(self)
 
     def peak_by_batch(self, batches: Iterable[int]) -> list[int | None]:
         return [self._varied(Basis.B, batch).peak_bytes for batch in batches]
@@ -244,6 +258,10 @@ class BoundShapes:
         """None unless the model is a decoder with a cache."""
         return Decoding(self, self.shapes.decoder) if self.shapes.decoder else None
 
+    def at_step(self, name: str) -> BoundShapes:
+        """A decoder's "prompt" or "token". Where there is no such step, these bounds."""
+        return self.decoding.steps().get(name, self) if self.decoding else self
+
     # Costs
 
     @cached_property
@@ -258,6 +276,16 @@ class BoundShapes:
     @property
     def flops(self) -> int | None:
         return self._flops[1]
+
+    @cached_property
+    def _work(self) -> list[tuple[str, Work | None]]:
+        return list(work_in(self._visit, self._maxima))
+
+    def roofline(
+        self, gflops: float = Machine.gflops, bandwidth: float = Machine.bandwidth
+    ) -> Roofline:
+        """Each node's FLOPs and bytes against a machine's two limits. `bandwidth` is in GB/s."""
+        return roofline_of(self._work, Machine(gflops, bandwidth))
 
     @cached_property
     def _parameters(self) -> tuple[dict[str, int], int]:
@@ -324,9 +352,11 @@ class BoundShapes:
         return Problem("bound", constraint.node, message)
 
     def to_json(self) -> dict[str, Any]:
+        arena = self.arena
         return {
             "tensors": {key: tensor.to_json() for key, tensor in self.tensors.items()},
             "peak_bytes": self.peak_bytes,
+            "arena": {"bytes": arena and arena.bytes, "offsets": arena.offsets if arena else {}},
             "flops": self.flops,
             "constraints": [str(constraint) for constraint in self.shapes.constraints],
             "assumes_equal": sorted(self.shapes.tied),

@@ -83,6 +83,10 @@ class Decoding:
 
     def steps(self) -> dict[str, BoundShapes]:
         """The prompt and one token, at the context."""
+        return self._steps
+
+    @cached_property
+    def _steps(self) -> dict[str, BoundShapes]:
         if self.context is None:
             return {}
         steps = {"prompt": self.prompt(self.context), "token": self.token(self.context)}

@@ -1,0 +1,1 @@
+"""Passes that lower the memory that a run needs."""
