@@ -4,7 +4,7 @@ The caller has already seen that each output has one axis of rows, as long as th
 An operator with no rule, by its name or by a trait, is taken to mix its rows, which is safe.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
 
 import onnx_ir as ir
@@ -43,6 +43,11 @@ def batch_normalization(op: Rows) -> bool:
     return image_by_image(op) and not is_training
 
 
+@rule("DynamicQuantizeLinear")
+def one_scale_for_all(op: Rows) -> bool:
+    return False
+
+
 @rule("QuantizeLinear DequantizeLinear")
 def quantization(op: Rows) -> bool:
     is_per_axis = not op.attr("block_size", 0) and op.avoids(op.attr("axis", 1))
@@ -56,7 +61,7 @@ def softmax(op: Rows) -> bool:
     return op.avoids(op.attr("axis", -1))
 
 
-@rule("LayerNormalization RMSNormalization")
+@rule("LayerNormalization RMSNormalization SimplifiedLayerNormalization")
 def layer_normalization(op: Rows) -> bool:
     return op.precedes(op.attr("axis", -1)) and op.broadcasts(0, 1, 2)
 
@@ -71,7 +76,7 @@ def along_first_axis(op: Rows) -> bool:
     return op.only() and op.avoids(op.attr("axis", 0))
 
 
-@rule("CumSum")
+@rule("CumProd CumSum")
 def along_given_axes(op: Rows) -> bool:
     axes = op.ints(1, "axes")
     return op.only() and bool(axes) and op.avoids(*axes or ())
@@ -79,19 +84,51 @@ def along_given_axes(op: Rows) -> bool:
 
 @rule("MatMul MatMulInteger")
 def matrix_product(op: Rows) -> bool:
-    left, right = op.shape(0), op.shape(1)
-    if left is None or right is None or len(left) < 2 or not op.is_single(2):
+    return op.is_single(2) and multiplies(op, 1, by_column=[3])
+
+
+@rule("QLinearMatMul")
+def quantized_product(op: Rows) -> bool:
+    return op.is_single(1, 2, 6, 7) and multiplies(op, 3, by_column=[4, 5])
+
+
+def multiplies(op: Rows, second: int, by_column: Sequence[int] = ()) -> bool:
+    """The first input times `second`, for each of whose columns some others may have a number."""
+    left, right = op.shape(0), op.shape(second)
+    if left is None or right is None or len(left) < 2:
         return False
     if op.only(0) and len(right) <= 2:
         return op.avoids(-1)
-    if len(right) < 2 or not op.is_single(3):
+    if len(right) < 2 or not op.is_single(*by_column):
         return False
     sizes, axis = op.result
     if axis == len(sizes) - 1:
-        return op.only(1) and op.axis(1) == len(right) - 1
+        return op.only(second) and op.axis(second) == len(right) - 1
     if axis == len(sizes) - 2:
         return op.only(0) and op.axis(0) == len(left) - 2
-    return op.broadcasts(0, 1)
+    return op.broadcasts(0, second)
+
+
+@rule("Einsum")
+def einsum(op: Rows) -> bool:
+    """The rows' letter must be in the result."""
+    terms, _, result = op.attr("equation").replace(" ", "").partition("->")
+    sizes, axis = op.result
+    letters = _letters(result, len(sizes))
+    if axis >= len(letters):
+        return False
+    for index, term in enumerate(terms.split(",")):
+        own = _letters(term, len(op.shape(index) or ()))
+        axes = [at for at, letter in enumerate(own) if letter == letters[axis]]
+        if len(axes) > 1 or not (op.carries(index, axes[0]) if axes else op.is_same(index)):
+            return False
+    return True
+
+
+def _letters(term: str, rank: int) -> list[str | int]:
+    """One for each axis. Those of the ellipsis are numbered from its end."""
+    before, dots, after = term.partition("...")
+    return [*before, *range(len(before + after) - rank if dots else 0, 0), *after]
 
 
 @rule("Gemm")
@@ -105,6 +142,51 @@ def attention(op: Rows) -> bool:
         return False
     is_mask_apart = op.carries(3, 0, or_one=True) if len(mask) == 4 else op.is_same(3)
     return is_mask_apart and all(op.carries(i, 0) for i in op.indices if i != 3 and op.has(i))
+
+
+@rule("RotaryEmbedding")
+def rotary_embedding(op: Rows) -> bool:
+    """With positions the angles are tables, and without them they are those of each token."""
+    return op.item_by_item(0, 3) if op.has(3) else op.item_by_item(0, 1, 2)
+
+
+@rule("GridSample")
+def grid_sample(op: Rows) -> bool:
+    return op.item_by_item(0, 1)
+
+
+@rule("STFT")
+def short_time_transform(op: Rows) -> bool:
+    return image_by_image(op)
+
+
+@rule("DFT")
+def fourier_transform(op: Rows) -> bool:
+    axes = op.ints(2)
+    default = op.attr("axis", 1 if op.opset < 20 else -2)
+    return op.only() and axes is not None and op.avoids(-1, *axes or [default])
+
+
+@rule("MeanVarianceNormalization")
+def mean_variance_normalization(op: Rows) -> bool:
+    return op.avoids(*op.attr("axes", (0, 2, 3)))
+
+
+@rule("Concat GatherElements Scatter ScatterElements")
+def along_another_axis(op: Rows) -> bool:
+    """All inputs have the rows, on one axis."""
+    sizes, axis = op.result
+    return axis != op.attr("axis", 0) % len(sizes) and all(op.carries(i, axis) for i in op.indices)
+
+
+@rule("GatherND")
+def gather_nd(op: Rows) -> bool:
+    shared, axis, indices = op.attr("batch_dims", 0), op.result[1], op.shape(1)
+    if not indices or (depth := indices[-1].as_int()) is None:
+        return False
+    if axis < shared:
+        return op.carries(0, axis) and op.carries(1, axis)
+    return op.only(1) or (op.only(0) and (op.axis() or 0) >= shared + depth)
 
 
 def recurrent(op: Rows) -> bool:
@@ -137,15 +219,9 @@ def tile(op: Rows) -> bool:
     return op.only() or (op.is_same(0) and op.axis(1) is None and op.is_known(1))
 
 
-@rule("Trilu")
-def triangle(op: Rows) -> bool:
+@rule("Det Trilu")
+def matrix_by_matrix(op: Rows) -> bool:
     return op.only() and op.avoids(-1, -2)
-
-
-@rule("Concat")
-def concat(op: Rows) -> bool:
-    sizes, axis = op.result
-    return axis != op.attr("axis", 0) % len(sizes) and all(op.carries(i, axis) for i in op.indices)
 
 
 @rule("Slice")
@@ -165,14 +241,16 @@ def pad(op: Rows) -> bool:
     return not any(amounts[axis :: len(amounts) // 2])
 
 
-@rule("Resize")
+@rule("Resize Upsample")
 def resize(op: Rows) -> bool:
     """The new sizes may name the batch, whose scale is then 1."""
-    is_plain = (
-        op.attr("mode", "nearest") in ("nearest", "linear")
-        and not op.attr("coordinate_transformation_mode", "").startswith("tf_")
-        and op.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
+    mapping = op.attr("coordinate_transformation_mode", "")
+    # This one looks half a pixel ahead, which only rounding down takes back.
+    is_shifted = mapping == "tf_half_pixel_for_nn" and not (
+        op.attr("mode", "nearest") == "nearest" and "ceil" not in op.attr("nearest_mode", "")
     )
+    is_stretched = op.attr("keep_aspect_ratio_policy", "stretch") == "stretch"
+    is_plain = is_stretched and not is_shifted and mapping != "tf_crop_and_resize"
     return is_plain and op.axis() == 0 and op.is_same(1, 2) and op.axis(3) is None
 
 

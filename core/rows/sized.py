@@ -112,7 +112,7 @@ def mend_expand(step: Step) -> None:
 
 def mend_resize(step: Step) -> None:
     data = step[0]
-    if data.axis is None or not step.op.has(3) or step.op[3].static_shape == (0,):
+    if data.axis != 0 or not step.op.has(3) or step.op[3].static_shape == (0,):
         return
     axes = step.op.axes(step.op.attr("axes") or range(len(data.sizes)), len(data.sizes))
     old = _old_elements(step, 3)

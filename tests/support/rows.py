@@ -1,5 +1,6 @@
 """Holding a model with another number of rows to onnxruntime, and doing so on random graphs."""
 
+import copy
 import random
 
 import numpy as np
@@ -8,7 +9,8 @@ import onnx
 from passlens.core.check import Checker
 from passlens.core.model import from_proto, to_proto
 from passlens.core.rewrite import Pipeline, Stage, run_pipeline
-from support import ort_session
+from support import ort_session, signed
+from support.baked_graphs import baked_model
 from support.random_graphs import INPUTS, PROBES, feeds, random_model
 
 
@@ -31,8 +33,44 @@ def assert_rows_match(before, after, inputs, axes, old=1, tolerance=1e-4):
             np.testing.assert_allclose(own, want, 0, tolerance * scale, strict=True)
 
 
-def check_seed(seed, with_check=False):
-    """Resize one axis of a random graph, for each output alone. Gives the runs that did so."""
+def resized(before, first, axes, old, make_inputs, draw, with_check):
+    """Run one of the two edits on a proto. It must decline, or be right for each row."""
+    places = ",".join(f"{name}[{axis}]" for name, axis in axes.items())
+    dynamic = f"make-dynamic{{axes={places.replace(']', ']:rows')}}}"
+    edit, sizes = draw.choice([(dynamic, [3, 1]), (f"set-batch{{size=3 axes={places}}}", [3])])
+    passes = first + edit + draw.choice(["", "", ",default"])
+    run = run_pipeline(Stage(from_proto(before)), Pipeline.parse(passes))
+    assert [row.error for row in run.rows if row.error and row.failure == "failed"] == []
+    if run.has_refusal:
+        return run
+    after = to_proto(run.final.model)
+    onnx.checker.check_model(after, full_check=True)
+    for size in sizes:
+        assert_rows_match(before, after, make_inputs(size), axes, old, 1e-3)
+    if with_check:
+        check = Checker(run.original).check_run(run)
+        assert check.verdict != "differs", check.reason
+    return run
+
+
+def check_baked_seed(seed, with_check=False):
+    draw = random.Random(seed)
+    shape = [draw.choice([1, 2, 4, 6]) for _ in range(draw.randint(2, 4))]
+    axis = draw.choice([0, 0, 1])
+    shape[axis] = old = draw.choice([1, 1, 2, 4])
+    flag = np.array(draw.random() < 0.5)
+
+    def make_inputs(size):
+        return {"x": signed(*shape[:axis], size, *shape[axis + 1 :]), "flag": flag}
+
+    first = draw.choice(["", "", "", "default,"])
+    return [
+        resized(baked_model(seed, shape), first, {"x": axis}, old, make_inputs, draw, with_check)
+    ]
+
+
+def check_pinned_seed(seed, with_check=False):
+    """A graph that was written for any size and then pinned, with each of its outputs alone."""
     draw, model = random.Random(seed), random_model(seed, plain=True)
     symbol, old = draw.choice("nnnmk"), draw.choice([1, 1, 2, 4])
     sizes = PROBES[0] | {symbol: old}
@@ -44,37 +82,15 @@ def check_seed(seed, with_check=False):
             elif size in sizes:
                 dim.dim_param = size
     axes = {name: shape.index(symbol) for name, shape in INPUTS.items() if symbol in shape}
-    places = ",".join(f"{name}[{axis}]" for name, axis in axes.items())
-    edit, new_sizes = draw.choice(
-        [
-            (f"make-dynamic{{axes={places.replace(']', ']:rows')}}}", [3, 1]),
-            (f"set-batch{{size=3 axes={places}}}", [3]),
-        ]
-    )
-    first = draw.choice(["default,", "default,", "fold-constants,", ""])
-    last = draw.choice(["", "", ",default"])
-    runs = []
-    for output in list(model.graph.output):
-        before = onnx.ModelProto()
-        before.CopyFrom(model)
-        del before.graph.output[:]
-        before.graph.output.append(output)
-        passes = f"remove-dead-code,{first}{edit}{last}"
-        try:
-            ort_session(before).run(None, feeds(sizes))
-        except Exception:  # not a valid size for this graph
-            return runs
-        run = run_pipeline(Stage(from_proto(before)), Pipeline.parse(passes))
-        runs.append(run)
-        assert [row.error for row in run.rows if row.error and row.failure == "failed"] == []
-        if run.has_refusal:
-            continue
-        after = to_proto(run.final.model)
-        onnx.checker.check_model(after, full_check=True)
-        for size in new_sizes:
-            if size > 1 or old == 1:  # else nothing shows on which axis an output has its rows
-                assert_rows_match(before, after, feeds(sizes | {symbol: size}), axes, old, 1e-3)
-        if with_check:
-            check = Checker(run.original).check_run(run)
-            assert check.verdict != "differs", check.reason
+    try:
+        ort_session(model).run(None, feeds(sizes))
+    except Exception:  # not a valid size for this graph
+        return []
+    first, runs = "remove-dead-code," + draw.choice(["default,", "fold-constants,", ""]), []
+    for output in [copy.copy(output) for output in model.graph.output]:
+        model.graph.ClearField("output")
+        model.graph.output.append(output)
+        runs.append(
+            resized(model, first, axes, old, lambda n: feeds(sizes | {symbol: n}), draw, with_check)
+        )
     return runs

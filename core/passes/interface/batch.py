@@ -10,10 +10,11 @@ import onnx_ir as ir
 from ...model import required_inputs
 from ...model.axes import axes_by_name, is_placeholder
 from ...rewrite import Pass, Rewriter, option, register
-from ...support.errors import PipelineError, suggestion
+from ...support.errors import PipelineError
 from ...support.text import listing
 from .declarations import first_node
 from .input_types import SetInputTypes
+from .naming import unknown_name
 from .resizing import resize_axes
 
 Axes = dict[ir.Value, int]
@@ -34,6 +35,7 @@ class MakeDynamic(Pass):
 
     name = "make-dynamic"
     changes_interface = True
+    is_edit = True
     is_edit = True
     before_default = True
 
@@ -73,6 +75,7 @@ class SetBatch(Pass):
 
     name = "set-batch"
     changes_interface = True
+    is_edit = True
     is_edit = True
     before_default = True
 
@@ -134,10 +137,7 @@ def _parse_axis(name: str, text: str, model: ir.Model) -> tuple[ir.Value, int, s
         )
     wanted = own + match["input"][1:] if own else match["input"]
     if (value := inputs.get(wanted)) is None:
-        raise PipelineError(
-            f"{name}: the model has no tensor input '{wanted}'.{suggestion(wanted, inputs)} "
-            f"It has {listing(list(inputs), most=12) or 'none'}."
-        )
+        raise unknown_name(name, "input", wanted, inputs, model)
     if value.shape is None:
         raise PipelineError(f"{name}: '{wanted}' declares no shape, so it takes any size already.")
     axis, rank = int(match["axis"]), len(value.shape)
