@@ -74,6 +74,10 @@ class Rewriter:
         """For a pass that has changed what the tensors are, such as the inputs' types."""
         self._draft.infer_again()
 
+    def rely_on_no_fact(self) -> None:
+        """For a rewrite that read the facts only to refuse a mistake, and so assumes nothing."""
+        self._seen.clear()
+
     def kept_for_replay(self, compute: Callable[[], T]) -> T:
         """For one slow result of a pass, which must not change it. A replay gets it for free."""
         result: T = compute() if self.kept is None else self.kept

@@ -3,7 +3,7 @@
 The picture shows one stage, and the edit may belong at another, where things have other names.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
@@ -41,24 +41,33 @@ def with_edit(workspace: Workspace, run: PipelineRun, shown: Stage, request: Req
     """Raises PipelineError, with the pass's own reason, if the edit cannot be made."""
     entries, stages = run.pipeline.entries, _stages_between_entries(run)
     unknown: list[UnknownNameError] = []
-    for position in _positions(run, stages, shown, request):
+    best = _best_position(run, stages, shown, request)
+    # The subject may exist only later, or only earlier.
+    for position in (*range(best, len(stages)), *reversed(range(best))):
         new = make_pass(request.edit, _options(request, shown.model, stages[position].model))
+        if new in entries[max(position - 1, 0) : position + 1]:  # a double click
+            return Edited(run.pipeline, _first_rewrite(run, entries.index(new)))
         merged = _with_second_thought(entries, stages, position, new)
         at, new = merged or (position, new)
         earlier, later = entries[:at], entries[at + (merged is not None) :]
         try:
-            start = workspace.run(Pipeline((*earlier, new)), run.data)
+            # If a later pass takes its subject away, that pass must still find it.
+            tried = workspace.run(Pipeline((*earlier, new, *later * (position < best))), run.data)
         except UnknownNameError as error:
             unknown.append(error)
             continue
-        if (step := start.steps[-1]).report.rewrites:
-            number = len(start.log) - len(step.report.rewrites) + 1
-            return Edited(Pipeline((*earlier, new, *later)), number)
+        [step] = (step for step in tried.steps if step.slot.entry == at)
+        if step.report.rewrites:
+            return Edited(Pipeline((*earlier, new, *later)), _first_rewrite(tried, at))
         if merged is not None and not step.report.error:
             return Edited(Pipeline((*earlier, *later)))  # the second edit took the first back
         reasons = " ".join(remark.sentence for remark in step.report.remarks)
         raise PipelineError(step.report.error or reasons or f"{new.name} changed nothing.")
     raise unknown[0]
+
+
+def _first_rewrite(run: PipelineRun, entry: int) -> int:
+    return 1 + sum(len(step.report.rewrites) for step in run.steps if step.slot.entry < entry)
 
 
 def _stages_between_entries(run: PipelineRun) -> list[Stage]:
@@ -69,10 +78,10 @@ def _stages_between_entries(run: PipelineRun) -> list[Stage]:
     return stages
 
 
-def _positions(
+def _best_position(
     run: PipelineRun, stages: Sequence[Stage], shown: Stage, request: Request
-) -> Iterator[int]:
-    """The best place among the entries, and then the others at which its subject may exist."""
+) -> int:
+    """The number of entries that should run before the edit."""
     entries, edit = run.pipeline.entries, make_pass(request.edit, {})
     if not edit.exact:
         # A node of the same id may have been fused with others, so it is changed as it was seen.
@@ -89,8 +98,7 @@ def _positions(
         # That of an axis may hold its tensor's name, and should outlast the undoing of a new one.
         while request.part and best and _renames_tensor(entries[best - 1], stages[best - 1]):
             best -= 1
-    yield from range(best, len(entries) + 1)
-    yield from reversed(range(best))
+    return best
 
 
 def _sets_interface(entry: Entry) -> bool:
@@ -154,6 +162,8 @@ def _with_second_thought(
                 return at, new
         elif old.name == new.name and new.name in _OF_THE_WHOLE_MODEL:
             return at, new
+        elif (old.name, new.name) == ("make-dynamic", "set-batch"):
+            break  # it would free the batch again
     return None
 
 

@@ -71,6 +71,7 @@ def keeping_valid(rewriter: Rewriter, edit: Edit, refusal: str, advice: str = ""
     for node, reason in _misfits(rewriter).items():
         if node not in earlier:
             raise PipelineError(f"{refusal}: {reason}{advice}")
+    rewriter.rely_on_no_fact()
 
 
 def _misfits(rewriter: Rewriter) -> dict[str | None, str]:

@@ -14,6 +14,7 @@ from ...model.graphs import defined_values
 from ...model.history import History, Renamed, record
 from ...rewrite import Edit, Pass, Rewriter, option, register
 from ...rewrite.names import rename
+from ...rewrite.options import quote
 from ...shapes import store_bounds, stored_bounds
 from ...shapes.bounds.chosen import followed
 from ...support.errors import PipelineError
@@ -157,6 +158,11 @@ class Rename(Pass):
         return value, axis % len(dims)
 
     def _require_free_axis(self, names: Collection[str]) -> None:
+        if self.to.isdecimal():
+            raise PipelineError(
+                f"rename: {self.to} is a size, not a name. "
+                f"set-input-types{{{quote(self.from_)}={self.to}}} would pin the axis."
+            )
         if is_placeholder(self.to):
             raise PipelineError(f"rename: '{self.to}' is read as no name at all. Try 'n'.")
         self._require_free("axis", names)

@@ -45,7 +45,9 @@ def test_a_rotation_reads_only_the_rows_of_its_positions(node):
 
 
 def test_a_fused_lookup_reads_only_its_rows():
-    model = core.optimize(examples()["recommender"].stage.model, "raise-embedding-bag", verify=False)
+    model = core.optimize(
+        examples()["recommender"].stage.model, "raise-embedding-bag", verify=False
+    )
     bound = core.infer_bounds(model.model, core.Bounds(1, 2))
     node = next(node for node in model.model.graph if node.op_type == "SparseLengthsSum")
     assert 0 < costs(bound.roofline())[node.name][1] < bound[node.inputs[0]].bytes / 4

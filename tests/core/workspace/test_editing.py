@@ -70,6 +70,39 @@ def test_a_second_thought_replaces_the_first(workspace):
     assert after(workspace, "none", first, back) == "none"
 
 
+@pytest.mark.parametrize(
+    "click",
+    [
+        ("bypass", "leak"),
+        ("add-outputs", "a"),
+        ("fix-input", "gain", "", "2"),
+        ("rename", "x", "", "image"),
+        ("rename", "x", "0", "batch"),
+        ("set-batch", "x", "", "4"),
+    ],
+)
+def test_a_double_click_edits_once(workspace, click):
+    seen = workspace.run(Pipeline.parse("default"))
+    once = with_edit(workspace, seen, seen.final, Request(*click)).pipeline
+    assert with_edit(workspace, workspace.run(once), seen.final, Request(*click)).pipeline == once
+
+
+def test_an_edit_does_not_slip_in_before_one_that_removes_its_subject(workspace):
+    with pytest.raises(PipelineError, match="no tensor or axis 'y'"):
+        click = ("rename", "y", "", "z")
+        after(
+            workspace, "add-outputs{tensors=a},remove-outputs{tensors=y}", click, shown="original"
+        )
+
+
+def test_the_last_word_on_the_batch_holds(workspace):
+    free, four, two = ("make-dynamic", "x", "0", "n"), *(("set-batch", "x", "", n) for n in "42")
+    assert after(workspace, "default", four, two) == "set-batch{size=2},default"
+    for clicks, shape in (((four, free, two), "[2,4]"), ((four, free, two, free), "[n,4]")):
+        run = workspace.run(Pipeline.parse(after(workspace, "default", *clicks)))
+        assert str(run.final.model.graph.inputs[0].shape) == shape
+
+
 def test_an_edit_that_changes_nothing_says_why(workspace):
     with pytest.raises(PipelineError, match=r"alpha of leak is 0\.01 already"):
         after(workspace, "none", ("set-attribute", "leak", "alpha", "0.01"))

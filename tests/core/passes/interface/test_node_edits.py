@@ -90,3 +90,9 @@ def test_nodes_in_a_subgraph():
 def test_errors(passes, message):
     with pytest.raises(PipelineError, match=message):
         lossy(passes)
+
+
+def test_an_edit_assumes_nothing_of_the_axes():
+    text = "g (float[n] a, float[n] c) => (float[n] y) { s = Add(a, c) [last] y = Elu(s) }"
+    for passes in ("bypass{node=last}", "set-attribute{node=last name=alpha value=2}"):
+        assert lossy(passes, text).run.assumes_equal == []

@@ -74,6 +74,7 @@ def test_an_input_with_a_default_keeps_it():
         ("from=inner to=x", "another tensor is called 'x'"),
         ("from=t to=u", "2 subgraphs.*Did you mean 'choice/then_branch/t'"),
         ("from=n to=2*n", "another axis is called"),
+        ("from=n to=4", "a size, not a name. set-input-types{n=4}"),
         ("from=n to=None", "no name at all"),
         ("from=x[2] to=a", r"rank 2. Did you mean 'x\[1\]'"),
         ("from=x[1] to=a", "fixed at 4.*make-dynamic"),
