@@ -89,7 +89,7 @@ def _best_position(
         best = next((s.slot.entry + 1 for s in makers if shown.key.startswith(s.after.key)), 0)
     elif edit.before_default:
         # So that `default` sees the new interface, but after a cut or a pin that would undo it.
-        cuts = (i for i, each in enumerate(entries, 1) if _sets_interface(each))
+        cuts = (i for i, each in enumerate(entries, 1) if _must_precede(each, edit))
         best = max([len(list(takewhile(is_edit, entries))), *cuts])
     else:
         # A rename goes last, where no other pass's options need to know of it.
@@ -101,7 +101,9 @@ def _best_position(
     return best
 
 
-def _sets_interface(entry: Entry) -> bool:
+def _must_precede(entry: Entry, edit: Pass) -> bool:
+    if (entry.name, edit.name) == ("add-outputs", "remove-outputs"):
+        return True  # or the model might be left without an output
     return isinstance(entry, Pass) and entry.changes_interface and not entry.is_edit
 
 

@@ -59,6 +59,9 @@ def test_a_tensor_that_a_pass_makes_is_added_after_it(workspace):
     made = next(n for n in run.final.model.graph if n.op_type == "MatMulInteger").outputs[0].name
     passes = after(workspace, "quantize-dynamic", ("add-outputs", made))
     assert passes == f"quantize-dynamic,add-outputs{{tensors={made}}}"
+    assert (
+        after(workspace, passes, ("remove-outputs", "y")) == f"{passes},remove-outputs{{tensors=y}}"
+    )
 
 
 def test_a_second_thought_replaces_the_first(workspace):
