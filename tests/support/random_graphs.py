@@ -303,10 +303,10 @@ def random_pipeline(seed, model):
     return draw.choice(["default", careful, reordered, ",".join(some)])
 
 
-def check_seed(seed):
+def check_seed(seed, passes=None):
     """Optimise one random graph, compare it at every size that it accepts, and return the run."""
     before = random_model(seed)
-    pipeline = Pipeline.parse(random_pipeline(seed, before))
+    pipeline = Pipeline.parse(passes or random_pipeline(seed, before))
     run = run_pipeline(Stage(from_proto(before)), pipeline, keep_stages=False)
     assert [row.error for row in run.rows if row.error] == []
     assert run.settled

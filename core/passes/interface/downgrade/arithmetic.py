@@ -1,7 +1,6 @@
 """Adapters and expansions for the elementwise operators, and for types that old schemas lack."""
 
 import functools
-import math
 
 import numpy as np
 import onnx_ir as ir
@@ -57,6 +56,13 @@ def _in_a_wider_type(down: Down) -> Operands | None:
     return [down.cast(first, narrow) if down.sketch.dtype(first) is wide else first, *others]
 
 
+@expansion("Celu")
+def _scaled_elu(down: Down) -> ir.Value:
+    """ONNX's body holds alpha in a vector, which would give a scalar an axis."""
+    alpha = down.like_input(down.get("alpha", 1.0))
+    return down.op("Mul", down.op("Elu", down.op("Div", down.input(0), alpha)), alpha)
+
+
 @expansion("Equal")
 def _neither_less_nor_greater(down: Down) -> ir.Value | Operands | None:
     a, b = down.node.inputs
@@ -98,12 +104,11 @@ def _no_broadcasting(down: Down) -> None:
 
 @adapter(11, "Clip")
 def _bounds_to_attributes(down: Down) -> None:
-    """A bound that is left out would be the largest float32, and cut off infinities."""
     low, high = (
-        unbounded if down.input(index) is None else down.fixed(index, name).item()
-        for index, name, unbounded in ((1, "min", -math.inf), (2, "max", math.inf))
+        limit if down.input(index) is None else down.fixed(index, name).item()
+        for index, name, limit in ((1, "min", down.dtype().min), (2, "max", down.dtype().max))
     )
-    if not (fits_attribute(low) and fits_attribute(high) and low <= high):
+    if not (fits_attribute(float(low)) and fits_attribute(float(high)) and low <= high):
         down.refuse("before opset 11 its bounds must be float32 numbers, in order")
     down.set("min", float(low))
     down.set("max", float(high))
@@ -112,9 +117,11 @@ def _bounds_to_attributes(down: Down) -> None:
 
 @expansion("Clip")
 def _clip_by_max_and_min(down: Down) -> ir.Value | None:
-    x = down.input(0)
-    for op_type, bound in zip(("Max", "Min"), down.node.inputs[1:], strict=False):
-        x = x if bound is None else down.op(op_type, x, bound)
+    """A bound that is left out is the type's own limit, which cuts off an infinity."""
+    x, dtype = down.input(0), down.dtype()
+    for index, op_type, limit in ((1, "Max", dtype.min), (2, "Min", dtype.max)):
+        if down.input(index) is not None or dtype in _FLOATS:
+            x = down.op(op_type, x, down.input(index) or down.like_input(limit))
     return x
 
 

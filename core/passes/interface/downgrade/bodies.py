@@ -36,9 +36,17 @@ def expand_body(node: ir.Node, opset: int, sketch: Sketch, add: Add) -> Operands
     copier = _Copier(copied, attributes, body.opset_imports[""], sketch, add)
     try:
         wanted = zip(node.outputs, body.outputs, strict=False)
-        return [copier.copy(result) if output.name else None for output, result in wanted]
+        results = [copier.copy(result) if output.name else None for output, result in wanted]
     except _NoBodyError:
         return None
+    is_faithful = all(_agree(*pair, sketch) for pair in zip(node.outputs, results, strict=False))
+    return results if is_faithful else None
+
+
+def _agree(old: ir.Value, new: ir.Value | None, sketch: Sketch) -> bool:
+    """Not every body is right for every rank and type that its operator takes."""
+    facts = ((sketch.dtype(old), sketch.dtype(new)), (sketch[old].rank, sketch[new].rank))
+    return all(None in pair or pair[0] == pair[1] for pair in facts)
 
 
 class _Copier:

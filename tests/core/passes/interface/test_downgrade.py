@@ -1,9 +1,11 @@
 import re
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
 
+from passlens.core.model import to_proto
 from passlens.core.passes.interface.downgrade.lowering import ADAPTERS
 from passlens.core.passes.interface.downgrade.versions import HARMLESS
 from passlens.core.passes.interface.opset_adapters import NEWEST
@@ -11,7 +13,7 @@ from passlens.core.rewrite import Pipeline, Stage, run_pipeline
 from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.rewrite.unlocks import unlocks
 from passlens.core.support.errors import PipelineError
-from support import parse, signed
+from support import ort_run, parse, signed
 from support.fusing import fused
 from support.rewriting import rewrite
 
@@ -178,3 +180,150 @@ def test_a_later_pass_cannot_raise_the_opset():
     model = parse("g (float[2,64] x) => (float[2,64] y) { y = MatMul(x, w) }", w=signed(64, 64))
     with pytest.raises(PipelineError, match=r"quantize-dynamic needs opset 11, and .* asked for 9"):
         run_pipeline(Stage(model), Pipeline.parse("downgrade-opset{to=9},quantize-dynamic"))
+
+
+def test_a_later_function_is_warned_of():
+    text = "g (float[2,6] x) => (float[2,6] y) { a = Gemm(x, w) y = Relu(a) }"
+    result = rewrite("downgrade-opset,fuse-activation", text, w=signed(6, 6))
+    [warning] = result.run.order_warnings
+    assert "fuse-activation raised the IR version from 7 to 8" in warning
+
+
+@pytest.mark.parametrize(("to", "functions", "ir_version"), [(15, 1, 8), (9, 0, 4)])
+def test_our_own_functions_last_while_the_ir_version_holds_them(to, functions, ir_version):
+    text = "g (float[2,6] x) => (float[2,6] y) { a = Gemm(x, w) y = Relu(a) }"
+    result = rewrite(f"fuse-activation,downgrade-opset{{to={to}}}", text, 21, w=signed(6, 6))
+    assert (len(result.after.functions), result.after.ir_version) == (functions, ir_version)
+    result.assert_same_outputs(x=signed(2, 6))
+
+
+def test_functions_stay_unless_their_callers_decide_the_spelling():
+    text = """<ir_version: 10, opset_import: ["": 20, "local": 1]>
+    g (float[2,3] x) => (float[?,?] y) {
+        a = local.Kept(x) last = Constant<value_ints=[-1]>() y = local.Open<keep=1>(a, last) }
+    <domain: "local", opset_import: ["": 20]>
+    Kept (x) => (y) { a = Gelu(x) y = LayerNormalization(a, x) }
+    <domain: "local", opset_import: ["": 20]>
+    Open <keep> (x, axes) => (y) { y = ReduceMax<keepdims: int = @keep>(x, axes) }"""
+    result = rewrite("downgrade-opset{to=16}", text)
+    [kept] = result.after.functions
+    assert (kept.name, kept.opset_import[0].version) == ("Kept", 16)
+    assert result.ops == ["Kept", "ReduceMax"]
+    result.assert_same_outputs(x=signed(2, 3))
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_subgraphs(flag):
+    text = """g (float[2,6] x, bool flag) => (float[2,6] y) {
+        a = Mish(x)
+        y = If(flag) <
+            then_branch = t () => (float[2,6] b) { b = LayerNormalization(a, w) },
+            else_branch = e () => (float[2,6] c) { c = CastLike(a, x) }> }"""
+    result = rewrite("downgrade-opset{to=7}", text, 18, w=signed(6))
+    result.assert_same_outputs(x=signed(2, 6), flag=np.array(flag))
+
+
+def test_other_domains_are_left_alone_and_their_needs_are_told():
+    text = """<ir_version: 10, opset_import: ["": 17, "acme": 3, "ai.onnx.ml": 3]>
+    g (float[2] x) => (float[2] y, float[2] z) {
+        a = acme.Magic(x) [twice] y = Add(a, a) z = ai.onnx.ml.Binarizer(x) }"""
+    result = rewrite("downgrade-opset", text)
+    assert result.model.opset_imports == {"": 13, "acme": 3, "ai.onnx.ml": 3}
+    assert "The IR version is 8, which opset 3 of ai.onnx.ml needs" in result.remarks
+    assert "The types that twice read are unknown" in result.remarks
+
+
+RESHAPE = """g (float[N,M] x, float[K,L] like) => (float[?,?] y) {
+    target = Shape(like) y = Reshape<allowzero=1>(x, target) }"""
+
+
+def test_a_reshape_says_what_it_assumes_of_zeros():
+    result = rewrite("downgrade-opset", RESHAPE)
+    assert (result.ops, result.run.assumes_nonempty) == (["Shape", "Reshape"], ["K", "L"])
+
+
+@pytest.mark.parametrize(("x", "like"), [((2, 3), (3, 2)), ((0, 3), (5, 0)), ((3, 0), (0, 0))])
+def test_a_reshape_keeps_a_size_of_zero_where_there_may_be_one(x, like):
+    result = rewrite("downgrade-opset{may-be-empty=N,M,K,L}", RESHAPE)
+    assert result.run.assumes_nonempty == []
+    result.assert_same_outputs(x=signed(*x), like=signed(*like))
+
+
+@pytest.mark.parametrize("length", [5, 6, 8])
+def test_an_uneven_split_of_a_dynamic_axis(length):
+    text = "g (float[N] x) => (float[?] a, float[?] b, float[?] c) { a, b, c = Split<num_outputs=3>(x) }"
+    rewrite("downgrade-opset{to=11}", text, 18).assert_same_outputs(x=signed(length))
+
+
+def test_indices_that_may_be_negative_are_counted_from_the_front():
+    """onnxruntime would take them as they are, but opset 10 does not promise that."""
+    text = "g (float[N] x, int32[2] at) => (float[2] y) { y = Gather(x, at) }"
+    result = rewrite("downgrade-opset{to=7},extract{outputs=Gather_0_Add_0}", text)
+    [indices] = ort_run(result.after, {"x": signed(5), "at": np.int32([-2, 1])}).values()
+    assert indices.tolist() == [3, 1]
+
+
+SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.5, 1])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Clip(x, low)",
+        "e = Equal(x, x) y = Cast<to=1>(e)",
+        "e = GreaterOrEqual(x, low) y = Cast<to=1>(e)",
+    ],
+)
+def test_nan_and_infinity(body):
+    assert lowered(body, 16, 9, SPECIAL).run.log
+
+
+@pytest.mark.parametrize("op_type", ["Add", "Mul", "Max"])
+def test_integers_that_the_older_operator_lacks(op_type):
+    x = np.int8([-128, -3, 100, 127])
+    assert lowered(f"y = {op_type}(x, points)", 14, 11, x).run.log
+
+
+def test_a_scalar_stays_a_scalar():
+    text = "g (float x) => (float y) { y = Celu<alpha=0.3>(x) }"
+    rewrite("downgrade-opset{to=11}", text, 12).assert_same_outputs(x=signed())
+
+
+@pytest.mark.parametrize(("block", "to", "ops"), [(0, 13, "DequantizeLinear"), (2, 13, "Cast Mul")])
+def test_int4_weights_become_int8(block, to, ops):
+    text = f"""g (float[2,80] x) => (float[2,80] y) {{
+        w = DequantizeLinear<axis=0, block_size={block}>(q, scale) y = MatMul(x, w) }}"""
+    packed = np.clip(signed(80, 80) * 4, -8, 7).astype(ml_dtypes.int4)
+    scale = signed(40, 80) if block else signed(80)
+    result = rewrite(f"downgrade-opset{{to={to}}}", text, 21, q=packed, scale=scale)
+    assert [op for op in result.ops if op not in ("Gather", "MatMul")] == ops.split()
+    assert result.after.ir_version == 7
+    result.assert_same_outputs(x=signed(2, 80))
+
+
+@pytest.mark.parametrize(
+    ("opset", "to", "body", "reason"),
+    [
+        (22, 21, "y = MaxPool<kernel_shape=[1,1], strides=[2,2], ceil_mode=1>(x)", "last window"),
+        (13, 10, 'y = ConvTranspose<auto_pad="SAME_UPPER">(x, x)', "automatic padding"),
+        (15, 14, "y = Bernoulli(x)", "no Bernoulli before opset 15"),
+        (19, 18, 'y = Pad<mode="wrap">(x, pads, , last)', "mode=wrap"),
+        (19, 18, "a = Cast<to=17>(x) y = Cast<to=1>(a)", "cannot have tensor.float8e4m3fn"),
+    ],
+)
+def test_a_changed_meaning_is_never_restamped(opset, to, body, reason):
+    text = f"g (float[N,C,H,W] x) => (float[?,?,?,?] y) {{ {body} }}"
+    with pytest.raises(PipelineError, match=reason):
+        rewrite(f"downgrade-opset{{to={to}}}", text, opset, **WEIGHTS)
+
+
+def test_layers_share_one_mask_and_other_nodes_are_not_tidied():
+    text = """g (float[B,2,S,4] x) => (float[B,2,S,4] y) {
+        a = Attention<is_causal=1>(x, x, x) [mine] b = Identity(a)
+        y = Attention<is_causal=1>(b, x, x) }"""
+    result = rewrite("downgrade-opset{to=11}", text, 23)
+    assert (result.ops.count("Less"), result.ops.count("Identity")) == (1, 1)
+    result.assert_same_outputs(x=signed(3, 2, 5, 4))
+    [step] = result.run.steps
+    for count in (1, 2, len(step.report.rewrites) - 1):
+        onnx.checker.check_model(to_proto(step.replay(count).model), full_check=True)
