@@ -24,8 +24,8 @@ from .source import Source, takes_source
     "--memory", type=click.IntRange(0), metavar="MIB", help="Say what fits in it, weights apart."
 )
 @click.option("--roofline", is_flag=True, help="Model the time from FLOPs and bytes moved.")
-@click.option("--gflops", type=float, help=f"The roofline's GFLOP/s. [default: {Machine.gflops}]")
-@click.option("--bandwidth", type=float, help=f"Its GB/s. [default: {Machine.bandwidth}]")
+@click.option("--gflops", type=float, help=f"The roofline's GFLOP/s. [default: {Machine.gflops:g}]")
+@click.option("--bandwidth", type=float, help=f"Its GB/s. [default: {Machine.bandwidth:g}]")
 @json_flag
 @takes_source
 def shapes(

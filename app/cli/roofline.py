@@ -3,7 +3,7 @@
 from typing import Any
 
 from passlens.core.shapes import BoundShapes
-from passlens.core.shapes.bounds.labels import roofline_facts, step_label
+from passlens.core.shapes.bounds.labels import intensity_label, roofline_facts, step_label
 from passlens.core.shapes.bounds.roofline import CAVEAT, Machine
 from passlens.core.support.text import format_bytes, format_count, format_seconds, listing
 
@@ -35,7 +35,7 @@ def print_roofline(before: BoundShapes | None, after: BoundShapes, machine: Mach
                 f"{len(part.nodes):,}",
                 format_count(part.flops),
                 format_bytes(part.bytes),
-                f"{part.flops_per_byte:,.2f}",
+                intensity_label(part),
                 format_seconds(part.seconds),
                 f"{part.memory_share:.0%}",
             )

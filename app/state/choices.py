@@ -4,6 +4,7 @@ The field names are the URL's parameters, so links in the wild depend on them.
 """
 
 import dataclasses
+import re
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, Literal
 from passlens.core.drawing.view import ViewOptions
 from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.shapes import Bounds
+from passlens.core.shapes.bounds.roofline import LIMITS, Machine
 
 TYPED = "typed.onnxtxt"  # the model whose text is in the choices
 MAIN_GRAPH = "/"
@@ -20,6 +22,7 @@ FILE_LISTS = ("weights", "inputs", "calibration", "tokenizer", "preprocessor")
 # These go with a model. What neither they nor _GENERAL list starts afresh with each one.
 _OF_A_MODEL = (*FILE_LISTS, "text", "bound", "hint", "size", "image")
 _GENERAL = (
+    *("gflops", "bandwidth"),
     *("passes", "off", "max_batch", "max_seq", "view", "hide_shape_arithmetic", "quant_badges"),
     *("diff", "sizes", "inspector", "other", "other_weights", "lesson", "step", "resume"),
     *("answered", "guess", "projector"),
@@ -73,8 +76,11 @@ class Choices:
     axis: int = -1  # of the selected tensor, whose origin is highlighted
     slice: int = 0  # of the selected tensor, in its heat map
 
-    chart: Literal["", "timeline", "scaling"] = ""  # in the Shapes view, in place of the table
-    filter: str = ""  # of that table
+    chart: Literal["", "timeline", "scaling", "arena", "roofline"] = ""  # of the Shapes view
+    gflops: float = Machine.gflops  # the roofline's two limits
+    bandwidth: float = Machine.bandwidth
+    reading: Literal["token", "prompt"] = "token"  # which step of a decoder is on the roofline
+    filter: str = ""  # of its table
     list_weights: bool = False
     memory: int = 1024  # MiB, for the largest batch or the longest context that fits
     seed: int = 0  # of the Run view's generated inputs
@@ -194,4 +200,7 @@ def _read(kind: Any, texts: Sequence[str]) -> Any:
         return {"1": True, "0": False}.get(text)
     if kind in (int, int | None):
         return int(text) if text.isascii() and text.isdecimal() and len(text) < 10 else None
+    if kind is float:  # a machine's limit
+        is_number = re.fullmatch(r"[0-9]{1,10}(\.[0-9]*)?", text)
+        return float(text) if is_number and LIMITS[0] <= float(text) <= LIMITS[1] else None
     return text if kind is str or text in typing.get_args(kind) else None

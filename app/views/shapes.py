@@ -14,6 +14,7 @@ from passlens.core.shapes.bounds.labels import decoder_facts
 from passlens.core.support.text import format_bytes, format_count, or_unbounded
 from passlens.core.workspace.default_bounds import describe_bound
 
+from ..panels import arena, roofline
 from ..panels.bound_controls import bounds_menu
 from ..panels.colouring import colour_menu
 from ..panels.graph_area import GraphArea, show_graph, stage_switch
@@ -22,7 +23,14 @@ from ..state.page import Page
 from ..state.widgets import choosing, showing
 
 _LOWER_HEIGHT = 290
-_TABS = {"": "Tensors", "timeline": "Memory while it runs", "scaling": "Memory against size"}
+_TABS = {
+    "": "Tensors",
+    "timeline": "Memory while it runs",
+    "arena": "Arena",
+    "scaling": "Memory against size",
+    "roofline": "Roofline",
+}
+_PANELS = {"arena": arena, "roofline": roofline}  # those that have something for the inspector too
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:
@@ -33,6 +41,8 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     area = GraphArea(
         [side], _summary(side, page.workspace.bounds_at(page.stage, page.chosen_bounds))
     )
+    if page.choices.chart in _PANELS:
+        area = _PANELS[page.choices.chart].with_details(page, area)
     show_graph(page, bar, colour_menu(page, bar, area))
     _lower_part(page, side)
 
@@ -44,7 +54,9 @@ def _lower_part(page: Page, side: Side) -> None:
     chart = page.choices.chart
     tabs = st.tabs([*_TABS.values()], **showing("shapes_tab", _TABS[chart], choose))
     with tabs[[*_TABS].index(chart)]:
-        if chart == "timeline":
+        if chart in _PANELS:
+            _PANELS[chart].show(page, side, _LOWER_HEIGHT)
+        elif chart == "timeline":
             memory_charts.timeline(side.bound, _LOWER_HEIGHT, partial(find, page, [side], "node"))
         elif chart == "scaling":
             memory_charts.scaling(side.bound, _LOWER_HEIGHT, choosing("memory", typed=True))

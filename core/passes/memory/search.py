@@ -11,6 +11,7 @@ _SMALL = 64  # up to so many nodes every byte counts
 _NEGLIGIBLE = 0.001  # of the peak, in a larger graph
 _TRIES, _TRIES_PER_NODE = 1_500_000, 100
 _TRIES_FOR_A_SECTION = 1_000_000  # enough for any 16 nodes
+_PROMISING = 1.5  # times the lowest start. A higher one would use up the effort in small steps
 _WINDOWS = (8, 16, 32, 64, 128)
 
 
@@ -40,10 +41,13 @@ def _order_section(flow: Dataflow, enough: int, slack: int, effort: Effort) -> t
     """The best order found, and a peak that none gets below."""
     best = Order(flow, range(len(flow)))
     least = _least_at_peak(best)
-    for start in _starting_orders(flow):
-        if best.peak <= max(enough, least + slack):
-            return best, least
-        order = Order(flow, start)
+    if best.peak <= least + slack:
+        return best, least
+    starts = [Order(flow, start) for start in _starting_orders(flow)]
+    promising = _PROMISING * min(start.peak for start in starts)
+    for order in starts:
+        if order.peak > promising or best.peak <= max(enough, least + slack):
+            continue
         _lower_peaks(order, max(enough, least), effort)
         least = max(least, _least_at_peak(order))
         best = order if order.peak < best.peak - slack else best
@@ -71,7 +75,7 @@ def _lower_peaks(order: Order, enough: int, effort: Effort) -> None:
         for width in _WINDOWS:
             steps = range(max(step - width // 2, 0), min(step + width // 2, len(order.nodes)))
             part = order.stretch(steps)
-            effort.left -= width
+            effort.left -= width + len(part.tensors)
             if better := search(part, enough, effort, 4 * width * width).order:
                 order.rearrange(steps, part, better)
                 break

@@ -99,11 +99,16 @@ def arena_facts(bound: BoundShapes) -> list[tuple[str, str]]:
     ]
 
 
+def intensity_label(nodes: Roofline) -> str:
+    """Their FLOPs per byte, to three digits."""
+    return f"{float(f'{nodes.flops_per_byte:.3g}'):,g}"
+
+
 def roofline_facts(before: Roofline, after: Roofline) -> list[tuple[str, str]]:
     """Each figure reads `before → after`, unless the two are the same."""
     writers: dict[str, Callable[[Roofline], str]] = {
         "Bytes moved": lambda each: format_bytes(each.bytes),
-        "FLOPs per byte": lambda each: f"{each.flops_per_byte:,.2f}",
+        "FLOPs per byte": intensity_label,
         "Modelled time": lambda each: format_seconds(each.seconds),
         "Bound by memory": lambda each: f"{each.memory_share:.0%}",
     }

@@ -12,8 +12,9 @@ from ...support.errors import InputError
 from .costs import Work
 
 Limit = Literal["memory", "compute"]
+LIMITS = 1e-3, 1e9  # of either figure of a machine
 CAVEAT = (
-    "This is a model and no measurement: it takes every byte to come from memory, with no cache, "
+    "This is a model, not a measurement. It takes every byte to come from memory, with no cache, "
     "and every kernel to reach one of the two limits."
 )
 
@@ -22,12 +23,12 @@ CAVEAT = (
 class Machine:
     """The defaults are round figures for a laptop's processor in float32."""
 
-    gflops: float = 500  # 10⁹ FLOPs a second
-    bandwidth: float = 50  # 10⁹ bytes a second
+    gflops: float = 500.0  # 10⁹ FLOPs a second
+    bandwidth: float = 50.0  # 10⁹ bytes a second
 
     def __post_init__(self) -> None:
         for unit, limit in (("GFLOP/s", self.gflops), ("GB/s", self.bandwidth)):
-            if not 1e-3 <= limit <= 1e9:
+            if not LIMITS[0] <= limit <= LIMITS[1]:
                 raise InputError(f"A machine's {unit} must be from 0.001 to 10⁹, not {limit:g}.")
 
     @property
