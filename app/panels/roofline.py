@@ -65,9 +65,10 @@ def _node_blocks(roofline: Roofline, kind: str, name: str) -> list[Block]:
     if not own.bytes:
         return []
     rows = [
-        ("Work", f"{format_count(own.flops)} FLOPs on {format_bytes(own.bytes)}"),
         ("FLOPs per byte", intensity_label(own)),
         ("Bound by", roofline.machine.limit(own.nodes[0])),
+        ("Bytes moved", format_bytes(own.bytes)),
+        ("FLOPs", format_count(own.flops)),
         ("Modelled time", f"{format_seconds(own.seconds)}, {own.seconds / roofline.seconds:.1%}"),
     ]
     return panel.facts(rows, "On the roofline")

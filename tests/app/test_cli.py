@@ -97,6 +97,26 @@ def test_shapes_follow_the_bounds_and_an_export_keeps_them(cli):
     assert "[batch, seq, 32]" in cli("shapes", "t.onnx")[1]
 
 
+def test_shapes_gives_the_arena_and_the_roofline(cli):
+    words = ["shapes", "net.onnx", "--max-batch", 8, "--passes", "default,fuse-activation"]
+    report = json.loads(cli(*words, "--bandwidth", 0.5, "--json")[1])
+    assert report["arena"]["bytes"] == report["peak_bytes"] == 384 * 1024
+    roofline = report["roofline"]
+    assert roofline["before"]["nodes"]["relu1"] == {
+        "flops": 2**16,
+        "bytes": 2**19,
+        "limit": "memory",
+    }
+    assert roofline["seconds"] == pytest.approx(roofline["bytes"] / 0.5e9)
+    printed = cli(*words, "--roofline")[1]
+    for line in ("Arena: 384.0 KiB", "Bytes moved: 4.0 MiB → 1.9 MiB", "not a measurement"):
+        assert line in printed
+    assert "for one token at" in cli("shapes", "example:decoder", "--max-seq", 9, "--roofline")[1]
+    assert "Left out" in cli("shapes", "net.onnx", "--roofline")[1]
+    code, _, error = cli("shapes", "net.onnx", "--gflops", 0)
+    assert (code, "GFLOP/s must be from" in error) == (2, True)
+
+
 def test_an_export_holds_no_stale_shape(cli):
     text = "g (float[N,3] x) => (float[1,3] y) <float[1,3] h> { h = Neg(x) y = Relu(h) }"
     onnx.save(parse_proto(text), "stale.onnx")

@@ -14,6 +14,7 @@ from passlens.app.state.choices import TYPED, Choices
 from passlens.app.state.links import from_link
 from passlens.app.state.sources import Sources
 from passlens.app.views import VIEWS
+from passlens.core.shapes.bounds.roofline import LIMITS
 from passlens.core.workspace.examples import examples
 from support.screen_text import screen_text
 
@@ -24,6 +25,8 @@ NAMES = ["conv1", "image", "c1", "refine/body", "fc_weight", "fold-constants", "
 
 
 def values_of(kind):
+    if kind is float:
+        return st.floats(*LIMITS)
     if kind == tuple[str, ...]:
         return st.lists(st.text(), max_size=3).map(tuple)
     return st.integers(0, 10**9 - 1) if kind in (int, int | None) else st.from_type(kind)

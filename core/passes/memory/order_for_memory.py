@@ -13,7 +13,7 @@ from ...support.text import format_bytes, listing
 if TYPE_CHECKING:
     from .planning import Reordering
 
-_MOST_NODES_SPELLED = 12
+_LONGEST_FORMULA = 160
 
 
 @register
@@ -68,6 +68,5 @@ def _sentence(change: "Reordering") -> str:
 
 
 def _formula(change: "Reordering") -> str:
-    if len(change.old) > _MOST_NODES_SPELLED:
-        return ""
-    return f"was: {', '.join(change.old)};  now: {', '.join(change.new)}"
+    both = f"was: {', '.join(change.old)};  now: {', '.join(change.new)}"
+    return both if len(both) <= _LONGEST_FORMULA else ""
