@@ -6,10 +6,11 @@ import pytest
 
 from passlens import core
 from passlens.core.backends import optimizer, worker
+from passlens.core.backends.worker import CrashError
 from passlens.core.model import all_nodes, count_operators, from_proto, to_proto
 from passlens.core.rewrite import Pipeline, Stage, run_pipeline
 from passlens.core.rewrite.log import ancestry
-from passlens.core.support.errors import PipelineError, RunError
+from passlens.core.support.errors import PipelineError
 from support import assert_same_outputs, ort_run, parse, parse_proto, real_model, signed
 from support.rewriting import Rewritten
 
@@ -163,13 +164,13 @@ def test_a_refusal_names_the_node_even_if_the_file_does_not():
 def test_a_crash_is_traced_to_its_node(monkeypatch):
     optimise = optimizer._optimise
 
-    def crashing(folder, level, source="given.onnx"):
-        if "conv2" in {node.name for node in onnx.load(folder / source).graph.node}:
-            raise RunError("onnxruntime crashed.")
-        assert optimise(folder, level, source) is None
+    def crashing(source, level):
+        if "conv2" in {node.name for node in onnx.load(source).graph.node}:
+            raise CrashError("onnxruntime crashed.")
+        assert optimise(source, level) is None
 
     monkeypatch.setattr(optimizer, "_optimise", crashing)
-    with pytest.raises(PipelineError, match=r"crashed\. .* the Conv 'conv2'"):
+    with pytest.raises(PipelineError, match=r"crashed\. .* node 'conv2' \(Conv\)"):
         core.optimize(parse(LAYERS, **WEIGHTS), "onnxruntime-optimize")
 
 
