@@ -2,7 +2,7 @@
 since `passlens optimize --no-verify` is mostly start-up time.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -112,7 +112,7 @@ def optimize(
         refuse_to_overwrite(report, calibration_files, "a calibration file")
         refuse_to_overwrite(report, input_files, "the inputs")
     pipeline, original = Pipeline.parse(passes), Stage(model)
-    bounds = _bounds_for(model, bounds)
+    bounds = _bounds_for(model, bounds, pipeline.new_symbols)
     data = PassData(
         own[0].inputs if own else None, samples, bounds=bounds, progress=progress, all_inputs=own
     )
@@ -135,10 +135,13 @@ def optimize(
     return Optimized(for_export(result, bounds, facts), check, run)
 
 
-def _bounds_for(model: ir.Model, given: Bounds | None) -> Bounds:
-    """The given bounds over the saved ones. Only the saved may name what a pass has removed."""
+def _bounds_for(model: ir.Model, given: Bounds | None, later: Collection[str] = ()) -> Bounds:
+    """The given bounds over the saved ones. Only the saved may name what a pass has removed.
+
+    `later` are the symbols that passes have yet to add.
+    """
     given, saved = given or Bounds(), stored_bounds(model)
-    limits = [limit for limit in given.named if limit not in saved.named]
+    limits = [limit for limit in given.named if limit not in saved.named and limit[0] not in later]
     hints = "" if given.hints == saved.hints else given.hints
     if limits or hints:
         check_names(limits, hints, model, infer_shapes(model, given.hints or saved.hints))
@@ -197,7 +200,8 @@ def time_model(
         asked = "Stages" if stages else "Precisions"
         raise InputError(f"{asked} can be timed only for a result of `optimize`.")
     workspace = Workspace(Stage(before), Cache())
-    bounds = workspace.with_defaults(_bounds_for(before, bounds).over(Bounds(max_batch=1)))
+    later = after._run.pipeline.new_symbols if isinstance(after, Optimized) else ()
+    bounds = workspace.with_defaults(_bounds_for(before, bounds, later).over(Bounds(max_batch=1)))
     last = Stage(after.model if isinstance(after, Optimized) else after)
     given = timed_inputs(before, last.model, inputs, bounds)
     timing = compare_times(before, last.model, given, threads)

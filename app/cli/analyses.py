@@ -8,6 +8,7 @@ import click
 from passlens import core
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_files
+from passlens.core.shapes import bound_shapes, infer_shapes
 from passlens.core.shapes.bounds.roofline import Machine
 from passlens.core.support.files import read_text, write_whole
 from passlens.core.support.text import format_bytes, format_count, listing, or_unbounded, plural
@@ -51,7 +52,8 @@ def shapes(
     original = source.load(model) if source.passes else source.open(model)
     opened, before = source.transformed(original), None
     if machine and source.passes:
-        before = core.infer_bounds(original, source.bounds_for(original))
+        bounds = source.bounds_for(original)
+        before = bound_shapes(original, infer_shapes(original, bounds.hints), bounds)
     bound = core.infer_bounds(opened, source.bounds_after_passes(opened))
     fits = {} if memory is None else bound.what_fits(memory << 20)
     if as_json:

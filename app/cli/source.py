@@ -2,7 +2,8 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import click
@@ -20,8 +21,9 @@ from passlens.core.model import load_notices
 from passlens.core.model.hub import HUB, load_from_hub
 from passlens.core.model.load import load_file
 from passlens.core.model.tensors import missing_files
+from passlens.core.rewrite import Pipeline
 from passlens.core.shapes import parse_bounds, stored_bounds
-from passlens.core.support.errors import ModelError, suggestion
+from passlens.core.support.errors import InputError, ModelError, suggestion
 from passlens.core.support.files import data_files
 from passlens.core.support.text import listing
 from passlens.core.workspace.examples import examples
@@ -113,7 +115,10 @@ class Source:
         return Samples.of_files(model, data_files(paths_at(self.calibration)), self.preparation)
 
     def bounds_for(self, model: ir.Model) -> core.Bounds:
-        given = parse_bounds(self.max_batch, self.max_seq, self.bound, self.hint, model)
+        later = Pipeline.parse(self.passes).new_symbols if self.passes else ()
+        given = parse_bounds(
+            self.max_batch, self.max_seq, self.bound, self.hint, model, later=later
+        )
         return given.over(stored_bounds(model))
 
     def transformed(self, model: ir.Model) -> ir.Model:
@@ -147,8 +152,14 @@ class Source:
         return stored_bounds(model) if self.passes else self.bounds_for(model)
 
     def open_with_inputs(self, name: str) -> tuple[ir.Model, Samples]:
-        """--inputs are for the file, and follow what --passes rename or fix."""
+        """--inputs are for the file, and follow what --passes change. After `make-dynamic` they
+        are read for the result, which takes other sizes too.
+        """
         original = self.load(name)
+        if self.inputs and self.passes and Pipeline.parse(self.passes).new_symbols:
+            with suppress(InputError):
+                model = replace(self, inputs=())._opened(original)
+                return model, self.inputs_for(model)
         model = self._opened(original)
         return model, self.inputs_for(original).for_model(model)
 

@@ -140,8 +140,9 @@ class Checker:
         """
         before = source = span[0].before
         if changes_interface := any(step.pass_.changes_interface for step in span):
-            if resized := resized_axes(before.model, after.model):
-                return check_rows(self._comparer, before, after, self._cases(before, span), resized)
+            if len(span) == 1 and (resized := resized_axes(before.model, after.model)):
+                cases, rewrites = self._cases(before, span), span[0].report.rewrites
+                return check_rows(self._comparer, before, after, cases, resized, rewrites)
             # Inputs that fit narrower types fit the wider ones too.
             source = after if takes_inputs_of(before.model, after.model) else before
             before = showing_borders(with_zeros_unpinned(before, after.model), after.model)
@@ -278,4 +279,6 @@ def _gravest(checks: Sequence[Check]) -> Check:
         return _UNCHANGED
     gravest = min(checks, key=lambda c: (_GRAVEST_FIRST.index(c.verdict), -(c.largest_error or 0)))
     outputs = worst_of_each(output for check in checks for output in check.outputs)
-    return replace(gravest, outputs=outputs)
+    # Another pass's figures must not hide that the rows were checked.
+    rows = [c.rows for c in checks if gravest.verdict == "match" and c.rows not in gravest.reason]
+    return replace(gravest, outputs=outputs, reason=" ".join([gravest.reason, *rows]))

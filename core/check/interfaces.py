@@ -67,7 +67,7 @@ def takes_inputs_of(before: ir.Model, after: ir.Model) -> bool:
     """Whether inputs made for `after` suit both: it has the same ones or fewer, by their names."""
     old, new = ([name for name, *_ in input_types(model)] for model in (before, after))
     history = History.between(before, after)
-    return bool(history.fixed()) or (old == new and not history)
+    return bool(history.fixed()) or (old == new and not history.backwards())
 
 
 def showing_borders(before: Stage, after: ir.Model) -> Stage:

@@ -13,6 +13,7 @@ inputs that it had before. The difference is put down to rounding only if
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,13 @@ from ..model import all_nodes
 from ..ops import Trait, is_kind
 from ..rewrite import Stage
 from ..runtime import Hook, NodeRun
-from ..runtime.comparing import Difference, compare_outputs, default_tolerance, rounding_step
+from ..runtime.comparing import (
+    FULL_TOLERANCE,
+    Difference,
+    compare_outputs,
+    default_tolerance,
+    rounding_step,
+)
 from ..runtime.values import Array, is_float
 from ..support.limits import current_limits
 from .runs import Runs
@@ -82,6 +89,18 @@ def explain_by_rounding(
         if not unexplained:
             return Explanation("the model magnifies rounding", alone)
     return None
+
+
+def steadying(
+    runs: Runs, stage: Stage, case: InputSet
+) -> Callable[[Callable[[Array, Array], Array]], Hook]:
+    """Makes hooks under which another run's steps get this run's operands, where theirs are within
+    rounding of those. Each is given a function that cuts an operand to the shape of the other's.
+    """
+    runs.run(stage, case, found := _Record(set()))
+    runs.run(stage, case, record := _Record(found.step_inputs))
+    twins = {place: [place] for place in found.step_inputs}
+    return lambda cut: _Replacer(record, twins, _REGION_SHARE * FULL_TOLERANCE, cut)
 
 
 def _as_far(disturbed: Difference, seen: Difference) -> bool:
@@ -175,9 +194,13 @@ class _Replacer:
     """A hook that replaces a tensor by its earlier twin, if the two are within the tolerance."""
 
     def __init__(
-        self, record: _Record, twins: dict[_Place, list[_Place]], tolerance: float | None
+        self,
+        record: _Record,
+        twins: dict[_Place, list[_Place]],
+        tolerance: float | None,
+        cut: Callable[[Array, Array], Array] = lambda twin, _: twin,
     ) -> None:
-        self._record, self._twins, self._tolerance = record, twins, tolerance
+        self._record, self._twins, self._tolerance, self._cut = record, twins, tolerance, cut
         self._turns: Counter[str] = Counter()
 
     def __call__(self, event: NodeRun) -> None:
@@ -190,8 +213,8 @@ class _Replacer:
             kept = (self._record.tensors.get((place, self._turns[name])) for place in places)
             gaps = [
                 _Gap(twin, value)
-                for twin in kept
-                if twin is not None and (twin.dtype, twin.shape) == (value.dtype, value.shape)
+                for twin in (self._cut(whole, value) for whole in kept if whole is not None)
+                if (twin.dtype, twin.shape) == (value.dtype, value.shape)
             ]
             if gaps:
                 nearest = min(gaps, key=lambda gap: gap.error)

@@ -5,8 +5,9 @@ made the change is believed.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,16 @@ from numpy.typing import ArrayLike
 from ..inputs import InputSet, describe_inputs
 from ..inputs.formats import Budget
 from ..inputs.recipes import Maker, Recipe
+from ..inputs.trace import Trace
 from ..model import required_inputs
-from ..rewrite import Stage
+from ..rewrite import Rewrite, Stage
 from ..runtime import borrowed_note
-from ..runtime.comparing import compare_outputs
+from ..runtime.comparing import Difference, compare_outputs
 from ..shapes import Bounds
 from ..support.errors import LimitError, RunError
-from ..support.text import listing
+from .coverage import unseen_nodes, unseen_rewrites
 from .pair import Comparer, Comparison
+from .rounding import steadying
 from .runs import CannotCheckError
 from .verdict import Check
 
@@ -74,6 +77,7 @@ def check_rows(
     after: Stage,
     cases: Sequence[InputSet],
     resized: Sequence[Resized],
+    rewrites: Sequence[Rewrite],
 ) -> Check:
     """`cases` are those of `before`. Each gives the first row, and the inputs that have none."""
     rows = _RowComparer(comparer, before, after)
@@ -89,12 +93,18 @@ def check_rows(
     comparison = rows.comparison
     if not comparison.cases:
         raise CannotCheckError(f"No rows were found on which the model runs. {rows.unfit}")
-    sizes = listing(
-        [f"{each.symbol or 'a batch of'} {'= ' * bool(each.symbol)}{each.size}" for each in resized]
+    if comparison.failure is not None:
+        return comparison.conclusion()
+    sizes = " and ".join(
+        f"{r.symbol} = {r.size}" if r.symbol else f"a batch of {r.size}" for r in resized
     )
-    if comparison.failure is None:
-        comparison.explanation = f"Each row at {sizes} gives what the original gives for it alone."
-    return comparison.conclusion()
+    check = comparison.conclusion(
+        unseen_rewrites(rewrites, unseen_nodes(before.model, comparison.traces))
+    )
+    if check.verdict != "match":
+        return check
+    note = f"At {sizes}, each row gives what the original gives for that row alone."
+    return replace(check, reason=f"{check.reason} {note}", rows=note)
 
 
 class _RowComparer:
@@ -143,32 +153,53 @@ class _RowComparer:
 
     def _compare(self, reference: Stage, batch: InputSet, change: Resized) -> str | None:
         """Tells what is wrong, if anything."""
+        # Where the original needs several rows, they are all copies of one.
+        singles = [
+            replace(batch, inputs=change.take(batch.inputs, [row] * change.old))
+            for row in range(min(change.size, _MOST_UNLIKE_ROWS))
+        ]
         alone = []
-        for row in range(min(change.size, _MOST_UNLIKE_ROWS)):
-            # Where the original needs several rows, they are all copies of this one.
-            inputs = change.take(batch.inputs, [row] * change.old)
-            result = self._runs.result(reference, replace(batch, inputs=inputs))
-            if isinstance(result, str):
+        for single in singles:
+            if isinstance(result := self._runs.result(reference, single), str):
                 self.unfit = result
                 return None
             alone.append(result)
         self.comparison.cases.append(batch)
         self.comparison.traces += alone
         where = f"On {describe_inputs(batch.inputs)}"
-        together = self._runs.result(self._after, batch)
-        if isinstance(together, str):
+        if isinstance(together := self._runs.result(self._after, batch), str):
             return f"{where}, the changed model fails. {together}"
+        steady = cache(partial(steadying, self._runs, self._after, batch))
         for row in range(change.size):
-            expected = alone[row % len(alone)].outputs
-            actual = {
-                name: _row_of(value, expected.get(name), row, change)
-                for name, value in together.outputs.items()
-            }
-            differences = compare_outputs(expected, actual, self._tolerance)
+            cut, own = partial(_row_of, row=row, change=change), row % len(singles)
+            differences = self._differences(alone[own], together, cut)
+            wrong = [entry for entry in differences if not entry.matches]
+            if wrong and together.steps:
+                # A product of more rows rounds in another order, and a step makes much of that.
+                again = self._runs.run(reference, singles[own], steady()(cut))
+                unflipped = (
+                    differences
+                    if isinstance(again, str)
+                    else self._differences(again, together, cut)
+                )
+                if all(entry.matches for entry in unflipped):
+                    self.comparison.explanation = (
+                        "That is with each step given equal operands. End to end rounding flips "
+                        f"a step, and {wrong[0]}."
+                    )
+                    differences, wrong = unflipped, []
             self.comparison.differences += differences
-            if wrong := [entry for entry in differences if not entry.matches]:
+            if wrong:
                 return f"{where}, row {row} is not what it is alone: {wrong[0]}."
         return None
+
+    def _differences(
+        self, alone: Trace, together: Trace, cut: Callable[[Any, Any], Any]
+    ) -> list[Difference]:
+        own = {
+            name: cut(value, alone.outputs.get(name)) for name, value in together.outputs.items()
+        }
+        return compare_outputs(alone.outputs, own, self._tolerance)
 
 
 def _size_of(change: Resized) -> dict[str, int]:
@@ -177,6 +208,8 @@ def _size_of(change: Resized) -> dict[str, int]:
 
 def _row_of(together: Any, alone: Any, row: int, change: Resized) -> Any:
     """One row of an output, as often as the original has rows. An output with none stays whole."""
+    if isinstance(together, list) and isinstance(alone, list) and len(together) == change.size:
+        return [together[row]] * change.old if len(alone) == change.old else together
     if not (isinstance(together, np.ndarray) and isinstance(alone, np.ndarray)):
         return together
     for axis, (now, was) in enumerate(zip(together.shape, alone.shape, strict=False)):

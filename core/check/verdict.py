@@ -47,6 +47,7 @@ class Check:
     data: DataKind | None = None  # on which the accuracy was measured
     measured_on: str = ""  # the same in words
     budget: Budget | None = None
+    rows: str = ""  # the part of the reason that tells of a check row by row
 
     @property
     def objection(self) -> str | None:

@@ -150,14 +150,30 @@ class Batcher:
         return sizes[0].as_int() if has_batch else 1
 
     def _of_arrays(self, item: Arrays) -> Batch:
+        model = self._with_any_batch
         if isinstance(item.contents, DataFile):
-            inputs = read_inputs(self.model, [(item.source, read_file(item.contents))])
+            inputs = read_inputs(model, [(item.source, read_file(item.contents))])
         else:
             with naming([item.source]):
-                inputs = bind_inputs(self.model, item.contents)
+                inputs = bind_inputs(model, item.contents)
         if item.rows is not None:
             inputs |= {name: inputs[name][list(item.rows)] for name in self.batched_inputs}
-        return self.of_inputs(item.source, inputs)
+        given = self.of_inputs(item.source, inputs)
+        if model is self.model:
+            return given
+        filled = self.of_inputs(item.source, self.history.with_new_batch(inputs))
+        return filled._replace(samples=min(given.samples, filled.rows))
+
+    @cached_property
+    def _with_any_batch(self) -> ir.Model:
+        """After `set-batch`, arrays may still have the batch of the original."""
+        if not (axes := {(each.name, each.axis) for each in self.history.batched()}):
+            return self.model
+        model = self.model.clone()
+        for value in (value for value in model.graph.inputs if value.shape is not None):
+            dims = enumerate(value.shape or ())
+            value.shape = ir.Shape(None if (value.name, at) in axes else dim for at, dim in dims)
+        return model
 
     @cached_property
     def _image_input(self) -> ir.Value:

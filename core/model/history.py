@@ -1,4 +1,4 @@
-"""What passes have renamed or fixed in a model's interface.
+"""What passes have renamed, fixed or resized in a model's interface.
 
 The user's data and bounds are in the original's names, and reach a later stage through this. It
 lives in the main graph's `meta`, so every copy has it and no file does.
@@ -7,7 +7,7 @@ lives in the main graph's `meta`, so every copy has it and no file does.
 import copy
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -35,11 +35,23 @@ class Fixed:
     sizes: Sizes = ()  # if one number fills a shape that varies
 
 
-def record(model: ir.Model, change: Renamed | Fixed) -> None:
+@dataclass(frozen=True)
+class Batched:
+    """An input's axis has got another fixed size."""
+
+    name: str
+    axis: int
+    size: int
+
+
+Change = Renamed | Fixed | Batched
+
+
+def record(model: ir.Model, change: Change) -> None:
     model.graph.meta[_KEY] = (*_changes_of(model), change)
 
 
-def _changes_of(model: ir.Model) -> tuple[Renamed | Fixed, ...]:
+def _changes_of(model: ir.Model) -> tuple[Change, ...]:
     return tuple(model.graph.meta.get(_KEY, ()))
 
 
@@ -47,7 +59,7 @@ def _changes_of(model: ir.Model) -> tuple[Renamed | Fixed, ...]:
 class History:
     """The changes from one stage to a later one, in order."""
 
-    changes: tuple[Renamed | Fixed, ...] = ()
+    changes: tuple[Change, ...] = ()
 
     @classmethod
     def of(cls, model: ir.Model) -> "History":
@@ -95,7 +107,24 @@ class History:
     def inputs(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
         """The earlier stage's inputs, as the later one takes them."""
         fixed = self.fixed()
-        return {self.tensor(name): value for name, value in earlier.items() if name not in fixed}
+        inputs = self.with_new_batch(earlier)
+        return {self.tensor(name): value for name, value in inputs.items() if name not in fixed}
+
+    def batched(self) -> list[Batched]:
+        """In the earlier names."""
+        return [
+            replace(change, name=History(self.changes[:count]).backwards().tensor(change.name))
+            for count, change in enumerate(self.changes)
+            if isinstance(change, Batched)
+        ]
+
+    def with_new_batch(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """The rows are repeated to fill a larger batch, and the first ones make a smaller one."""
+        inputs = dict(earlier)
+        for (name, axis), size in {(b.name, b.axis): b.size for b in self.batched()}.items():
+            if isinstance(rows := inputs.get(name), np.ndarray) and rows.size and rows.ndim > axis:
+                inputs[name] = rows.take(range(size), axis, mode="wrap")
+        return inputs
 
     def with_fixed_values(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
         """The earlier stage's inputs, with the values that the later one has fixed."""

@@ -93,6 +93,10 @@ class Pipeline:
         """What one pass is told of the inputs holds for all, or another would undo its care."""
         return tuple(sorted({name for _, held, _ in self.slots() for name in held.may_differ}))
 
+    @property
+    def new_symbols(self) -> tuple[str, ...]:
+        return tuple(name for _, held, on in self.slots() if on for name in held.new_symbols())
+
     def aliases(self, names: Iterable[str]) -> tuple[str, ...]:
         """These names of tensors or axes, with those that they have before or after a rename."""
         found = set(names)

@@ -79,6 +79,10 @@ class Pass:
         """The old and the new name, if the pass renames a tensor or an axis."""
         return ()
 
+    def new_symbols(self) -> tuple[str, ...]:
+        """Those that the pass gives to the inputs. A bound may name them before it has run."""
+        return ()
+
     def cosine_budget(self) -> float | None:
         """The least mean cosine of the outputs that a lossy pass promises, if it states one.
 

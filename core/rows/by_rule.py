@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+import onnx_ir as ir
+
 from ..ops import is_random
 from ..rewrite.edit import is_used
 from ..shapes.inference.info import TensorInfo
@@ -55,6 +57,8 @@ def _proven(step: Step, rule: Rule) -> list[Track] | None:
         if tracks and not is_used(value):
             tracks.append(Track(old))
             continue
+        if like and _is_last_list(step, value, new, like):
+            return [Track(old)] if rule(_view(Rows, step, like)) else None
         axes = [axis for axis, size in enumerate(new.sizes or ()) if step.resizing.is_in(size)]
         if len(axes) != 1 or old.rank != new.rank or not _scales(step, old, new, axes[0]):
             return None
@@ -63,6 +67,14 @@ def _proven(step: Step, rule: Rule) -> list[Track] | None:
             return None
     view = _view(Rows, step, tracks[0])
     return tracks if rule(view) else None
+
+
+def _is_last_list(step: Step, value: ir.Value, new: TensorInfo, like: Track) -> bool:
+    """Whether it is a sequence with an item for each row, which only the model's caller reads."""
+    scope = step.op.scope
+    is_last = not (value.uses() or scope.calls or scope.branch) and len(step.node.outputs) == 1
+    is_by_row = new.contents is not None and new.contents.length == step.resizing.count
+    return is_last and is_by_row and like.outer == 1
 
 
 def _scales(step: Step, old: TensorInfo, new: TensorInfo, axis: int) -> bool:

@@ -25,8 +25,9 @@ def give_rows(step: Step, index: int, axis: int, like: Track, or_one: bool = Fal
     assert value is not None
     rows = step.rows(old, axis, like)
     each = sizes[axis] // resizing.old
-    if like.outer != 1 or not (resizing.old == 1 or _repeats(step, value, axis, each.as_int())):
-        raise step.lost(_unlike_rows(value, resizing.old))
+    is_alike = resizing.old == 1 or step.is_trial or _repeats(step, value, axis, each.as_int())
+    if like.outer != 1 or not is_alike:
+        raise step.lost(f"reads '{value.name}', which is not known to be the same for every row")
     step.inputs[index] = rows
     if or_one and each == 1:
         step.inputs[index] = Track(TensorInfo(old.dtype, (*sizes[:axis], ONE, *sizes[axis + 1 :])))
@@ -36,12 +37,6 @@ def give_rows(step: Step, index: int, axis: int, like: Track, or_one: bool = Fal
         step.mends.append(CutOperand(node, index, axis, range(each.offset)))
     if step[index] is rows:
         step.mends.append(RepeatOperand(node, index, axis, len(sizes), resizing.count))
-
-
-def _unlike_rows(value: ir.Value, old: int) -> str:
-    if not value.is_graph_input() or value.graph is None:
-        return f"reads '{value.name}', which is not known to hold the same for every row"
-    return f"also reads '{value.name}', which would keep its {old} rows. Name its axis too"
 
 
 def _mend_maker(step: Step, value: ir.Value, axis: int, sizes: Sizes) -> bool:
@@ -102,12 +97,16 @@ def _sources(
         axes = [axis - len(sizes) + len(shape or ()) for shape in shapes]
         both = zip(inputs, axes, shapes, strict=True)
         return [(v, own) for v, own, shape in both if shape and own >= 0 and shape[own] != 1]
+    if is_kind(node, "Transpose"):
+        order = scope.resolve(node.attributes.get("perm"))
+        return [(inputs[0], order.value[axis] if order else len(sizes) - 1 - axis)]
     if is_kind(node, "Tile"):
         length = first[axis].as_int()
         return [] if length and period % length == 0 else None
-    if is_kind(node, "Gather") and not node.attributes.get_int("axis", 0):
-        indices = node.inputs[1]
-        return [(indices, axis)] if indices and axis <= len(sizes) - len(first) else None
+    if is_kind(node, "Gather"):
+        indices, picked = node.inputs[1], scope.resolve(node.attributes.get("axis"))
+        is_of_indices = not (picked and picked.value) and axis <= len(sizes) - len(first)
+        return [(indices, axis)] if indices and is_of_indices else None
     if is_kind(node, Trait.RESHAPES) and first[: axis + 1] == sizes[: axis + 1]:
         return [(inputs[0], axis)]
     return None

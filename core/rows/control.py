@@ -8,8 +8,8 @@ from .constants import give_rows
 from .sized import keep_old_sizes
 from .step import NO_SHAPE, Step, Track, latest
 
-# Follows a body from the tracks of its inputs, and gives those of its outputs.
-Enter = Callable[[Scope, Sequence[Track | None]], list[Track]]
+# Follows a body from the tracks of its inputs, perhaps as a trial, and gives those of its outputs.
+Enter = Callable[[Scope, Sequence[Track | None], bool], list[Track]]
 
 _BY_VALUES = "decides by the values of the rows, which could each decide differently"
 
@@ -18,7 +18,7 @@ def follow_if(step: Step, enter: Enter) -> list[Track]:
     if step.with_rows:
         raise step.lost(_BY_VALUES)
     keep_old_sizes(step)
-    branches = [enter(body, []) for body in step.op.bodies if not body.never_runs]
+    branches = [enter(body, [], False) for body in step.op.bodies if not body.never_runs]
     results = []
     for old, *options in zip(step.op.outputs, *branches, strict=False):
         first = options[0]
@@ -79,13 +79,13 @@ def _settled(
             else None
             for track, value in given
         ]
-        results = enter(body, inputs)
+        results = enter(body, inputs, True)
         pairs = [(i, step[i], end) for i, end in zip(carried, results[first_result:], strict=False)]
         if any(start.counts_rows or end.counts_rows for _, start, end in pairs):
             raise step.lost("computes with the number of rows")
         unlike = [(i, a, b) for i, a, b in pairs if (a.axis, a.outer) != (b.axis, b.outer)]
         if not unlike:
-            return results
+            return enter(body, inputs, False)
         for index, start, end in unlike:
             # A state that starts as a constant gets its rows in the first turn.
             if start.axis is not None or end.axis is None or len(start.sizes) != len(end.sizes):

@@ -103,7 +103,7 @@ def value_by_value(op: Rows) -> bool:
 
 
 @ml("Imputer LinearClassifier LinearRegressor Normalizer Scaler SVMClassifier SVMRegressor")
-@ml("ArrayFeatureExtractor TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor")
+@ml("ArrayFeatureExtractor TreeEnsemble TreeEnsembleClassifier TreeEnsembleRegressor ZipMap")
 def sample_by_sample(op: Rows) -> bool:
     """With a single axis, the input is one sample."""
     is_lookup = op.node.op_type == "ArrayFeatureExtractor" and op.only(1)

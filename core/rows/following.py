@@ -25,7 +25,7 @@ from ..shapes.inference.scope import Scope
 from ..symbolic.expr import Expr
 from .by_rule import follow_by_rule
 from .control import follow_if, follow_loop, follow_scan
-from .lookups import follow_lookup, is_lookup_by_row
+from .lookups import follow_lookup, follow_scatter, is_lookup_by_row
 from .mends import Mend
 from .rules import rule_for
 from .sized import follow_reshape, keep_old_sizes, mend_expand, mend_resize, mend_slice
@@ -83,7 +83,7 @@ class _Follower:
         )
         self._work: list[_Work] = []
         self._choices: list[_Choice] = []
-        self._choices_met = self._visits = 0
+        self._choices_met = self._visits = self._trials = 0
 
     def plan(self, axes: Mapping[ir.Value, int]) -> Plan:
         tracks: Tracks = {}
@@ -116,6 +116,7 @@ class _Follower:
         while len(self._work) < len(ops):
             self._work.append(_Work())
             self._visit(ops[len(self._work) - 1], tracks)
+        self._work.append(_Work())  # so that a fault in an output counts as the furthest
         assert self._scope.graph is not None
         for value in self._scope.graph.outputs:
             if (track := tracks.get(value)) and (node := value.producer()):
@@ -156,7 +157,16 @@ class _Follower:
                 for value, info in zip(node.inputs, op.inputs, strict=True)
             ]
             scope = replace(op.scope, run=self._run, findings=Findings(), least={}, symbols_made={})
-            step = Step(op, node, inputs, self._resizing, self._measurable, scope, self._choose)
+            step = Step(
+                op,
+                node,
+                inputs,
+                self._resizing,
+                self._measurable,
+                scope,
+                self._choose,
+                self._trials > 0,
+            )
             try:
                 results = self._follow(step, tracks)
             except (NotKnownError, ShapeError):
@@ -194,18 +204,26 @@ class _Follower:
             return follow_reshape(step)
         if is_kind(node, "Gather", "GatherND") and is_lookup_by_row(step):
             return follow_lookup(step)
+        if is_kind(node, "ScatterND"):
+            return follow_scatter(step)
         if is_kind(node, *_MENDS):
             _MENDS[node.op_type](step)
         return follow_by_rule(step)
 
-    def _enter(self, tracks: Tracks, body: Scope, inputs: Sequence[Track | None]) -> list[Track]:
+    def _enter(
+        self, tracks: Tracks, body: Scope, inputs: Sequence[Track | None], is_trial: bool = False
+    ) -> list[Track]:
         assert body.graph is not None
         for value, track in zip(body.graph.inputs, inputs, strict=False):
             tracks.pop(value, None)
             if track is not None and track.is_changed:
                 tracks[value] = track
-        for op in body.ops:
-            self._visit(op, tracks)
+        self._trials += is_trial
+        try:
+            for op in body.ops:
+                self._visit(op, tracks)
+        finally:
+            self._trials -= is_trial
         return [tracks.get(value) or Track(body.info(value)) for value in body.graph.outputs]
 
 

@@ -1,7 +1,8 @@
 """Lookups in which each row reads its own part: `mask[arange(batch)[:, None], positions]`.
 
 An exporter spells out the number of each row in the indices, and a simplifier folds them. They
-become a GatherND with `batch_dims`, whose indices count within a row.
+become a GatherND with `batch_dims`, whose indices count within a row. ScatterND has no such form,
+so its indices get the numbers of the new rows.
 """
 
 from dataclasses import replace
@@ -10,8 +11,8 @@ import numpy as np
 import onnx_ir as ir
 
 from ..symbolic.expr import ONE
-from .constants import known_array
-from .mends import Become, CutOperand, RepeatOperand, ReshapeOperand, SetConstant
+from .constants import give_rows, known_array
+from .mends import Become, CutOperand, NumberRows, RepeatOperand, ReshapeOperand, SetConstant
 from .sized import reshape_target
 from .step import MIXES, Step, Track
 
@@ -52,6 +53,26 @@ def follow_lookup(step: Step) -> list[Track]:
     if indices.axis is None:
         step.mends.append(RepeatOperand(node, 1, 0, len(shape) + is_flat, resizing.count))
     step.mends.append(Become(node, "GatherND", {"batch_dims": 1}))
+    return [step.rows(step.op.outputs[0], 0)]
+
+
+def follow_scatter(step: Step) -> list[Track]:
+    """The constant indices of a ScatterND get the number of each row as their first coordinate."""
+    shape, resizing = step.op[1].sizes or (), step.resizing
+    like = step.with_rows[0]
+    is_by_row = all(track.axis == 0 and track.length == resizing.count for track in step.with_rows)
+    has_rows = len(shape) > 1 and shape[0] == step.op.sizes(0)[0] == resizing.old
+    if (
+        not (is_by_row and has_rows)
+        or step[1].is_changed
+        or step[0].counts_rows
+        or step[2].counts_rows
+    ):
+        raise step.lost("writes among the rows")
+    step.mends.append(SetConstant(step.node, 1, _first_row(step, is_flat=False)))
+    step.mends.append(NumberRows(step.node, 1, len(shape), shape[-1].offset, resizing.count))
+    for index in (index for index in (0, 2) if step[index].axis is None):
+        give_rows(step, index, 0, like)
     return [step.rows(step.op.outputs[0], 0)]
 
 

@@ -178,3 +178,22 @@ class RepeatOperand(Mend):
         repeats = [self.count if axis == self.axis else ONE for axis in range(self.rank)]
         tiled = mender.op(node, "Tile", node.inputs[self.index], mender.vector(node, repeats))
         mender.edit.set_input(node, self.index, tiled)
+
+
+@dataclass(frozen=True)
+class NumberRows(Mend):
+    """The indices of one row become those of each, with its number as their first coordinate."""
+
+    index: int
+    rank: int
+    depth: int  # the coordinates of an index
+    count: Expr
+
+    def apply(self, mender: Mender) -> None:
+        node, constant = self.node, mender.edit.constant
+        count = mender.op(node, "Gather", mender.vector(node, [self.count]), constant(np.int64(0)))
+        numbers = mender.op(node, "Range", constant(np.int64(0)), count, constant(np.int64(1)))
+        column = mender.op(node, "Reshape", numbers, mender.ints([-1, *[1] * (self.rank - 1)]))
+        shifts = mender.op(node, "Mul", column, mender.ints([1, *[0] * (self.depth - 1)]))
+        indices = mender.op(node, "Add", node.inputs[self.index], shifts)
+        mender.edit.set_input(node, self.index, indices)

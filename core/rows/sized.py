@@ -65,7 +65,7 @@ def reshape_target(step: Step, source: Sizes, sizes: Sizes) -> tuple[Element, ..
     varying = [axis for axis, size in enumerate(sizes) if size.symbols]
     if len(unknown) > 1:
         raise step.lost(NO_SHAPE)
-    if unknown or len(varying) == 1:
+    if unknown or (len(varying) == 1 and step.resizing.size is None):
         target[(unknown or varying)[0]] = None
     return tuple(-ONE if element is None else element for element in target)
 

@@ -27,6 +27,7 @@ class Resizing:
     name: str
     old: int
     home: int  # its position in the first input, where a tensor is likeliest to have it too
+    size: int | None = None  # what the symbol stands for, if the new length is fixed
 
     @property
     def count(self) -> Expr:
@@ -75,6 +76,7 @@ class Step:
     measurable: frozenset[str]  # the symbols that new nodes can read off an input's shape
     scope: Scope  # for inference at the new size
     choose: Callable[[int], tuple[int, tuple[int, ...]]]  # one of so many options, and its number
+    is_trial: bool  # of a loop's body, before it is known which carried tensors have rows
     mends: list[Mend] = field(default_factory=list)
 
     def __getitem__(self, index: int) -> Track:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ..backends.worker import Progress, call_in_worker
 from ..inputs import describe_inputs
+from ..model.history import History
 from ..ops.onnxruntime_schemas import has_onnxruntime
 from ..rewrite import PipelineRun
 from ..support.errors import InputError, install_command
@@ -98,9 +99,12 @@ def compare_times(
     if threads is not None and threads < 1:
         raise InputError(f"The number of threads must be 1 or more, not {threads}.")
     on_numpy = not has_onnxruntime()
+    later, setting = inputs_like(after, inputs, before), describe_inputs(inputs)
+    if History.between(before, after).batched():
+        setting += f" before, and with the new batch at {describe_inputs(later)} after"
     subjects = [
         Subject("the model before", before, inputs),
-        Subject("the model after", after, inputs_like(after, inputs, before)),
+        Subject("the model after", after, later),
     ]
     with as_files(subjects, threads, progress) as (first, second):
         entrants = [first, second, first]
@@ -118,7 +122,7 @@ def compare_times(
         "numpy" if on_numpy else "onnxruntime",
         None if on_numpy else threads,
         {name: x.shape for name, x in inputs.items() if isinstance(x, np.ndarray)},
-        describe_inputs(inputs),
+        setting,
     )
 
 

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from ...model import required_inputs
 from ...model.axes import axes_by_name, is_placeholder
+from ...model.history import Batched, record
 from ...rewrite import Pass, Rewriter, option, register
 from ...support.errors import PipelineError
 from ...support.text import listing
@@ -20,6 +21,7 @@ from .resizing import resize_axes
 Axes = dict[ir.Value, int]
 
 _AXIS = re.compile(r"(?P<input>.+?)\[(?P<axis>-?[0-9]{1,9})\](?::(?P<symbol>.*))?", re.DOTALL)
+_BATCH = "batch"
 _LARGEST_BATCH = 2**31 - 1
 
 
@@ -47,16 +49,20 @@ class MakeDynamic(Pass):
         for symbol, axes in self._by_symbol(rewriter.model).items():
             resize_axes(rewriter, axes, symbol)
 
+    def new_symbols(self) -> tuple[str, ...]:
+        named = (text.rpartition("]:")[2] if "]:" in text else _BATCH for text in self.axes)
+        return tuple(named) or (_BATCH,)
+
     def _by_symbol(self, model: ir.Model) -> dict[str, Axes]:
         groups: dict[str, Axes] = defaultdict(dict)
         for text in self.axes:
             value, axis, symbol = _parse_axis(self.name, text, model)
-            symbol = "batch" if symbol is None else symbol
+            symbol = _BATCH if symbol is None else symbol
             others = [name for name, axes in groups.items() if axes.get(value) == axis]
             if others and others != [symbol]:
                 raise PipelineError(f"{self.name} names {value.name}[{axis}] twice.")
             _add(self.name, groups[symbol], value, axis)
-        groups = groups or {"batch": _batch_axes(self.name, model)}
+        groups = groups or {_BATCH: _batch_axes(self.name, model)}
         for symbol, axes in groups.items():
             _require_fixed(self.name, axes)
             _require_free(symbol, model)
@@ -98,6 +104,8 @@ class SetBatch(Pass):
             rewriter.remark(first_node(rewriter), f"The batch is {self.size} already.")
         else:
             resize_axes(rewriter, axes, self.size)
+        for value, axis in axes.items() if rewriter.rewrites else ():
+            record(rewriter.model, Batched(str(value.name), axis, self.size))
 
 
 def _tensor_inputs(model: ir.Model) -> dict[str, ir.Value]:
@@ -174,7 +182,7 @@ def _require_fixed(name: str, axes: Axes) -> int:
 def _require_free(symbol: str, model: ir.Model) -> None:
     taken = axes_by_name(model.graph)
     if is_placeholder(symbol) or symbol.strip().lstrip("-").isdigit():
-        problem, stem = f"'{symbol}' is no name for an axis", "batch"
+        problem, stem = f"'{symbol}' is no name for an axis", _BATCH
     elif symbol in taken:
         holder = taken[symbol][0]
         problem, stem = f"the symbol '{symbol}' is taken by {holder.input}[{holder.axis}]", symbol

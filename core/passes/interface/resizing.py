@@ -31,7 +31,8 @@ _ROWS = "the number of rows"  # the symbol while a fixed size is followed
 def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
     """Raises Refusal where the rows cannot be followed."""
     name = size if isinstance(size, str) else _ROWS
-    plan, shared = _plan(rewriter, axes, name), _left_out(rewriter.model, axes)
+    shared = _left_out(rewriter.model, axes)
+    plan = _plan(rewriter, axes, name, None if isinstance(size, str) else size)
 
     def resize(anchor: ir.Node, _: Rewriter) -> None:
         from ...rows.mends import Mender  # kept out of start-up
@@ -57,13 +58,13 @@ def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
     rewriter.apply_at(resize, [first_node(rewriter)], name=f"resize-{size}")
 
 
-def _plan(rewriter: Rewriter, axes: Axes, name: str) -> "Plan":
+def _plan(rewriter: Rewriter, axes: Axes, name: str, size: int | None) -> "Plan":
     """A function must suit all its calls, so one that needs mending is inlined."""
     from ...rows.following import plan_resizing  # kept out of start-up
     from ...rows.step import LostError, Resizing
 
     model, (first, home) = rewriter.model, next(iter(axes.items()))
-    resizing = Resizing(name, _old_size(axes), home)
+    resizing = Resizing(name, _old_size(axes), home, size)
     if (opset := model.opset_imports.get("", FIRST_MODERN)) < FIRST_MODERN:
         reason = f"opset {opset} broadcasts in its own way. Run upgrade-opset before it"
         raise Refusal(first_node(rewriter).name, reason)
@@ -72,7 +73,10 @@ def _plan(rewriter: Rewriter, axes: Axes, name: str) -> "Plan":
         try:
             plan = plan_resizing(scope, axes, resizing, frozenset([name, *_measurable(rewriter)]))
         except LostError as error:
-            raise Refusal(error.node.name, f"along {first.name}[{home}], {error}") from None
+            reason = f"along {first.name}[{home}], {error}"
+            if others := _left_out(model, axes):
+                reason += f". If there are rows in {listing(others)} too, name that axis as well"
+            raise Refusal(error.node.name, reason) from None
         if not plan.calls:
             return plan
         calls = [node for node in nested_nodes(model.graph) if node.name in set(plan.calls)]

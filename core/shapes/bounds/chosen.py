@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -131,10 +131,12 @@ def parse_bounds(
     hint: str | None,
     model: ir.Model,
     shapes: Shapes | None = None,
+    later: Collection[str] = (),
 ) -> Bounds:
     """Bounds from the command line's options, checked against a model.
 
     Each of `named` reads `NAME=N`. Pass `shapes` if they are already inferred, with these hints.
+    `later` are the symbols that passes have yet to add.
     """
     hints, named = hint or "", list(named)
     try:
@@ -145,8 +147,10 @@ def parse_bounds(
         raise InputError(f"{error} {_symbol_list(shapes or infer_shapes(model))}") from None
     if limits or hints:
         shapes = shapes or infer_shapes(model, hints)
-        check_names(list(map(_parse_named, named)), hints, model, shapes)
-        limits = {_declared_name(name, shapes): limit for name, limit in limits.items()}
+        check_names(
+            [b for b in map(_parse_named, named) if b[0] not in later], hints, model, shapes
+        )
+        limits = {n if n in later else _declared_name(n, shapes): b for n, b in limits.items()}
     return Bounds(batch, seq, limits, hints)
 
 
