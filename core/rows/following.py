@@ -10,19 +10,20 @@ With a single row, a Reshape to `[1, 1, 768]` leaves open which 1 is the row. Th
 taken, and if a later node then mixes the rows, the walk goes back to that choice.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import onnx_ir as ir
 
-from ..model.graphs import read_values
+from ..model.graphs import nested_nodes, read_values
 from ..ops import Trait, is_kind, is_random
 from ..shapes.inference.findings import Findings
 from ..shapes.inference.info import TensorInfo
 from ..shapes.inference.op import NotKnownError, Op, ShapeError
 from ..shapes.inference.scope import Scope
-from ..symbolic.expr import Expr
+from ..symbolic.expr import ONE, Expr
 from .by_rule import follow_by_rule
 from .control import follow_if, follow_loop, follow_scan
 from .lookups import follow_lookup, follow_scatter, is_lookup_by_row
@@ -32,6 +33,7 @@ from .sized import follow_reshape, keep_old_sizes, mend_expand, mend_resize, men
 from .step import NO_SHAPE, LostError, Resizing, Step, Track
 
 Tracks = dict[ir.Value, Track]  # of the tensors that change
+_Demand = Callable[[ir.Value, ir.Node, Track], None]  # of an output, which the node gives
 
 # Going back stops at this many visits for each node, and some to spare for a small graph.
 _VISITS_PER_NODE, _SPARE_VISITS = 16, 4096
@@ -43,7 +45,7 @@ _MENDS = {"Expand": mend_expand, "Resize": mend_resize, "Slice": mend_slice}
 class Plan:
     tracks: Tracks  # of the main graph and its subgraphs
     mends: list[Mend]
-    calls: list[str]  # whose functions would need mending, and so must be inlined first
+    calls: set[str]  # whose functions would need mending, and so must be inlined first
     unfollowed: list[ir.Graph]  # functions and dead branches, whose declarations are now stale
 
 
@@ -67,7 +69,14 @@ def plan_resizing(
     scope: Scope, axes: Mapping[ir.Value, int], resizing: Resizing, measurable: frozenset[str]
 ) -> Plan:
     """`scope` is the main graph's at the old size. Raises LostError, naming the node."""
-    return _Follower(scope, resizing, measurable).plan(axes)
+    plan = _Follower(scope, resizing, measurable).plan(axes, [_require_plain_output])
+    assert scope.graph is not None
+    outputs = filter(None, map(plan.tracks.get, scope.graph.outputs))
+    if any(_is_astray(track, resizing) for track in outputs):
+        with suppress(LostError):
+            demands = [_require_plain_output, partial(_require_home, resizing)]
+            return _Follower(scope, resizing, measurable).plan(axes, demands)
+    return plan
 
 
 class _Follower:
@@ -85,7 +94,7 @@ class _Follower:
         self._choices: list[_Choice] = []
         self._choices_met = self._visits = self._trials = 0
 
-    def plan(self, axes: Mapping[ir.Value, int]) -> Plan:
+    def plan(self, axes: Mapping[ir.Value, int], demands: Sequence[_Demand]) -> Plan:
         tracks: Tracks = {}
         for value, axis in axes.items():
             old = self._scope.info(value)
@@ -94,10 +103,12 @@ class _Follower:
             ]
             tracks[value] = Track(TensorInfo(old.dtype, tuple(sizes)), axis)
         furthest: tuple[int, LostError] | None = None
-        budget = _VISITS_PER_NODE * len(self._scope.ops) + _SPARE_VISITS
+        budget = (
+            _VISITS_PER_NODE * sum(1 for _ in nested_nodes(self._scope.graph or ())) + _SPARE_VISITS
+        )
         while True:
             try:
-                self._walk_on(tracks)
+                self._walk_on(tracks, demands)
                 break
             except LostError as error:
                 if furthest is None or len(self._work) > furthest[0]:
@@ -107,11 +118,11 @@ class _Follower:
         return Plan(
             tracks,
             [mend for work in self._work for mends in work.mends.values() for mend in mends],
-            [call for work in self._work for call in work.calls],
+            {call for work in self._work for call in work.calls},
             [graph for work in self._work for graph in work.unfollowed],
         )
 
-    def _walk_on(self, tracks: Tracks) -> None:
+    def _walk_on(self, tracks: Tracks, demands: Sequence[_Demand]) -> None:
         ops = self._scope.ops
         while len(self._work) < len(ops):
             self._work.append(_Work())
@@ -120,7 +131,8 @@ class _Follower:
         assert self._scope.graph is not None
         for value in self._scope.graph.outputs:
             if (track := tracks.get(value)) and (node := value.producer()):
-                _require_plain_output(value, node, track)
+                for demand in demands:
+                    demand(value, node, track)
 
     def _choose(self, options: int) -> tuple[int, tuple[int, ...]]:
         """The option to take, and the choice's number if it is one."""
@@ -262,3 +274,13 @@ def _require_plain_output(value: ir.Value, node: ir.Node, track: Track) -> None:
         raise LostError(track.squeezed_by, f"drops the axis, which {output} lacks", track.choices)
     if track.outer != 1:
         raise LostError(node, f"would interleave the rows in {output}", track.choices)
+
+
+def _is_astray(output: Track, resizing: Resizing) -> bool:
+    """Whether another choice might put an output's rows where the input has them, as is usual."""
+    return bool(output.choices) and output.sizes[resizing.home : resizing.home + 1] == (ONE,)
+
+
+def _require_home(resizing: Resizing, value: ir.Value, node: ir.Node, track: Track) -> None:
+    if _is_astray(track, resizing):
+        raise LostError(node, f"moves the rows in '{value.name}'", track.choices)

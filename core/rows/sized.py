@@ -46,11 +46,13 @@ def _places(step: Step, natural: Sizes | None) -> list[Track]:
         outer = before.exact_div(product(sizes[:axis]))
         if outer is not None and size.exact_div(outer * resizing.old) is not None:
             places.append(step.rows(old, axis, replace(data, outer=outer)))
+    own = [place for place in places if place.length == resizing.count]
     as_it_is = [place for place in places if place.sizes == natural]
-    if as_it_is and step.node.op_type in ("Squeeze", "Unsqueeze"):
-        return as_it_is + [p for p in places if p.length == resizing.count and p not in as_it_is]
+    # These say where the rows go. A constant target may as well hold the old size.
+    if as_it_is and (step.node.op_type in ("Squeeze", "Unsqueeze") or step[1].counts_rows):
+        return as_it_is if as_it_is[0] in own else as_it_is + own
     # An axis that is just as long as the rows is theirs, even if merging would get further.
-    places = [place for place in places if place.length == resizing.count] or places
+    places = own or places
     return sorted(places, key=lambda p: (p.outer != 1, p not in as_it_is, p.axis != resizing.home))
 
 

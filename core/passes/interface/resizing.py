@@ -79,7 +79,7 @@ def _plan(rewriter: Rewriter, axes: Axes, name: str, size: int | None) -> "Plan"
             raise Refusal(error.node.name, reason) from None
         if not plan.calls:
             return plan
-        calls = [node for node in nested_nodes(model.graph) if node.name in set(plan.calls)]
+        calls = [node for node in nested_nodes(model.graph) if node.name in plan.calls]
         rewriter.apply_at(inline_call, calls, name=INLINE_RULE)
         if kept := next((call for call in calls if call.graph is not None), None):
             raise Refusal(
@@ -98,12 +98,9 @@ def _old_size(axes: Axes) -> int:
 
 def _left_out(model: ir.Model, axes: Axes) -> list[str]:
     """The other inputs that look as if they had a row for each of these."""
-    axis, old = next(iter(axes.values())), _old_size(axes)
     others = (value for value in required_inputs(model) if value not in axes)
     shapes = {str(value.name): list(value.shape or ()) for value in others}
-    return [
-        f"'{n}'" for n, dims in shapes.items() if len(dims) > 1 and dims[axis : axis + 1] == [old]
-    ]
+    return [f"'{name}'" for name, dims in shapes.items() if _old_size(axes) in dims[:-1]]
 
 
 def _measurable(rewriter: Rewriter) -> dict[str, tuple[ir.Value, int]]:
@@ -122,7 +119,7 @@ def _declare(
     edit: Edit, plan: "Plan", rewriter: Rewriter, fixed: Mapping[str, int], name: str
 ) -> None:
     """Each declared shape gets the new size on its axis of rows."""
-    graph, symbols = rewriter.model.graph, rewriter.shapes.symbols
+    outputs, symbols = set(rewriter.model.graph.outputs), rewriter.shapes.symbols
 
     def declared(size: Expr) -> int | str | None:
         size = size.substitute(fixed)
@@ -137,7 +134,7 @@ def _declare(
         )
 
     for value, track in plan.tracks.items():
-        if track.axis is None or (value.shape is None and value not in graph.outputs):
+        if track.axis is None or (value.shape is None and value not in outputs):
             continue
         dims = list(map(declared, track.sizes))
         if value.shape is not None and len(value.shape) == len(dims):
@@ -150,7 +147,7 @@ def _declare(
     bodies = (body for top in set(plan.unfollowed) for body in (top, *top.subgraphs()))
     stale = [v for body in bodies for v in defined_values(body) if not v.is_initializer()]
     for value in (*stale, *(value for value in makers if value not in plan.tracks)):
-        edit.set_type(value, value.type, value.shape if value in graph.outputs else None)
+        edit.set_type(value, value.type, value.shape if value in outputs else None)
 
 
 def _sentence(axes: Axes, size: str | int, mended: list[ir.Node]) -> str:

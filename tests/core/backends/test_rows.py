@@ -51,7 +51,7 @@ CASES = [
     ("y = LayerNormalization(x, v)", BOTH),
     ("y = LayerNormalization<axis=1>(x, scale)", BATCH),
     ("y = LpNormalization<axis=0>(x)", SEQ),
-    ("y = MeanVarianceNormalization<axes=[0]>(x)", NONE),
+    ("y = MeanVarianceNormalization<axes=[0]>(x)", SEQ),
     ("y = MatMul(x, w)", BOTH),
     ("t = Transpose<perm=[0,2,1]>(x) y = MatMul(x, t)", BATCH),
     ("t = Transpose<perm=[0,2,1]>(x) y = MatMul(w, t)", BOTH),

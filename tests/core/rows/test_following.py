@@ -124,6 +124,7 @@ def test_rows_are_followed(name, old):
 REFUSED = {
     "[n] y = Softmax<axis=0>(x)": "mixes the rows",
     "r = Reshape(x, #[N,24])  [n] y = Softmax<axis=0>(r)": "mixes the rows",
+    "u = Unsqueeze(x, #[0])  [n] y = Softmax<axis=1>(u)": "mixes the rows",
     "t = Transpose(x)  [n] y = Softmax(t)": "mixes the rows",
     "f = Reshape(x, #[N*4,6])  [n] y = Softmax<axis=0>(f)": "mixes the rows",
     "[n] y = ReduceMean(x)": "mixes the rows",
@@ -177,6 +178,20 @@ def test_a_later_node_decides_which_1_is_the_row():
     body = """r = Reshape(x, #[1,1,24])  c = Concat<axis=0>(r, r)  m = ReduceMax<axes=[0]>(c)
         y = Reshape(m, #[1,24])"""
     followed(model(body, 1), 1)
+
+
+@pytest.mark.parametrize("then", ["Relu(r)", "Transpose<perm=[1,0,2]>(r)"])
+def test_an_output_has_its_rows_first_if_it_can(then):
+    after = followed(model(f"r = Reshape(x, #[1,-1,24])  y = {then}", 1), 1)
+    assert after.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+
+
+def test_each_of_many_layers_can_go_back_on_a_choice():
+    layer = """f{n} = Reshape(t{n}, #[4,6])  g{n} = Gemm(f{n}, w)  h{n} = Reshape(g{n}, #[4,2,3])
+        p{n} = Softmax(h{n})  b{n} = Reshape(p{n}, #[4,1,6])  t{m} = Add(t{n}, b{n})"""
+    layers = " ".join(layer.format(n=n, m=n + 1) for n in range(60))
+    body = f"t0 = Transpose<perm=[1,0,2]>(x)  {layers}  y = Transpose<perm=[1,0,2]>(t60)"
+    followed(model(body, 1, w=signed(6, 6) / 8), 1, sizes=[3])
 
 
 def test_a_shared_constant_stays_for_its_other_reader():

@@ -67,7 +67,7 @@ def test_several_inputs_share_the_rows(passes):
 def test_an_input_that_is_left_out_is_warned_of_or_named():
     (remark,) = rewrite("make-dynamic{axes=a[0]:batch}", PAIR).run.rows[0].remarks
     assert remark.is_warning
-    assert "the same 'b'" in remark.sentence
+    assert "the same 'b' and 'state'" in remark.sentence
     two = "g (float[2,4] a, float[2,4] b) => (float[2,4] y) { y = Add(a, b) }"
     assert "rows in 'b' too" in run_passes(two, "make-dynamic{axes=a[0]:batch}").rows[0].error
 
