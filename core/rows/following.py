@@ -74,7 +74,7 @@ def plan_resizing(
     outputs = filter(None, map(plan.tracks.get, scope.graph.outputs))
     if any(_is_astray(track, resizing) for track in outputs):
         with suppress(LostError):
-            demands = [_require_plain_output, partial(_require_home, resizing)]
+            demands: list[_Demand] = [_require_plain_output, partial(_require_home, resizing)]
             return _Follower(scope, resizing, measurable).plan(axes, demands)
     return plan
 

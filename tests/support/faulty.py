@@ -32,19 +32,19 @@ class Rebuild(Pass):
 
 @dataclass(frozen=True)
 class Scale(Pass):
-    """Multiplies the first operand of each node of a type, or of those that give `only`."""
+    """Multiplies the first operand of each node of a type, or of those that give these outputs."""
 
     name = "scale"
 
     op: str = "Relu"
     factor: float = 2.0
-    only: tuple[str, ...] = ()
+    giving: tuple[str, ...] = ()
 
     def run(self, rewriter):
         rewriter.apply(self.scale, self.op)
 
     def scale(self, node, rewriter):
-        if self.only and node.outputs[0].name not in self.only:
+        if self.giving and node.outputs[0].name not in self.giving:
             return
         with rewriter.rewrite(node, f"Scaled by {self.factor}.") as edit:
             scaled = edit.op("Mul", node.inputs[0], edit.constant(np.float32(self.factor)))

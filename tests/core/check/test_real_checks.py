@@ -31,4 +31,4 @@ def test_a_wrong_rewrite_in_either_branch_of_silero_is_found():
     outputs = [n.outputs[0].name for n in model.graph.all_nodes() if n.op_type == "Sqrt"]
     assert len(outputs) == 2
     for output in outputs:
-        assert check(model, Scale(op="Sqrt", only=(output,))).verdict == "differs"
+        assert check(model, Scale(op="Sqrt", giving=(output,))).verdict == "differs"

@@ -109,7 +109,7 @@ def test_a_wrong_region_is_not_excused_because_its_error_fades():
 def test_what_is_left_when_operands_cancel_is_rounding():
     model = """g (float[N, 8] x) => (float[N, 8] y)
         { a = Add(x, x) n = Neg(x) r = Add(n, n) y = Add(a, r) }"""
-    assert check(model, Scale(op="Add", factor=LAST_BIT, only=("y",))).verdict == "match"
+    assert check(model, Scale(op="Add", factor=LAST_BIT, giving=("y",))).verdict == "match"
 
 
 def test_a_change_that_a_step_hides_is_no_match():
