@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from passlens.core.check import Check
-from passlens.core.facts.verdicts import describe
-from passlens.core.rewrite import PassRow, PipelineRun
+from passlens.core.facts.pass_facts import row_outcome, smallness
+from passlens.core.rewrite import PipelineRun
 from passlens.core.rewrite.default import DEFAULT_PASSES
 from passlens.core.rewrite.goals import GOALS
 from passlens.core.rewrite.options import write_options
@@ -14,7 +14,6 @@ from passlens.core.rewrite.pipeline import UNUSED, Default, Slot
 from passlens.core.rewrite.registry import purpose_of
 from passlens.core.rewrite.switchboard import Switch, Switchboard
 from passlens.core.rewrite.unlocks import unlocks
-from passlens.core.support.text import format_delta, plural
 
 from .mailbox import current_mailbox
 from .web_component import Handler, WebComponent
@@ -49,10 +48,10 @@ def pass_list(
         row = _row(switch) | {"shown": switch.slot == shown}
         row["kept"] = any(switch.held is entry for entry in kept)
         if (result := results.get(switch.slot)) is not None:
-            row |= _effect(result, checks.get(switch.slot))
+            row |= row_outcome(result, checks.get(switch.slot))
         rows.append(row)
     ids = {switch.slot: switch.id for switch in switches}
-    ranked = [ids[row.slot] for row in sorted(run.rows, key=_smallness)]
+    ranked = [ids[row.slot] for row in sorted(run.rows, key=smallness)]
     acted = {ids[row.slot] for row in run.rows if row.rewrites or row.error}
     off = [row["id"] for row in rows if not row["on"] and (row["kept"] or row["entry"] != UNUSED)]
     layout = {
@@ -82,30 +81,6 @@ def _row(switch: Switch) -> Row:
         "own": switch.id.endswith("}"),  # an entry with options
         "lossy": not held.exact,
     }
-
-
-def _effect(result: PassRow, check: Check | None) -> Row:
-    if result.error:
-        return {"delta": result.failure, "sign": "!", "tone": "bad", "verdict": result.error}
-    if not result.rewrites:
-        declined = f"; declined {len(result.remarks):,}" if result.remarks else ""
-        return {"idle": True, "delta": "–", "detail": f"Changed nothing{declined}"}
-    verdict, delta = describe(check), result.shown_delta
-    detail = [plural(len(result.rewrites), "rewrite")]
-    detail += [", ".join(f"{format_delta(n)} {op}" for op, n in delta.items())] if delta else []
-    if inside := result.operator_delta.total() - delta.total():
-        detail.append(f"{format_delta(inside)} in the bodies of fused nodes and groups")
-    return {
-        "delta": format_delta(delta.total()),
-        "detail": ". ".join(detail),
-        "sign": verdict.sign,
-        "tone": verdict.tone,
-        "verdict": f"{verdict.words}. {verdict.reason}",
-    }
-
-
-def _smallness(row: PassRow) -> tuple[bool, int, int]:
-    return row.error is None, -abs(row.shown_delta.total()), -len(row.rewrites)
 
 
 def _order(board: Switchboard, ids: Mapping[Slot, str]) -> list[Row]:

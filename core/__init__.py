@@ -13,9 +13,11 @@ from .api import (
     query_model,
     render,
     run_model,
+    save_model,
+    show,
     time_model,
 )
-from .model import load_model, save_model
+from .model import load_model
 from .shapes import Bounds
 from .support.errors import PasslensError
 
@@ -32,5 +34,6 @@ __all__ = [
     "render",
     "run_model",
     "save_model",
+    "show",
     "time_model",
 ]

@@ -3,14 +3,19 @@ since `passlens optimize --no-verify` is mostly start-up time.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+import onnx
 import onnx_ir as ir
 
+from .model import save
+from .model.given import Model, opened, title_of
 from .model.history import History
 from .model.origin import protect_files
+from .report.display import Shown, in_a_frame, is_page, result_summary
 from .rewrite import PassData, Pipeline, PipelineRun, Remark, Rewrite, Stage, run_pipeline
 from .rewrite.notices import assumptions
 from .rewrite.unlocks import Unlock, unlocks
@@ -23,7 +28,7 @@ from .workspace.exporting import for_export
 
 if TYPE_CHECKING:
     from .backends.execution import GroupRun
-    from .check import Check
+    from .check import Check, Checker
     from .diff.model_diff import ModelDiff
     from .query import Match
     from .timing.comparison import Timing
@@ -32,11 +37,24 @@ if TYPE_CHECKING:
 Data = PathLike | Mapping[str, Any] | Iterable[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Optimized:
+    """It prints as a summary, and in a notebook it shows the page of its report."""
+
     model: ir.Model
     check: "Check"
     _run: PipelineRun
+    _page: Callable[[], str] = field(compare=False)
+
+    def __repr__(self) -> str:
+        return result_summary(self._run, self.check)
+
+    def _repr_html_(self) -> str:
+        return in_a_frame(self._page())
+
+    def to_proto(self) -> onnx.ModelProto:
+        """A new copy of `model`, for onnx and onnxruntime. It cannot hold more than 2 GB."""
+        return save.to_proto(self.model)
 
     @property
     def rewrites(self) -> list[Rewrite]:
@@ -76,7 +94,7 @@ class Optimized:
 
 
 def optimize(
-    model: ir.Model,
+    model: Model,
     passes: str = "default",
     *,
     verify: bool = True,
@@ -104,6 +122,7 @@ def optimize(
     from .inputs.own import given_calibration, given_inputs
     from .inputs.preparation import Preparation
 
+    model = opened(model)
     preparation = Preparation.named(tokenizer, preprocessor)
     own, input_files = given_inputs(model, inputs, preparation)
     samples, calibration_files = given_calibration(model, calibration, preparation)
@@ -116,23 +135,44 @@ def optimize(
     data = PassData(
         own[0].inputs if own else None, samples, bounds=bounds, progress=progress, all_inputs=own
     )
-    checker = Checker(original, inputs=own, calibration=samples, tolerance=tolerance)
+    new_checker = partial(Checker, original, inputs=own, calibration=samples, tolerance=tolerance)
+    checker = new_checker() if verify else None
     # The check needs only the two ends of a run of exact passes, and any other pass's own stages.
     running = [configured for _, configured, enabled in pipeline.slots() if enabled]
     looks_inside = verify and any(not p.exact or p.changes_interface for p in running)
-    run = run_pipeline(original, pipeline, data=data, keep_stages=looks_inside or bool(report))
-    check = checker.check_run(run) if verify else Check("not checked", "The check was turned off.")
+    has_stages = looks_inside or report is not None
+    run = run_pipeline(original, pipeline, data=data, keep_stages=has_stages)
+    check = checker.check_run(run) if checker else Check("not checked", "The check was turned off.")
+    page = partial(_run_page, title or title_of(model), run, has_stages, bounds)
     if report is not None:
-        from .report.contents import build_report
-        from .workspace.workspace import Workspace
-
-        name, workspace = title or model.graph.name or "Model", Workspace(original, Cache())
-        with write_whole(report) as stream:
-            stream.write(build_report(name, workspace, run, bounds, checker if verify else None))
+        _write(report, page(lambda: checker).encode())
     result = run.final.model if run.facts else run.final.model.clone()
     facts = run.facts or infer_shapes(result, may_differ=pipeline.aliases(pipeline.may_differ))
     bounds = followed(bounds, History.between(model, result))
-    return Optimized(for_export(result, bounds, facts), check, run)
+    # A result keeps no checker, which holds the outputs of its runs.
+    shown = partial(page, new_checker if verify else None)
+    return Optimized(for_export(result, bounds, facts), check, run, shown)
+
+
+def _run_page(
+    name: str,
+    run: PipelineRun,
+    has_stages: bool,
+    bounds: Bounds,
+    checker: "Callable[[], Checker | None] | None",
+) -> str:
+    from .report.pages import run_page
+    from .workspace.workspace import Workspace
+
+    if not has_stages:
+        run = run_pipeline(run.original, run.pipeline, data=run.data)
+    workspace = Workspace(run.original, Cache())
+    return run_page(name, workspace, run, bounds, checker() if checker else None)
+
+
+def _write(path: PathLike, data: bytes) -> None:
+    with write_whole(path) as stream:
+        stream.write(data)
 
 
 def _bounds_for(model: ir.Model, given: Bounds | None, later: Collection[str] = ()) -> Bounds:
@@ -148,14 +188,23 @@ def _bounds_for(model: ir.Model, given: Bounds | None, later: Collection[str] = 
     return given.over(saved)
 
 
-def infer_bounds(model: ir.Model, bounds: Bounds | None = None) -> BoundShapes:
+def save_model(model: Model, path: PathLike) -> list[str]:
+    """Write a model in the form that the suffix names, which is binary for any unknown one.
+
+    Past 2 GB its weights go beside it. Returns a warning if the form leaves anything out.
+    """
+    return save.save_model(opened(model), path)
+
+
+def infer_bounds(model: Model, bounds: Bounds | None = None) -> BoundShapes:
     """Every tensor's formula and maximum. Bounds saved in the model fill in for those not given."""
+    model = opened(model)
     bounds = _bounds_for(model, bounds)
     return bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
 
 
 def run_model(
-    model: ir.Model,
+    model: Model,
     inputs: Any = None,
     *,
     bounds: Bounds | None = None,
@@ -168,14 +217,15 @@ def run_model(
     from .backends.execution import OffloadingPlan
     from .inputs import bind_inputs, generate_inputs
 
+    model = opened(model)
     bounds = _bounds_for(model, bounds)
     given = generate_inputs(model, bounds=bounds) if inputs is None else bind_inputs(model, inputs)
     return OffloadingPlan(model, bounds=bounds, on_group=on_group).run(given)
 
 
 def time_model(
-    before: ir.Model,
-    after: ir.Model | Optimized,
+    before: Model,
+    after: Model | Optimized,
     *,
     inputs: Any = None,
     bounds: Bounds | None = None,
@@ -199,10 +249,11 @@ def time_model(
     if (stages or precisions) and not isinstance(after, Optimized):
         asked = "Stages" if stages else "Precisions"
         raise InputError(f"{asked} can be timed only for a result of `optimize`.")
+    before = opened(before)
     workspace = Workspace(Stage(before), Cache())
     later = after._run.pipeline.new_symbols if isinstance(after, Optimized) else ()
     bounds = workspace.with_defaults(_bounds_for(before, bounds, later).over(Bounds(max_batch=1)))
-    last = Stage(after.model if isinstance(after, Optimized) else after)
+    last = Stage(after.model if isinstance(after, Optimized) else opened(after))
     given = timed_inputs(before, last.model, inputs, bounds)
     timing = compare_times(before, last.model, given, threads)
     if stages and isinstance(after, Optimized):
@@ -220,22 +271,27 @@ def time_model(
     return timing
 
 
-def query_model(model: ir.Model, query: str) -> "list[Match]":
+def query_model(model: Model, query: str) -> "list[Match]":
     from .query import find_matches, parse_query
 
-    return find_matches(model, parse_query(query))
+    return find_matches(opened(model), parse_query(query))
 
 
-def diff_models(first: ir.Model, second: ir.Model) -> "ModelDiff":
-    """What differs between two models, whose nodes are matched by structure."""
+def diff_models(first: Model, second: Model) -> "ModelDiff":
+    """What differs between two models, whose nodes are matched by structure.
+
+    It prints as a summary, and in a notebook it shows both on the canvas.
+    """
     from .diff import model_diff
 
-    return model_diff.diff_models(first, second)
+    first, second = opened(first), opened(second)
+    shown = show(second, before=first)
+    return replace(model_diff.diff_models(first, second), to_html=shown._repr_html_)
 
 
 def compare_outputs(
-    first: ir.Model,
-    second: ir.Model,
+    first: Model,
+    second: Model,
     *,
     inputs: Data | None = None,
     tolerance: float | None = None,
@@ -252,26 +308,39 @@ def compare_outputs(
     from .inputs.own import given_inputs
     from .inputs.preparation import Preparation
 
+    first, second = opened(first), opened(second)
     own, _ = given_inputs(first, inputs, Preparation.named(tokenizer, preprocessor))
     return measure_models(first, second, own, tolerance, min_cosine)
 
 
+def show(model: Model, *, before: Model | None = None, bounds: Bounds | None = None) -> Shown:
+    """For a notebook to display: a model on the canvas, or with `before` the diff from that."""
+    model, before = opened(model), None if before is None else opened(before)
+    return Shown(model, before, _bounds_for(model, bounds))
+
+
 def render(
-    model: ir.Model,
+    model: Model,
     path: PathLike,
     *,
-    before: ir.Model | None = None,
+    before: Model | None = None,
     bounds: Bounds | None = None,
     collapse: bool = False,
     theme: Literal["light", "dark"] = "light",
 ) -> None:
-    """Draw a model as .svg, .png or .dot; with `before`, the two side by side."""
+    """Draw a model as .svg, .png, .dot or .html; with `before`, the diff from that.
+
+    An .html page has the canvas. Its reader opens the blocks and chooses the theme.
+    """
     from .drawing.export import export
     from .drawing.view import ViewOptions, build_view
     from .workspace.workspace import Workspace
 
+    model, before = opened(model), None if before is None else opened(before)
     for drawn in (model, before or model):
         protect_files(drawn, path)
+    if is_page(path):
+        return _write(path, show(model, before=before, bounds=bounds).page().encode())
     stage, bounds = Stage(model), _bounds_for(model, bounds)
     workspace = Workspace(stage, Cache())
     if before is None:
@@ -279,6 +348,4 @@ def render(
     else:
         sides = workspace.comparison_sides(Stage(before), stage, ("Before", "After"), bounds)
     view = build_view(sides, ViewOptions(blocks="overview" if collapse else "open"))
-    picture = export(view, Path(path).suffix.lower().removeprefix("."), theme)
-    with write_whole(path) as stream:
-        stream.write(picture)
+    return _write(path, export(view, Path(path).suffix.lower().removeprefix("."), theme))

@@ -8,6 +8,7 @@ import click
 from passlens import core
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_files
+from passlens.core.report.display import is_page
 from passlens.core.shapes import bound_shapes, infer_shapes
 from passlens.core.shapes.bounds.roofline import Machine
 from passlens.core.support.files import read_text, write_whole
@@ -225,7 +226,7 @@ def diff(
 
 @click.command()
 @click.argument("model")
-@click.option("-o", "--output", required=True, metavar="FILE", help="A .svg, .png or .dot file.")
+@click.option("-o", "--output", required=True, metavar="FILE", help="A .svg, .png, .dot or .html.")
 @click.option("--diff", is_flag=True, help="Draw the model before and after --passes.")
 @click.option("--against", metavar="MODEL", help="Draw the diff from this other model.")
 @click.option("--collapse", is_flag=True, help="Draw a big model as blocks.")
@@ -240,11 +241,17 @@ def render(
     theme: Literal["light", "dark"],
     source: Source,
 ) -> None:
-    """Draw a model, or a diff, as the app does."""
+    """Draw a model, or a diff, as the app does.
+
+    An .html file is a page with the canvas. With --passes it has each pass's diff and check.
+    """
     if diff and (against or not source.passes):
         raise core.PasslensError("--diff needs --passes, and does not go with --against.")
     prepare_output(output, source)
     original = source.load(model)
+    if is_page(output) and source.passes and not against:
+        source.optimize(original, source.passes, report=output)
+        return
     result = source.transformed(original)
     before = source.load(against) if against else original if diff else None
     bounds = source.bounds_after_passes(result)

@@ -13,6 +13,7 @@ from passlens.core.backends.predictions import predictions
 from passlens.core.model import count_operators, weight_bytes
 from passlens.core.model.axes import why_no_data
 from passlens.core.model.origin import protect_weights
+from passlens.core.report.display import is_page
 from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes, notices
 from passlens.core.rewrite.counting import (
     count_body_operators,
@@ -100,7 +101,7 @@ def optimize(
 
 
 def _check_report_path(report: Path, *models: str) -> None:
-    if report.suffix.lower() not in (".html", ".htm"):
+    if not is_page(report):
         raise core.PasslensError(f"A report's name must end in .html, and {report} does not.")
     if any(is_same_file(report, model) for model in models):
         raise core.PasslensError(

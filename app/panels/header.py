@@ -8,10 +8,10 @@ import streamlit as st
 
 from passlens.components import messages
 from passlens.core.check import Check
+from passlens.core.facts.pass_facts import fault_position
 from passlens.core.facts.verdicts import describe
 from passlens.core.model import load_notices
 from passlens.core.model.save import INLINE_LIMIT
-from passlens.core.report.contents import build_report
 from passlens.core.rewrite import Stage, notices
 from passlens.core.rewrite.counting import describe_bodies, describe_change
 from passlens.core.support.errors import PasslensError
@@ -84,7 +84,7 @@ def _verdict(page: Page, scope: str) -> None:
     _badge(check, scope)
     if check is not None and check.accuracy is not None:
         st.badge(f"on {check.measured_on}", color="gray")
-    if where := page.fault_position(check):
+    if where := fault_position(page.run, check):
         st.button("Show the first wrong rewrite", on_click=lambda: page.visitor.go_to(**where))
     for label, sentence in notices.assumptions(page.run):
         st.badge(messages.plain(label), color="gray", help=messages.plain(sentence))
@@ -93,15 +93,21 @@ def _verdict(page: Page, scope: str) -> None:
 def _download_report(page: Page) -> None:
     name, workspace, run, bounds = page.model_name, page.workspace, page.run, page.bounds
     checker = page.checker_maker()
+
+    def write() -> bytes:
+        from passlens.core.report.pages import run_page  # nothing is paid until the click
+
+        return run_page(name, workspace, run, bounds, checker()).encode()
+
     st.download_button(
         "Report",
-        lambda: build_report(name, workspace, run, bounds, checker()),
+        write,
         f"{PurePath(name).stem}.report.html",
         "text/html",
         icon=":material/description:",
         key="report",
         on_click="ignore",
-        help="One HTML file with each pass's changes, pictures, shapes and checks.",
+        help="One HTML file with this canvas, each pass's diff and its check. It needs no server.",
     )
 
 

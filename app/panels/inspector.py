@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from passlens.core.drawing.view import Side, View
-from passlens.core.facts import edit_facts, graph_facts, panel, tensor_facts
-from passlens.core.facts.panel import Block, link, node_link
-from passlens.core.rewrite.log import ancestry
-from passlens.core.support.text import with_short_names
+from passlens.core.facts import edit_facts, graph_facts, tensor_facts
+from passlens.core.facts.history import History
+from passlens.core.facts.panel import Block, link
 
 from ..state import launch
 from ..state.lessons import open_question
@@ -63,34 +62,5 @@ def _blocks(page: Page, view: View, side: Side, name: str) -> list[Block]:
     actions.append(near)
     if around := view.blocks.get(name):
         actions.append(link("Collapse its block", "close", block=around[-1]))
-    history = [] if choices.view == "compare" else _history(page, name)
+    history = [] if choices.view == "compare" else History(page.workspace, page.run).blocks(name)
     return graph_facts.node_blocks(side, name, actions, history)
-
-
-def _history(page: Page, node: str) -> list[Block]:
-    """The rewrites that made, changed or removed the node, and the passes that declined to."""
-    run = page.run
-    made_by, originals = ancestry(node, run.log)
-    involved = {id(rewrite) for rewrite in made_by}
-    lines = []
-    for row in run.rows:
-        show = page.name_of(row.slot)
-        for number, rewrite in enumerate(row.rewrites, start=1):
-            if id(rewrite) in involved or node in rewrite.removed:
-                its_pass = link(row.pass_.name, "rewrite", show=show, number=number)
-                lines.append(panel.text(its_pass, f": {with_short_names(rewrite.sentence)}"))
-    blocks = [panel.heading("Rewrites"), *lines[-12:]] if lines else []
-    operators, index = page.workspace.operators(run), page.workspace.index(run.original)
-    sources = [name for name in originals if name in index.nodes and operators[name] != "Constant"]
-    if sources and sources != [node]:
-        blocks.append(
-            panel.text("Comes from ", panel.joined([node_link(name) for name in sources]))
-        )
-    declined = [remark for row in run.rows for remark in row.remarks if remark.node == node]
-    if declined:
-        blocks.append(panel.heading("Why not"))
-        blocks += [
-            panel.text(f"{remark.pass_name}: {with_short_names(remark.sentence)}")
-            for remark in declined
-        ]
-    return blocks

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from passlens.core.check import Check, Checker, compare_models
 from passlens.core.drawing.view import Side
@@ -63,15 +62,6 @@ class Page:
         slots += [Slot(UNUSED, name) for name in all_passes()]
         named = (slot for slot in slots if self.choices.show.partition("#")[0] == slot.name)
         return next((slot for slot in named if self.name_of(slot) == self.choices.show), None)
-
-    def fault_position(self, check: Check | None) -> dict[str, Any] | None:
-        """The choices that show the first wrong rewrite, if the check found one."""
-        if check is None or (fault := check.fault) is None:
-            return None
-        steps = [step for step in self.run.steps if step.slot == fault.step.slot]
-        earlier = sum(len(step.report.rewrites) for step in steps if step.round < fault.step.round)
-        show = self.name_of(fault.step.slot)
-        return {"view": "diff", "show": show, "rewrite": earlier + fault.index + 1}
 
     def _checks_key(self) -> object:
         return "checks", str(self.run.pipeline), self.run.final.key, self.run.data.key

@@ -6,11 +6,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import messages, stepper
-from passlens.core.diff.model_diff import ModelDiff
-from passlens.core.diff.primes import PRIME
 from passlens.core.diff.text_diff import text_diff
-from passlens.core.facts import panel
-from passlens.core.facts.panel import Block, link
+from passlens.core.facts import diff_facts, panel
+from passlens.core.facts.panel import Block
 from passlens.core.facts.pass_facts import check_blocks
 from passlens.core.model import load_notices
 from passlens.core.support.errors import PasslensError
@@ -21,9 +19,6 @@ from ..panels.graph_area import GraphArea, show_graph
 from ..state.bringing import open_other
 from ..state.page import Page
 from ..state.references import name_of
-
-_MOST_TEXT = 200_000  # characters
-_PRIMES = f"A {PRIME} marks a name of the other model that the open one has for something else."
 
 
 def show(page: Page, bar: DeltaGenerator) -> None:
@@ -61,14 +56,10 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     sides = workspace.comparison_sides(
         workspace.original, other, (page.model_name, name), page.bounds
     )
-    regions = [(group, region) for group in diff.groups for region in group.regions]
-    number = min(max(page.choices.change, 1), len(regions))
-    spotlight, sentence = [], "No node differs." if not diff.is_empty else f"{diff.headline}."
-    if regions:
-        group, region = regions[number - 1]
-        spotlight = [*region.before, *region.after]
-        details = [str(change) for change in diff.changed if change.after in region.after]
-        sentence = "; ".join([group.title, *details[:3]])
+    places = diff_facts.places_of(diff)
+    number = min(max(page.choices.change, 1), len(places))
+    spotlight = places[number - 1].nodes if places else []
+    sentence = places[number - 1].sentence(diff) if places else diff_facts.no_places(diff)
     text = workspace.remember(
         ("text diff", other.key),
         workspace.original,
@@ -76,17 +67,18 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             workspace.original.model, other.model, workspace.model_diff(workspace.original, other)
         ),
     )
-    summary = [*_summary(diff), *check_blocks(page.check_against(other))]
+    summary = [*diff_facts.summary_blocks(diff), *check_blocks(page.check_against(other))]
     summary += [panel.text(f"{name}: {each}", tone="warn") for each in load_notices(other.model)]
-    if has_primes:
-        summary.append(panel.text(_PRIMES, tone="muted"))
-    if text:
-        summary += [panel.heading("As text"), panel.code(text[:_MOST_TEXT], diff=True)]
-    area = GraphArea(sides, summary, spotlight, details=partial(_details, diff))
+    summary += diff_facts.text_blocks(text, has_primes)
+
+    def details(kind: str, name: str) -> list[Block]:
+        return diff_facts.change_blocks(diff, name) if kind == "node" else []
+
+    area = GraphArea(sides, summary, spotlight, details=details)
     show_graph(page, bar, area)
     with st.container(horizontal=True, vertical_alignment="center", wrap=False):
         stepper.stepper(
-            "Change", number, len(regions), sentence, lambda to: visitor.go_to(change=to)
+            "Change", number, len(places), sentence, lambda to: visitor.go_to(change=to)
         )
         st.download_button(
             "Text diff",
@@ -96,20 +88,3 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             on_click="ignore",
             disabled=not text,
         )
-
-
-def _summary(diff: ModelDiff) -> list[Block]:
-    counts = f"{len(diff.removed)} removed, {len(diff.added)} added, {len(diff.changed)} changed"
-    blocks = [panel.title(diff.headline, counts)]
-    blocks += [panel.text(sentence) for sentence in (*diff.opsets, *diff.interface)]
-    blocks += [panel.text(sentence, tone="warn") for sentence in diff.unchecked]
-    rows, number = [], 1
-    for group in diff.groups:
-        rows.append((f"{group.count} ×", link(group.title, "go", change=number)))
-        number += len(group.regions)
-    return blocks + panel.facts(rows[:100])
-
-
-def _details(diff: ModelDiff, kind: str, name: str) -> list[Block]:
-    changes = (c for c in diff.changed if kind == "node" and name in (c.before, c.after))
-    return [panel.text(str(detail), tone="warn") for change in changes for detail in change.details]

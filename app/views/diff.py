@@ -5,9 +5,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import stepper
 from passlens.core.facts import pass_facts
+from passlens.core.facts.history import Spotlights
 from passlens.core.facts.panel import Block
 from passlens.core.rewrite import PassRow, Rewrite, Stage, Step
-from passlens.core.rewrite.log import descendants
 from passlens.core.rewrite.pipeline import Slot
 
 from ..panels.graph_area import GraphArea, show_graph
@@ -69,11 +69,9 @@ def _rewrite_area(
         before, after, log, what = run.original, run.final, run.log, ""
     else:
         before, after, log = step.before, step.after, step.report.rewrites
-        what = slot.name + (f", round {step.round}" if step.round > 1 else "")
+        what = pass_facts.step_name(step)
     sides = page.workspace.diff_sides(before, after, log, page.bounds, what)
-    later = log[log.index(rewrite) + 1 :]
-    made = descendants(rewrite.added + rewrite.altered, later)
-    spotlight = list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
+    spotlight = Spotlights(log).at(log.index(rewrite))
     operators = page.workspace.operators(run)
     blocks = [*pass_facts.rewrite_blocks(rewrite, step, operators), *about]
     return GraphArea(sides, blocks, spotlight)
@@ -81,7 +79,7 @@ def _rewrite_area(
 
 def _about(page: Page, slot: Slot | None, row: PassRow | None) -> list[Block]:
     operators, check = page.workspace.operators(page.run), page.checks.get(slot)
-    fault = page.fault_position(check)
+    fault = pass_facts.fault_position(page.run, check)
     if slot is None:
         effect = _effect(page, [(page.run.original, page.run.final)])
         return pass_facts.pipeline_blocks(page.run, check, fault, effect, operators)

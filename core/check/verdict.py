@@ -1,6 +1,6 @@
 """The result of a check."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..quantization.accuracy import Accuracy
@@ -16,7 +16,7 @@ Verdict = Literal["match", "differs", "lossy", "not checked"]
 class Fault:
     """The first rewrite after which the outputs differ. `step.replay(index + 1)` shows it."""
 
-    step: Step
+    step: Step = field(repr=False)
     index: int  # in `step.report.rewrites`
 
     @property

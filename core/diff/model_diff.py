@@ -1,8 +1,9 @@
 """The diff of any two models. Names play no part in it, except to break ties."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import onnx_ir as ir
@@ -19,6 +20,8 @@ from .differences import Detail, Differences
 from .matching import Matching
 from .outline import OUTPUT, Item, Outline
 from .regions import Group, group_changes
+
+_MOST_LINES = 8  # of a summary
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Change:
         }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ModelDiff:
     added: tuple[str, ...]  # ids in b
     removed: tuple[str, ...]  # ids in a
@@ -58,7 +61,18 @@ class ModelDiff:
     interface: tuple[str, ...]
     opsets: tuple[str, ...]
     unchecked: tuple[str, ...]  # what could not be compared, and so may differ even if `is_empty`
-    matching: Matching = field(repr=False)  # for `text_diff`
+    matching: Matching  # for `text_diff`
+    to_html: Callable[[], str] | None = None  # given from above, where pages are made
+
+    def __repr__(self) -> str:
+        lines = [f"{group.count} × {group.title}" for group in self.groups]
+        lines += [*self.opsets, *self.interface]
+        if len(lines) > _MOST_LINES:
+            lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES:,} more"]
+        return "\n".join([f"{self.headline}: {self.counts}", *lines, *self.unchecked])
+
+    def _repr_html_(self) -> str | None:
+        return self.to_html() if self.to_html else None
 
     @property
     def is_empty(self) -> bool:
@@ -69,6 +83,15 @@ class ModelDiff:
         if not self.is_empty:
             return "Differences"
         return "Same structure, weights not compared" if self.unchecked else "No difference"
+
+    @property
+    def counts(self) -> str:
+        return f"{len(self.removed)} removed, {len(self.added)} added, {len(self.changed)} changed"
+
+    @cached_property
+    def changes_by_node(self) -> dict[str, Change]:
+        """By its id in a, and before all by its id in b."""
+        return {c.before: c for c in self.changed} | {c.after: c for c in self.changed}
 
     def to_json(self) -> dict[str, Any]:
         def unmatched(outline: Outline) -> list[dict[str, str]]:

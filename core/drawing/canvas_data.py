@@ -8,6 +8,9 @@ from .strokes import Blank, Stroke
 from .style import HEADER, ROW, THEMES
 from .view import View
 
+# The same for every picture. The rows are those on a card.
+LOOKS = {"themes": THEMES, "rows": {"top": HEADER, "height": ROW}}
+
 
 def canvas_json(view: View, picture: Picture) -> str:
     indexes = [side.index for side in view.sides]
@@ -17,8 +20,11 @@ def canvas_json(view: View, picture: Picture) -> str:
     searchable = [("block", block, "") for block in blocks]
     searchable += [("node", name, op) for name, op in nodes.items() if op != "Constant"]
     searchable += [("tensor", key, "") for key in tensors]
-    data = {"picture": picture, "searchable": searchable, "themes": THEMES}
-    data["rows"] = {"top": HEADER, "height": ROW}  # on a card
+    return to_json({"picture": picture, "searchable": searchable, **LOOKS})
+
+
+def to_json(data: object) -> str:
+    """Of anything that may hold stencils."""
     return json.dumps(data, separators=(",", ":"), default=_plain)
 
 

@@ -56,8 +56,23 @@ class Solution:
 
 def solve(problems: Sequence[Problem], keep_going: Callable[[], None]) -> list[Solution]:
     """`keep_going` is called while waiting, and cancels the layout by raising."""
-    answers = _run_workers([_to_dot(problem) for problem in problems], keep_going)
-    return [_read(problem, answer) for problem, answer in zip(problems, answers, strict=True)]
+    # The layers of a network are alike, and as numbers often the same.
+    keys = [_numbered(problem) for problem in problems]
+    distinct = dict(zip(keys, problems, strict=True))
+    sources = [_to_dot(problem) for problem in distinct.values()]
+    answers = dict(zip(distinct, _run_workers(sources, keep_going) if sources else (), strict=True))
+    return [_read(problem, answers[key]) for problem, key in zip(problems, keys, strict=True)]
+
+
+def _numbered(problem: Problem) -> Hashable:
+    """All that Graphviz gets to see of it."""
+    number = {key: position for position, key in enumerate(problem.sizes)}
+    return (
+        tuple((size, isinstance(key, tuple)) for key, size in problem.sizes.items()),
+        tuple((number[source], number[target]) for source, target in problem.edges),
+        tuple((number[key], path) for key, path in problem.frames.items()),
+        *(tuple(number[key] for key in keys) for keys in (problem.at_top, problem.at_bottom)),
+    )
 
 
 def _frame_names(problem: Problem) -> dict[str, str]:

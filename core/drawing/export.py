@@ -17,7 +17,9 @@ FORMATS = {"svg": "image/svg+xml", "png": "image/png", "dot": "text/vnd.graphviz
 
 def export(view: View, file_format: str, theme: str = "light", cache: Cache | None = None) -> bytes:
     if file_format not in FORMATS:
-        raise PasslensError(f"A picture's name must end in .svg, .png or .dot, not .{file_format}.")
+        raise PasslensError(
+            f"A picture's name must end in .svg, .png, .dot or .html, not .{file_format}."
+        )
     if file_format == "dot":
         return _to_dot(view, THEMES[theme]).encode()
     if file_format == "svg":

@@ -26,11 +26,11 @@ def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
     # The median keeps a block in its place when an exporter has put one of its nodes far ahead.
     for spot, found in sorted(members.items(), key=lambda item: item[1][len(item[1]) // 2][0]):
         inside = [card for _, card in found]
-        cards[spot] = inside[0] if spot in scene.cards else _group_card(spot, inside)
+        cards[spot] = inside[0] if spot in scene.cards else group_card(spot, inside)
     return Scene(cards, list(links.values()))
 
 
-def _group_card(spot: str, members: Sequence[Card]) -> Card:
+def group_card(spot: str, members: Sequence[Card]) -> Card:
     kind, _, name = spot.partition(":")
     nodes = tuple(node for card in members for node in card.nodes)
     if kind == "gap":

@@ -6,7 +6,7 @@ is cut into two labelled stubs, and a big graph is laid out in bands that are th
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile
 from statistics import fmean
 
@@ -36,38 +36,59 @@ class Layout:
     cut: set[Edge] = field(default_factory=set)
 
 
+@dataclass(frozen=True)
+class Sketch:
+    """A graph to lay out."""
+
+    sizes: Mapping[str, Size]
+    edges: Sequence[Edge]
+    frames: Mapping[str, tuple[str, ...]]  # the open blocks around each spot
+    bypasses: Mapping[Edge, Sequence[Edge]]  # each follows other edges' curves
+    entries: Sequence[str] = ()  # spots that stand above all others
+    exits: Sequence[str] = ()  # and below
+
+
 def lay_out(
-    sizes: Mapping[str, Size],
-    edges: Sequence[Edge],
-    frames: Mapping[str, tuple[str, ...]],
-    bypasses: Mapping[Edge, Sequence[Edge]],
-    keep_going: Callable[[], None] = lambda: None,
-) -> Layout:
-    """`frames` gives the open blocks around each spot; a bypass follows other edges' curves."""
+    sketches: Sequence[Sketch], keep_going: Callable[[], None] = lambda: None
+) -> list[Layout]:
+    """Many at once, since starting Graphviz costs more than a small graph does."""
+    plans = [_plan(sketch) for sketch in sketches]
+    everything = [problem for problems, _ in plans for problem in problems]
+    try:
+        solutions = iter(solve(everything, keep_going))
+    except LayoutError:
+        if not any(any(problem.frames.values()) for problem in everything):
+            raise
+        # Graphviz's ranking fails on some graphs with clusters, and the frames are only a nicety.
+        return lay_out([replace(sketch, frames={}) for sketch in sketches], keep_going)
+    layouts = [_join([next(solutions) for _ in problems], problems, cut) for problems, cut in plans]
+    for sketch, layout in zip(sketches, layouts, strict=True):
+        for edge, path in sketch.bypasses.items():
+            if edge not in layout.cut:
+                layout.curves[edge] = _chain([layout.curves[part] for part in path])
+    return layouts
+
+
+def _plan(sketch: Sketch) -> tuple[list[Problem], set[Edge]]:
+    """What Graphviz is to solve, and the edges that are cut into stubs."""
+    sizes, bypasses = sketch.sizes, sketch.bypasses
     if not sizes:
-        return Layout()
-    ranks = estimate_ranks(list(sizes), edges)
-    routed = [edge for edge in edges if edge not in bypasses]
+        return [], set()
+    ranks = estimate_ranks(list(sizes), sketch.edges)
+    ranks |= dict.fromkeys(sketch.entries, min(ranks.values()))
+    ranks |= dict.fromkeys(sketch.exits, max(ranks.values()))
+    routed = [edge for edge in sketch.edges if edge not in bypasses]
     cut = _long_edges(routed, ranks)
     band_of = _bands(ranks, [edge for edge in routed if edge not in cut])
     cut |= _unjoinable([edge for edge in routed if edge not in cut], band_of)
     blocked = [edge for edge, path in bypasses.items() if not cut.isdisjoint(path)]
     cut.update(blocked)
     problems = _problems(sizes, routed + blocked, cut, band_of)
+    problems[0].at_top += [spot for spot in sketch.entries if spot in problems[0].sizes]
+    problems[-1].at_bottom += [spot for spot in sketch.exits if spot in problems[-1].sizes]
     if len(sizes) <= _FRAMES_UP_TO:
-        problems[0].frames = _frames_with_stubs(problems[0], frames)
-    try:
-        solutions = solve(problems, keep_going)
-    except LayoutError:
-        if not any(problems[0].frames.values()):
-            raise
-        # Graphviz's ranking fails on some graphs with clusters, and the frames are only a nicety.
-        return lay_out(sizes, edges, {}, bypasses, keep_going)
-    layout = _join(solutions, problems, cut)
-    for edge, path in bypasses.items():
-        if edge not in cut:
-            layout.curves[edge] = _chain([layout.curves[part] for part in path])
-    return layout
+        problems[0].frames = _frames_with_stubs(problems[0], sketch.frames)
+    return problems, cut
 
 
 def _frames_with_stubs(
@@ -184,7 +205,8 @@ def _join(solutions: Sequence[Solution], problems: Sequence[Problem], cut: set[E
     layout = Layout(cut=cut)
     floor = 0.0
     for solution, problem in zip(solutions, problems, strict=True):
-        offsets = [layout.boxes[port].x - solution.boxes[port].x for port in problem.at_top]
+        ports = [port for port in problem.at_top if isinstance(port, tuple)]
+        offsets = [layout.boxes[port].x - solution.boxes[port].x for port in ports]
         extent = [*solution.boxes.values(), *solution.frames.values()]
         dx = fmean(offsets) if offsets else 0.0
         sideways = max((abs(offset - dx) for offset in offsets), default=0)
@@ -196,8 +218,7 @@ def _join(solutions: Sequence[Solution], problems: Sequence[Problem], cut: set[E
             layout.frames[block] = box._replace(x=box.x + dx, top=box.top + dy)
         for edge, curve in solution.curves.items():
             layout.curves[edge] = [(x + dx, y + dy) for x, y in curve]
-        for port in problem.at_top:
-            assert isinstance(port, tuple)
+        for port in ports:
             _, source, target = port
             halves = [layout.curves.pop((source, port)), layout.curves.pop((port, target))]
             layout.curves[source, target] = _chain(halves)

@@ -15,13 +15,13 @@ _BORDERS = ("input", "output", "capture")
 
 def merge(before: Scene, after: Scene) -> Scene:
     cards = {
-        spot: _merged_card(before.cards.get(spot), after.cards.get(spot))
+        spot: merged_card(before.cards.get(spot), after.cards.get(spot))
         for spot in all_spots([before, after])
     }
     return Scene(cards, _merged_links(before, after))
 
 
-def _merged_card(old: Card | None, new: Card | None) -> Card:
+def merged_card(old: Card | None, new: Card | None) -> Card:
     if old is None or new is None:
         only, side, change = (old, 0, "removed") if old else (new, 1, "added")
         assert only is not None

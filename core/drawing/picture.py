@@ -8,9 +8,10 @@ from typing import Any, TypedDict
 from ..support.cache import Cache
 from ..support.text import plural
 from . import stencils
+from .blocks import Paths
 from .dot import Box, Curve, Size
 from .grouping import block_title
-from .layout import Layout, lay_out
+from .layout import Layout, Sketch, lay_out
 from .overlay import all_edges, all_spots, find_bypasses
 from .scene import Card, Link, Scene
 from .stencils import Stencil, Stencils
@@ -31,6 +32,7 @@ from .view import View
 
 _NARROWEST = 96
 _MARGIN = 16
+_PORT: Size = (2 * PADDING, 2)
 _ROW_CHANGES = {f"{sign} ": change for change, sign in CHANGE_SIGNS.items()}
 _LAYOUT_BYTES = 1024  # for a card or an edge, roughly
 
@@ -55,27 +57,33 @@ class Picture(TypedDict):
 def draw(
     view: View, cache: Cache | None = None, keep_going: Callable[[], None] = lambda: None
 ) -> Picture:
-    sizes = {
-        spot: _spot_size([scene.cards[spot] for scene in view.scenes if spot in scene.cards])
-        for spot in all_spots(view.scenes)
-    }
-    bypasses = find_bypasses(view.scenes)
-    edges = all_edges(view.scenes)
+    sketch = sketch_of(view.scenes, view.frames)
+    parts = sketch.sizes.items(), sketch.edges, sketch.bypasses, sketch.frames.items()
     layout = (cache or Cache()).get(
-        ("layout", tuple(sizes.items()), tuple(edges), tuple(bypasses), tuple(view.frames.items())),
-        lambda: lay_out(sizes, edges, view.frames, bypasses, keep_going),
-        lambda _: _LAYOUT_BYTES * (len(sizes) + len(edges)),
+        ("layout", *map(tuple, parts)),
+        lambda: lay_out([sketch], keep_going)[0],
+        lambda _: _LAYOUT_BYTES * (len(sketch.sizes) + len(sketch.edges)),
     )
+    return picture_of(view.titles, view.scenes, layout, Stencils())
+
+
+def sketch_of(scenes: Sequence[Scene], frames: Paths) -> Sketch:
+    sizes = {
+        spot: _spot_size([scene.cards[spot] for scene in scenes if spot in scene.cards])
+        for spot in all_spots(scenes)
+    }
+    return Sketch(sizes, all_edges(scenes), frames, find_bypasses(scenes))
+
+
+def picture_of(
+    titles: Sequence[str], scenes: Sequence[Scene], layout: Layout, used: Stencils
+) -> Picture:
     boxes = [*layout.boxes.values(), *layout.frames.values()] or [Box(0, 0, 0, 0)]
     points = [point for curve in layout.curves.values() for point in curve]
     xs = [x for x, _ in points] + [
         box.x + side * box.width / 2 for box in boxes for side in (-1, 1)
     ]
-    used = Stencils()
-    panes = [
-        _pane(title, scene, layout, used)
-        for title, scene in zip(view.titles, view.scenes, strict=True)
-    ]
+    panes = [_pane(title, scene, layout, used) for title, scene in zip(titles, scenes, strict=True)]
     curves = list(_drawn_curves(panes)) if layout.frames else []
     return {
         "panes": panes,
@@ -93,6 +101,8 @@ def draw(
 
 
 def _card_size(card: Card) -> Size:
+    if card.kind == "port":
+        return _PORT
     widths = [text_width(card.title, TITLE_FONT) + (18 if card.kind == "block" else 4)]
     widths += [text_width(f"{role}   {text}", ROW_FONT) for role, text in card.rows]
     rows = ROW * len(card.rows) + 4 if card.rows else 0
@@ -141,7 +151,7 @@ def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
         edge = link.edge
         if edge in layout.cut:
             key = ("in", *edge)
-            title_of_stub = f"↑ {_stub_name(link, scene.cards[link.source])}"
+            title_of_stub = f"↑ {stub_name(link, scene.cards[link.source])}"
             stubs[key] = _stub(key, title_of_stub, [link.source], layout)
             curves = [layout.curves[link.source, ("out", link.source)]]
             curves.append(layout.curves[key, link.target])
@@ -161,8 +171,8 @@ def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
     return {"title": title, "cards": placed, "links": links, "badges": badges}
 
 
-def _stub_name(link: Link, source: Card) -> str:
-    if source.kind in ("input", "capture"):
+def stub_name(link: Link, source: Card) -> str:
+    if source.kind in ("input", "capture", "port"):
         return elide(source.title, 20)
     if link.origin:
         return f"from {elide(link.origin, 16)}"
@@ -233,13 +243,16 @@ def _badge(text: str, curve: Curve, used: Stencils) -> Figure:
     return {"title": text, "x": x, "y": y, "stencils": [stencil]}
 
 
+def arrow_degrees(from_x: float, from_y: float, x: float, y: float) -> int:
+    return round(math.degrees(math.atan2(y - from_y, x - from_x)))
+
+
 def _placed_link(
     link: Link, curves: list[Curve], number: Mapping[str, int], used: Stencils
 ) -> Figure:
     """Its place is the tip of its arrow, and its curves are measured from there."""
     x, y = map(round, curves[-1][-1])
-    from_x, from_y = curves[-1][-2]
-    degrees = round(math.degrees(math.atan2(y - from_y, x - from_x)))
+    degrees = arrow_degrees(*curves[-1][-2], x, y)
     return {
         "from": number[link.source],
         "to": number[link.target],

@@ -17,7 +17,7 @@ from ..support.text import format_shape, plural
 from .clutter import quantization_pairs, shape_arithmetic
 from .style import elide
 
-Kind = Literal["node", "input", "output", "capture", "block", "gap"]
+Kind = Literal["node", "input", "output", "capture", "block", "gap", "port"]
 # A tensor's shape as it is drawn, and written the other way for hovering.
 Label = Callable[[ir.Value], tuple[str, str]]
 Row = tuple[str, str]

@@ -77,21 +77,8 @@ class View:
 
 def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None = None) -> View:
     is_merged = options.merged and len(sides) > 1
-    scenes = [
-        build_scene(
-            side.index,
-            side.scope_twins.get(options.scope, options.scope),
-            cache(partial(_shape_labels, side.bound, options.sizes)),
-            side.bound.node_parameters,
-            side.changes,
-            _without_heirs(side.twins, sides[0]) if is_merged else side.twins,
-            options.hide_shape_arithmetic,
-            options.quant_badges,
-        )
-        for side in sides
-    ]
+    scenes, paths = unfolded(sides, options)
     spots, edges = all_spots(scenes), all_edges(scenes)
-    paths = _block_paths(sides, scenes, spots)
     cards = [(spot, card) for scene in scenes for spot, card in scene.cards.items()]
     blocks = {card.name: paths[spot] for spot, card in cards if spot in paths}
 
@@ -119,6 +106,25 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
     plain = replace(options, blocks="overview", opened=frozenset(), reveal=frozenset())
     as_blocks = partial(build_view, sides, plain, paint)
     return View(sides, scenes, {} if everything_is_open else frames, blocks, as_blocks)
+
+
+def unfolded(sides: Sequence[Side], options: ViewOptions) -> tuple[list[Scene], Paths]:
+    """A scene for each side with every node on it, and the blocks around each of their spots."""
+    is_merged = options.merged and len(sides) > 1
+    scenes = [
+        build_scene(
+            side.index,
+            side.scope_twins.get(options.scope, options.scope),
+            cache(partial(_shape_labels, side.bound, options.sizes)),
+            side.bound.node_parameters,
+            side.changes,
+            _without_heirs(side.twins, sides[0]) if is_merged else side.twins,
+            options.hide_shape_arithmetic,
+            options.quant_badges,
+        )
+        for side in sides
+    ]
+    return scenes, _block_paths(sides, scenes, all_spots(scenes))
 
 
 def _shape_labels(bound: BoundShapes, sizes: str, value: ir.Value) -> tuple[str, str]:

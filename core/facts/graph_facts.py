@@ -3,6 +3,7 @@
 import inspect
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import onnx_ir as ir
 
@@ -143,12 +144,17 @@ def _documentation(side: Side, node: ir.Node, opset: int | None) -> list[Block]:
     if (function := side.index.model.functions.get(node.op_identifier())) is not None:
         text = function.doc_string
         return [panel.section("Documentation", [panel.text(text)])] if text else []
-    if (schema := documentation_of(node.domain, node.op_type, opset)) is None:
+    return _schema_blocks(node.domain, node.op_type, opset)
+
+
+@lru_cache(maxsize=256)
+def _schema_blocks(domain: str, op_type: str, opset: int | None) -> list[Block]:
+    if (schema := documentation_of(domain, op_type, opset)) is None:
         return []
     parts = [(p.name, p.description) for p in (*schema.inputs, *schema.outputs)]
     parts += [(name, attribute.description) for name, attribute in schema.attributes.items()]
     blocks = [
-        panel.text(f"{node.op_type} as defined in opset {schema.since_version}.", tone="muted"),
+        panel.text(f"{op_type} as defined in opset {schema.since_version}.", tone="muted"),
         panel.text(paragraphs(inspect.cleandoc(schema.doc or ""))),
         *(block for name, text in parts for block in (panel.heading(name), panel.text(text))),
     ]

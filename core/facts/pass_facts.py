@@ -13,8 +13,10 @@ from ..support.text import (
     format_bytes,
     format_change,
     format_count,
+    format_delta,
     format_error,
     paragraphs,
+    plural,
     with_short_names,
 )
 from . import panel
@@ -29,19 +31,22 @@ def _pass_link(text: str, action: str, slot: Slot, **details: Any) -> Link:
     return link(text, action, entry=slot.entry, name=slot.name, **details)
 
 
+def step_name(step: Step) -> str:
+    return step.slot.name + (f", round {step.round}" if step.round > 1 else "")
+
+
 def rewrite_blocks(rewrite: Rewrite, step: Step, operators: Operators) -> list[Block]:
     def nodes(ids: Sequence[str]) -> list[str | Link]:
         shown = [node for node in ids if operators.get(node) != "Constant"]
         return panel.joined([node_link(node, operators.get(node, "")) for node in shown])
 
-    round_note = f", round {step.round}" if step.round > 1 else ""
     changes = [
         ("− Removed", rewrite.removed),
         ("+ Added", rewrite.added),
         ("~ Altered", rewrite.altered),
     ]
     return [
-        panel.title(rewrite.rule.replace("-", " ").capitalize(), rewrite.pass_name + round_note),
+        panel.title(rewrite.rule.replace("-", " ").capitalize(), step_name(step)),
         panel.text(with_short_names(rewrite.sentence)),
         *([panel.code(rewrite.formula.replace(";  ", "\n"))] if rewrite.formula else []),
         *panel.facts((name, nodes(ids)) for name, ids in changes),
@@ -134,6 +139,42 @@ def check_blocks(check: Check | None, fault: Position = None) -> list[Block]:
         for output in (check.outputs if check else ())
     ]
     return blocks + panel.facts(errors, "Largest error")
+
+
+def row_outcome(result: PassRow, check: Check | None) -> dict[str, Any]:
+    """What a list of passes shows beside this one's name."""
+    if result.error:
+        return {"delta": result.failure, "sign": "!", "tone": "bad", "verdict": result.error}
+    if not result.rewrites:
+        declined = f"; declined {len(result.remarks):,}" if result.remarks else ""
+        return {"idle": True, "delta": "–", "detail": f"Changed nothing{declined}"}
+    verdict, delta = describe(check), result.shown_delta
+    detail = [plural(len(result.rewrites), "rewrite")]
+    detail += [", ".join(f"{format_delta(n)} {op}" for op, n in delta.items())] if delta else []
+    if inside := result.operator_delta.total() - delta.total():
+        detail.append(f"{format_delta(inside)} in the bodies of fused nodes and groups")
+    return {
+        "delta": format_delta(delta.total()),
+        "detail": ". ".join(detail),
+        "sign": verdict.sign,
+        "tone": verdict.tone,
+        "verdict": f"{verdict.words}. {verdict.reason}",
+    }
+
+
+def smallness(row: PassRow) -> tuple[bool, int, int]:
+    """Sorts a failed pass first, and then the largest effect."""
+    return row.error is None, -abs(row.shown_delta.total()), -len(row.rewrites)
+
+
+def fault_position(run: PipelineRun, check: Check | None) -> dict[str, Any] | None:
+    """The choices that show the first wrong rewrite, if the check found one."""
+    if check is None or (fault := check.fault) is None:
+        return None
+    steps = [step for step in run.steps if step.slot == fault.step.slot]
+    earlier = sum(len(step.report.rewrites) for step in steps if step.round < fault.step.round)
+    show = run.pipeline.name_of(fault.step.slot)
+    return {"view": "diff", "show": show, "rewrite": earlier + fault.index + 1}
 
 
 def cost_blocks(before: BoundShapes, after: BoundShapes) -> list[Block]:

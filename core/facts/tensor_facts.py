@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from ..drawing.view import Side
 from ..model import MissingTensor, constant_tensor
 from ..model.tensors import describe_tensor
 from ..shapes.bounds.labels import dim_formula, formula_label, shape_label
+from ..shapes.inference.whole_model import FirstHolders
 from ..support.text import format_bytes, format_number, or_unbounded
 from ..workspace.outputs import describe_value, element_text, entries_text
-from ..workspace.tensor_summary import heat_map, is_numeric, slice_count, summarise
+from ..workspace.tensor_summary import heat_map, is_numeric, sample_of, slice_count, summarise
 from . import panel
 from .panel import Block, Inline, Link, link, node_link, tensor_link
 
@@ -28,6 +30,17 @@ def tensor_line(side: Side, value: ir.Value) -> list[str | Link]:
 
 
 def tensor_blocks(side: Side, key: str) -> list[Block]:
+    stored = stored_tensor(side.index.tensors[key])
+    return shape_blocks(side, key, {}) + ([] if stored is None else value_blocks(stored.numpy()))
+
+
+def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
+    stored = value.const_value or constant_tensor(value)
+    return None if isinstance(stored, MissingTensor) else stored
+
+
+def shape_blocks(side: Side, key: str, known: FirstHolders) -> list[Block]:
+    """All but the values. `known` may be shared by the tensors of one side."""
     value = side.index.tensors[key]
     tensor, maker = side.bound[value], value.producer()
     readers = [node_link(str(node.name)) for node in value.consumers()]
@@ -46,18 +59,16 @@ def tensor_blocks(side: Side, key: str) -> list[Block]:
     kind = "Tensor" if tensor.container is None else "Value"
     role = "Weight" if tensor.is_weight else "Input" if value.is_graph_input() else kind
     blocks = [panel.title(role, str(value.name)), *panel.facts(rows)]
-    blocks += panel.facts(_dimension_rows(side, value), "Where each size comes from")
-    stored = value.const_value or constant_tensor(value)
-    if stored is not None and not isinstance(stored, MissingTensor):
-        blocks += value_blocks(stored.numpy())
-    return blocks
+    return blocks + panel.facts(_dimension_rows(side, value, known), "Where each size comes from")
 
 
-def _dimension_rows(side: Side, value: ir.Value) -> list[tuple[Inline, Inline]]:
+def _dimension_rows(
+    side: Side, value: ir.Value, known: FirstHolders
+) -> list[tuple[Inline, Inline]]:
     tensor = side.bound[value]
     rows: list[tuple[Inline, Inline]] = []
     for axis, dim in enumerate(() if tensor.is_weight else tensor.dims or ()):
-        first = side.bound.shapes.trail(value, axis)[-1]
+        first = side.bound.shapes.first_holder(value, axis, known)
         maker = first.producer()
         source = node_link(str(maker.name)) if maker else tensor_link(side.index.key_of[first])
         formula = f"{'' if dim.exact else '≤ '}{dim.expr}"
@@ -91,16 +102,7 @@ def value_blocks(
         blocks.append(panel.code(", ".join(shown + ["…"] * (value.size > len(shown))) or "empty"))
     if not is_numeric(value) or value.size < 2:
         return blocks
-    summary = summarise(value)
-    if summary.finite:
-        low, high = format_number(summary.low), format_number(summary.high)
-        spread = f"{format_number(summary.mean)} ± {format_number(summary.deviation)}"
-        width = summary.high - summary.low or 1
-        shares = [min(max((mark - summary.low) / width, 0), 1) for mark in marks]
-        blocks += panel.facts([("Range", f"{low} to {high}"), ("Mean", spread)])
-        blocks.append(panel.histogram(summary.histogram, low, high, shares))
-    counts = {"Zeros": summary.zeros, "NaN": summary.nans, "Infinite": summary.infinities}
-    blocks += panel.facts((name, f"{count:,} of {value.size:,}") for name, count in counts.items())
+    blocks += _statistics(value, marks)
     place, cells = heat_map(value, slice_number or 0)
     blocks.append(panel.heat_map(cells, f"Slice {place}"))
     if slice_number is not None and slice_count(value) > 1:
@@ -110,3 +112,28 @@ def value_blocks(
             panel.buttons(*(link(t, "slice", number=n % count) for t, n in neighbours.items()))
         )
     return blocks
+
+
+def summary_blocks(weight: NDArray[Any]) -> list[Block]:
+    """Statistics alone, for a page that is passed on. A large weight's are those of a sample."""
+    if not is_numeric(weight) or weight.size < 2:
+        return []
+    sample = sample_of(weight)
+    note = f"From {sample.size:,} of its {weight.size:,} values, with the least and the greatest."
+    notes = [panel.text(note, tone="muted")] if sample.size < weight.size else []
+    return [panel.heading("Summary of its values"), *notes, *_statistics(sample)]
+
+
+def _statistics(value: NDArray[Any], marks: Sequence[float] = ()) -> list[Block]:
+    blocks: list[Block] = []
+    summary = summarise(value)
+    if summary.finite:
+        low, high = format_number(summary.low), format_number(summary.high)
+        spread = f"{format_number(summary.mean)} ± {format_number(summary.deviation)}"
+        width = summary.high - summary.low or 1
+        shares = [min(max((mark - summary.low) / width, 0), 1) for mark in marks]
+        blocks += panel.facts([("Range", f"{low} to {high}"), ("Mean", spread)])
+        blocks.append(panel.histogram(summary.histogram, low, high, shares))
+    counts = {"Zeros": summary.zeros, "NaN": summary.nans, "Infinite": summary.infinities}
+    rows = ((name, f"{count:,} of {value.size:,}") for name, count in counts.items())
+    return blocks + panel.facts(rows)

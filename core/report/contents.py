@@ -1,15 +1,18 @@
-"""A run of a pipeline as one self-contained HTML file, for a code review."""
+"""What a page says with its scripts off: a report for a code review."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from ..check import Check, Checker
 from ..diff.changes import group_rewrites
+from ..diff.model_diff import ModelDiff
 from ..drawing.export import export
 from ..drawing.view import View, ViewOptions, build_view
 from ..model import load_notices
 from ..model.scopes import MAIN
 from ..rewrite import PassRow, PipelineRun, Rewrite, Stage, Step, notices
-from ..shapes import Bounds
+from ..rewrite.pipeline import Slot
+from ..shapes import Bounds, BoundShapes
 from ..shapes.bounds.labels import formula_label
 from ..shapes.bounds.table import shape_rows
 from ..support.errors import PasslensError
@@ -22,7 +25,7 @@ from ..support.text import (
     plural,
 )
 from ..workspace.workspace import Workspace
-from .markup import Html, document, folded, table, tag
+from .markup import Html, folded, table, tag
 
 _CLOSE_UPS = 3  # for each pass: one rewrite of each of its commonest kinds
 _SMALL_PICTURE = 16  # cards; with fewer, a pass needs no close-ups
@@ -32,23 +35,72 @@ _MOST_ROWS = 2000
 _SHAPE_COLUMNS = ("Tensor", "Type", "Formula", "Bound", "Note")
 
 
-def build_report(
-    name: str, workspace: Workspace, run: PipelineRun, bounds: Bounds, checker: Checker | None
-) -> bytes:
-    """The run must have kept its stages. Without a checker, every verdict is "not checked"."""
-    report = _Report(workspace, run, bounds, checker)
-    return document(f"{name}: Passlens report", *report.parts(name)).encode(errors="replace")
+@dataclass(frozen=True)
+class CheckedRun:
+    workspace: Workspace
+    run: PipelineRun  # which has kept its stages
+    bounds: Bounds
+    check: Check  # of the whole run
+    checks: Mapping[Slot, Check]  # of each pass that changed, declined or failed
+
+    @classmethod
+    def of(
+        cls, workspace: Workspace, run: PipelineRun, bounds: Bounds, checker: Checker | None
+    ) -> "CheckedRun":
+        """Without a checker, every verdict is "not checked"."""
+        off = Check("not checked", "The check was turned off.")
+        check = checker.check_run(run) if checker else off
+        rows = [row for row in run.rows if row.rewrites or row.remarks or row.error]
+        checks = {row.slot: checker.check_row(row) if checker else off for row in rows}
+        return cls(workspace, run, bounds, check, checks)
+
+
+def run_report(name: str, checked: CheckedRun) -> Iterator[Html]:
+    return _Report(checked).parts(name)
+
+
+def model_report(name: str, workspace: Workspace, bounds: Bounds) -> Iterator[Html]:
+    stage = workspace.original
+    yield tag("h1", name)
+    yield from (tag("p", sentence) for sentence in load_notices(stage.model))
+    yield table((), figures(workspace, bounds, stage, stage))
+    yield figure(workspace, build_view([workspace.side(stage, bounds)], ViewOptions()))
+    yield tag("h2", "Shapes")
+    yield from _shapes(workspace.bound(stage, bounds))
+
+
+def diff_report(name: str, diff: ModelDiff, text: str) -> Iterator[Html]:
+    yield tag("h1", name)
+    yield tag("p", tag("b", diff.headline), f": {diff.counts}. The outputs were not checked.")
+    yield from (tag("p", each) for each in (*diff.opsets, *diff.interface, *diff.unchecked))
+    yield table((), [(f"{group.count} ×", group.title) for group in diff.groups[:_MOST_ROWS]])
+    yield _long_table("As text", (), [[line] for line in text.splitlines()])
+
+
+def figures(workspace: Workspace, bounds: Bounds, *stages: Stage) -> list[tuple[str, str]]:
+    old, new = (workspace.totals(stage) for stage in stages)
+    before, after = (workspace.bound(stage, bounds) for stage in stages)
+    peaks = format_change(before.peak_bytes, after.peak_bytes, format_bytes)
+    return [
+        ("Operators", format_change(old.operators, new.operators, "{:,}".format)),
+        ("Weights", format_change(old.weight_bytes, new.weight_bytes, format_bytes)),
+        ("Peak memory at the bounds", peaks),
+        ("FLOPs at the bounds", format_change(before.flops, after.flops, format_count)),
+    ]
+
+
+def figure(workspace: Workspace, view: View) -> Html:
+    try:
+        return tag("figure", Html(export(view, "svg", cache=workspace.cache).decode()))
+    except PasslensError as error:
+        return tag("p", f"No picture. {error}", class_="muted")
 
 
 class _Report:
-    def __init__(
-        self, workspace: Workspace, run: PipelineRun, bounds: Bounds, checker: Checker | None
-    ) -> None:
-        self._workspace, self._run, self._bounds = workspace, run, bounds
-        off = Check("not checked", "The check was turned off.")
-        self._check = checker.check_run(run) if checker else off
-        self._rows = [row for row in run.rows if row.rewrites or row.remarks or row.error]
-        self._checks = {row.slot: checker.check_row(row) if checker else off for row in self._rows}
+    def __init__(self, checked: CheckedRun) -> None:
+        self._workspace, self._run, self._bounds = checked.workspace, checked.run, checked.bounds
+        self._check, self._checks = checked.check, checked.checks
+        self._rows = [row for row in checked.run.rows if row.slot in checked.checks]
 
     def parts(self, name: str) -> Iterator[Html]:
         run = self._run
@@ -64,23 +116,13 @@ class _Report:
         if fault := self._check.fault:
             yield from self._close_up("The first wrong rewrite", fault.step, fault.index)
         yield tag("h2", "Summary")
-        yield table((), self._figures(run.original, run.final))
+        yield table((), figures(self._workspace, self._bounds, run.original, run.final))
         yield from self._contents()
-        yield from self._shapes()
+        yield tag("h2", "Shapes of the result")
+        yield from _shapes(self._workspace.bound(run.final, self._bounds))
         for number, row in enumerate(self._rows):
             yield tag("h2", run.pipeline.name_of(row.slot), id=f"pass-{number}")
             yield from self._pass(row)
-
-    def _figures(self, *stages: Stage) -> list[tuple[str, str]]:
-        old, new = (self._workspace.totals(stage) for stage in stages)
-        before, after = (self._workspace.bound(stage, self._bounds) for stage in stages)
-        peaks = format_change(before.peak_bytes, after.peak_bytes, format_bytes)
-        return [
-            ("Operators", format_change(old.operators, new.operators, "{:,}".format)),
-            ("Weights", format_change(old.weight_bytes, new.weight_bytes, format_bytes)),
-            ("Peak memory at the bounds", peaks),
-            ("FLOPs at the bounds", format_change(before.flops, after.flops, format_count)),
-        ]
 
     def _contents(self) -> Iterator[Html]:
         name_of = self._run.pipeline.name_of
@@ -98,26 +140,6 @@ class _Report:
         if idle := [name_of(row.slot) for row in self._run.rows if row.slot not in self._checks]:
             yield tag("p", f"Found nothing to do: {', '.join(idle)}.", class_="muted")
 
-    def _shapes(self) -> Iterator[Html]:
-        final = self._run.final
-        bound, graph = self._workspace.bound(final, self._bounds), final.model.graph
-        rows = [[row[column] for column in _SHAPE_COLUMNS] for row in shape_rows(bound, False)]
-        interface = {value.name for value in (*graph.inputs, *graph.outputs)}
-        limits = [
-            f"{name} ≤ {bound.symbols[name].max}"
-            for name in bound.shapes.input_symbols
-            if bound.symbols[name].max is not None
-        ]
-        yield tag("h2", "Shapes of the result")
-        if bound.shapes.input_symbols:
-            unset = "none are set; --max-batch and --max-seq set them"
-            yield tag("p", f"Bounds: {', '.join(limits) or unset}.")
-        if bound.assumption:
-            yield tag("p", bound.assumption)
-        yield table(_SHAPE_COLUMNS, [row for row in rows if row[0] in interface])
-        yield _long_table("Every tensor", _SHAPE_COLUMNS, rows)
-        yield _long_table("Shape problems", (), [[problem.message] for problem in bound.problems])
-
     def _pass(self, row: PassRow) -> Iterator[Html]:
         kind = "Exact" if row.pass_.exact else "Lossy"
         yield tag("p", f"{kind}. {row.pass_.summary()}", class_="muted")
@@ -128,7 +150,8 @@ class _Report:
                 yield tag("h3", f"Round {step.round}")
             delta = [f"{format_delta(n)} {op}" for op, n in step.report.shown_delta.items()]
             changes = [("Changes", ", ".join(delta))] if delta else []
-            yield table((), [*changes, *self._figures(step.before, step.after)])
+            effect = figures(self._workspace, self._bounds, step.before, step.after)
+            yield table((), [*changes, *effect])
             yield from self._pictures(step, close_ups=step is row.changed_steps[0])
             shapes = self._changed_shapes(step)
             yield _long_table("Shapes that changed", ("Tensor", "Before", "After"), shapes)
@@ -152,7 +175,7 @@ class _Report:
         log = step.report.rewrites
         view = self._diff(step.before, step.after, log, MAIN)
         if view is not None and _shows_each_change(view) and self._scopes(step) == {MAIN}:
-            yield self._figure(view)
+            yield figure(self._workspace, view)
             return
         groups = group_rewrites(log, self._workspace.operators(self._run)) if close_ups else []
         for title, count, first in groups[:_CLOSE_UPS]:
@@ -160,7 +183,9 @@ class _Report:
                 f"{title} (one of {count})" if count > 1 else title, step, first
             )
         if view is not None and len(log) > len(groups[:_CLOSE_UPS]):
-            yield folded("All changes to the main graph, as a picture", self._figure(view))
+            yield folded(
+                "All changes to the main graph, as a picture", figure(self._workspace, view)
+            )
 
     def _scopes(self, step: Step, rewrites: Sequence[Rewrite] = ()) -> set[str]:
         index = self._workspace.index(step.before)
@@ -174,7 +199,7 @@ class _Report:
         yield tag("h3", title)
         yield tag("div", _account(rewrite))
         if (view := self._diff(before, after, [rewrite], scope)) is not None:
-            yield self._figure(view)
+            yield figure(self._workspace, view)
 
     def _diff(self, before: Stage, after: Stage, log: Sequence[Rewrite], scope: str) -> View | None:
         """The changes alone, folded until they fit. None if they do not, or none is visible."""
@@ -192,11 +217,24 @@ class _Report:
                 return view
         return None
 
-    def _figure(self, view: View) -> Html:
-        try:
-            return tag("figure", Html(export(view, "svg", cache=self._workspace.cache).decode()))
-        except PasslensError as error:
-            return tag("p", f"No picture. {error}", class_="muted")
+
+def _shapes(bound: BoundShapes) -> Iterator[Html]:
+    graph = bound.model.graph
+    rows = [[row[column] for column in _SHAPE_COLUMNS] for row in shape_rows(bound, False)]
+    interface = {value.name for value in (*graph.inputs, *graph.outputs)}
+    limits = [
+        f"{name} ≤ {bound.symbols[name].max}"
+        for name in bound.shapes.input_symbols
+        if bound.symbols[name].max is not None
+    ]
+    if bound.shapes.input_symbols:
+        unset = "none are set; --max-batch and --max-seq set them"
+        yield tag("p", f"Bounds: {', '.join(limits) or unset}.")
+    if bound.assumption:
+        yield tag("p", bound.assumption)
+    yield table(_SHAPE_COLUMNS, [row for row in rows if row[0] in interface])
+    yield _long_table("Every tensor", _SHAPE_COLUMNS, rows)
+    yield _long_table("Shape problems", (), [[problem.message] for problem in bound.problems])
 
 
 def _cards(view: View) -> int:

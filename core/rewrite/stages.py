@@ -43,7 +43,7 @@ _MEMO_BYTES = 32_768  # for each node: about one histogram
 class Stage:
     """A model that is never changed again. The key stands for it in caches."""
 
-    model: ir.Model
+    model: ir.Model = field(repr=False)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 _BINS = 48
 _CHUNK = 1 << 20  # elements at a time, so that a huge weight is never widened whole
 _HEAT_SIDE = 96
+_SAMPLE = 1 << 16  # elements
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,15 @@ def summarise(array: NDArray[Any]) -> Summary:
     least, most = np.array(ends).tolist()
     figures = least, most, float(unit * (low / unit + mean)), float(deviation)
     return Summary(nans, flat.size - nans - finite, zeros, finite, *figures, counts.tolist())
+
+
+def sample_of(array: NDArray[Any]) -> NDArray[Any]:
+    """All of a small array. Of a large one, evenly spread elements and both extremes, or a NaN."""
+    if array.size <= 2 * _SAMPLE:
+        return array
+    # A step that shares a factor with a row's length would meet only some of the columns.
+    step = next(n for n in count(array.size // _SAMPLE) if math.gcd(n, array.size) == 1)
+    return np.concatenate([array.flat[::step], [array.min(), array.max()]])
 
 
 def _finite(chunk: NDArray[Any]) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ import onnx
 from playwright.sync_api import expect
 
 from passlens.app.state.library import load_library
+from support.browser import READY
 from support.nasty import FORMULA, IMAGE, NAMES, SCRIPT, nasty_model
 
 SCROLLS = """() => [...document.querySelectorAll("[data-testid=stMain], .lesson")]
@@ -91,4 +92,6 @@ def test_names_stay_text_in_the_page_the_pictures_the_csv_and_the_report(visit, 
     report.on("request", lambda request: requests.append(request.url))
     report.goto(address := (tmp_path / "report.html").as_uri())
     assert all(name in report.locator("body").text_content() for name in NAMES)
-    assert (report.locator("script, img").count(), requests) == (0, [address])
+    report.wait_for_selector(READY)
+    assert (report.locator("img").count(), requests) == (0, [address])
+    assert report.evaluate("window.hacked") is None

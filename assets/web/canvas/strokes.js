@@ -23,7 +23,7 @@ const PAINTERS = {
     const { x = 0, y = 0, width, height, radius = 0, fill, outline } = stroke;
     const radii = stroke.square_bottom ? [radius, radius, 0, 0] : radius;
     context.beginPath();
-    context.roundRect(figure.x + x, figure.y + y, width, height, radii);
+    context.roundRect(figure.x + x, figure.y + y, filled(width, figure), filled(height, figure), radii);
     if (fill) {
       context.fillStyle = colourOf(fill, figure, look);
       context.fill();

@@ -106,6 +106,7 @@ class BoundShapes:
         self._hinted = [v for v in values if v.name in shapes.hints and not is_weight(v)]
         self._maxima = Maxima(shapes, bounds, {v.name or "": shapes[v] for v in self._hinted})
         self._dims: dict[tuple[Widened, bool], DimBound] = {}
+        self._tensors: dict[ir.Value, TensorBound] = {}
 
     @property
     def symbols(self) -> dict[str, SymbolBound]:
@@ -115,6 +116,11 @@ class BoundShapes:
         return self._maxima.of(expr)
 
     def __getitem__(self, value: ir.Value) -> TensorBound:
+        if value not in self._tensors:
+            self._tensors[value] = self._tensor(value)
+        return self._tensors[value]
+
+    def _tensor(self, value: ir.Value) -> TensorBound:
         info, caveats = self.shapes[value], self.shapes.caveats(value)
         dims, container, lost_at = None, None, caveats.lost_at
         if info.sizes is not None:

@@ -4,6 +4,7 @@ Reshape reads a computed 0 as "copy this axis", and Slice a computed -1 as "the 
 covered this would be unreadable, so the model is inferred once more with the symbol at 0.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import onnx_ir as ir
@@ -59,6 +60,7 @@ def _fills_from_nothing(op: Op) -> bool:
     return is_filled and product(op[0].sizes or ()) == 0
 
 
+@lru_cache(maxsize=1024)  # a model's tensors share a few sizes
 def _agrees(size: Expr, name: str, other: Expr) -> bool:
     try:
         return size.substitute({name: 0}) == other

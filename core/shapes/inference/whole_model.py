@@ -26,6 +26,8 @@ from .scope import Run, Scope
 
 _MOST_ROUNDS = 8
 
+FirstHolders = dict[tuple[ir.Value, Expr], ir.Value]
+
 
 def infer_shapes(
     model: ir.Model,
@@ -157,14 +159,26 @@ class Shapes:
     def trail(self, value: ir.Value, axis: int) -> list[ir.Value]:
         """The values that a size came through, from this one back to the first that has it."""
         size, path = (self[value].sizes or ())[axis], [value]
-        while (node := path[-1].producer()) is not None:
-            sources = read_values(node)
-            holders = [v for v in sources if size in (self[v].sizes or ())]
-            holders += [v for v in sources if size in (self[v].elements or ())]
-            if not holders:
-                break
-            path.append(holders[0])
+        while (holder := self._earlier_holder(path[-1], size)) is not None:
+            path.append(holder)
         return path
+
+    def first_holder(self, value: ir.Value, axis: int, known: FirstHolders) -> ir.Value:
+        """The end of the trail. `known` gains the answers on the way, to shorten later walks."""
+        size, path = (self[value].sizes or ())[axis], [value]
+        while (path[-1], size) not in known:
+            if (holder := self._earlier_holder(path[-1], size)) is None:
+                break
+            path.append(holder)
+        first = known.get((path[-1], size), path[-1])
+        known.update({(each, size): first for each in path})
+        return first
+
+    def _earlier_holder(self, value: ir.Value, size: Expr) -> ir.Value | None:
+        sources = read_values(node) if (node := value.producer()) is not None else []
+        holders = [v for v in sources if size in (self[v].sizes or ())]
+        holders += [v for v in sources if size in (self[v].elements or ())]
+        return holders[0] if holders else None
 
     def origin(self, value: ir.Value, axis: int) -> str | None:
         """The id of the node that made this size, or None if an input or a weight has it."""

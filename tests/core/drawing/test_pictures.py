@@ -11,7 +11,7 @@ from PIL import Image
 from passlens.core import PasslensError
 from passlens.core.drawing import png
 from passlens.core.drawing.export import export
-from passlens.core.drawing.layout import lay_out
+from passlens.core.drawing.layout import Sketch, lay_out
 from passlens.core.drawing.picture import draw
 from passlens.core.drawing.titles import point_on
 from passlens.core.drawing.view import ViewOptions, build_view
@@ -135,7 +135,8 @@ def test_bands_and_stubs_keep_every_node_and_edge():
 
 
 def test_blocks_that_feed_each_other_are_laid_out():
-    layout = lay_out(dict.fromkeys("abc", (50, 20)), [("a", "b"), ("b", "c"), ("c", "a")], {}, {})
+    edges = [("a", "b"), ("b", "c"), ("c", "a")]
+    (layout,) = lay_out([Sketch(dict.fromkeys("abc", (50, 20)), edges, {}, {})])
     assert layout.cut == {("c", "a")}
     assert all(layout.boxes[a].top < layout.boxes[b].top for a, b in combinations("abc", 2))
 

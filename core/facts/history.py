@@ -1,0 +1,91 @@
+"""Where a node came from and what became of a rewrite's nodes, read from the log."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from ..rewrite import PipelineRun, Remark, Rewrite
+from ..rewrite.log import ancestry, descendants
+from ..support.text import with_short_names
+from ..workspace.workspace import Workspace
+from . import panel
+from .panel import Block, link, node_link
+
+_MOST_LINES = 12
+
+Positions = Mapping[str, Sequence[int]]  # in a log, by node id
+
+
+def _positions(log: Sequence[Rewrite], nodes_of: Callable[[Rewrite], Iterable[str]]) -> Positions:
+    positions = defaultdict(list)
+    for position, rewrite in enumerate(log):
+        for node in nodes_of(rewrite):
+            positions[node].append(position)
+    return dict(positions)
+
+
+def _reached(
+    nodes: Iterable[str], positions: Positions, leads_to: Callable[[int], Iterable[str]]
+) -> list[int]:
+    """The only rewrites that can matter to these nodes, so that no answer reads the whole log."""
+    pending, found = list(nodes), set()
+    while pending:
+        for position in positions.get(pending.pop(), ()):
+            if position not in found:
+                found.add(position)
+                pending += leads_to(position)
+    return sorted(found)
+
+
+class Spotlights:
+    """The nodes to show for each rewrite of a log, in the diff of that log's two ends."""
+
+    def __init__(self, log: Sequence[Rewrite]) -> None:
+        self._log, self._removers = log, _positions(log, lambda rewrite: rewrite.removed)
+
+    def at(self, position: int) -> list[str]:
+        rewrite = self._log[position]
+        reached = _reached(self._made(position), self._removers, self._made)
+        made = descendants(self._made(position), [self._log[n] for n in reached if n > position])
+        return list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
+
+    def _made(self, position: int) -> tuple[str, ...]:
+        return self._log[position].added + self._log[position].altered
+
+
+class History:
+    def __init__(self, workspace: Workspace, run: PipelineRun) -> None:
+        self._log = log = run.log
+        self._originals = workspace.index(run.original).nodes
+        self._makers = _positions(log, lambda rewrite: rewrite.added + rewrite.altered)
+        self._removers = _positions(log, lambda rewrite: rewrite.removed)
+        self._links = {}  # to each rewrite, by its identity
+        self._declined: dict[str, list[Remark]] = defaultdict(list)
+        for row in run.rows:
+            show = run.pipeline.name_of(row.slot)
+            for number, rewrite in enumerate(row.rewrites, start=1):
+                self._links[id(rewrite)] = link(row.pass_.name, "rewrite", show=show, number=number)
+            for remark in row.remarks:
+                self._declined[remark.node].append(remark)
+
+    def blocks(self, node: str) -> list[Block]:
+        """The rewrites that made, changed or removed the node, and the passes that declined to."""
+        log = self._log
+        reached = _reached([node], self._makers, lambda n: log[n].removed + log[n].altered)
+        made_by, ancestors = ancestry(node, [log[n] for n in reached])
+        rewrites = [*made_by, *(log[n] for n in self._removers.get(node, ()))]
+        lines = [
+            panel.text(self._links[id(rewrite)], f": {with_short_names(rewrite.sentence)}")
+            for rewrite in list(dict.fromkeys(rewrites))[-_MOST_LINES:]
+        ]
+        blocks = [panel.heading("Rewrites"), *lines] if lines else []
+        originals = (self._originals[name] for name in ancestors if name in self._originals)
+        sources = [str(each.name) for each in originals if each.op_type != "Constant"]
+        if sources and sources != [node]:
+            blocks.append(panel.text("Comes from ", panel.joined(list(map(node_link, sources)))))
+        if declined := self._declined.get(node):
+            blocks.append(panel.heading("Why not"))
+            blocks += [
+                panel.text(f"{remark.pass_name}: {with_short_names(remark.sentence)}")
+                for remark in declined
+            ]
+        return blocks
