@@ -65,6 +65,9 @@ class Check:
         """Relative. None when nothing ran, and infinite for a change of shape or a new NaN."""
         return max((output.relative for output in self.outputs), default=None)
 
+    def __repr__(self) -> str:
+        return f"{self.verdict}. {self.reason}"
+
     def to_json(self) -> dict[str, Any]:
         data = {"data": self.data, "measured_on": self.measured_on}
         return {

@@ -50,7 +50,7 @@ class Level:
 class Levels:
     by_block: dict[str, Level]
     opened: set[str]  # at first
-    flat: Scene | None  # of a graph that has blocks, and is small enough to open without them
+    flat: Scene | None  # of a graph that opens with no block closed, and so without frames
 
 
 def split_into_levels(sides: Sequence[Side], options: ViewOptions) -> Levels:
@@ -59,6 +59,8 @@ def split_into_levels(sides: Sequence[Side], options: ViewOptions) -> Levels:
     scenes = [with_labels(scene) for scene in scenes]
     whole = merge(*scenes) if len(scenes) > 1 else scenes[0]
     opened, blocks = overview(paths), all_blocks(paths.values())
+    if not blocks:
+        return Levels({}, opened, whole)
     paths = paths | _ends_in_layers(whole, paths)
     levels = _cards_by_level(whole, scenes, paths)
     for link in whole.links:
@@ -68,7 +70,7 @@ def split_into_levels(sides: Sequence[Side], options: ViewOptions) -> Levels:
         lasting = [link for link in level.links.values() if link.change != "removed"]
         labelled = with_labels(Scene(level.cards, lasting)).cards
         level.cards |= {spot: card for spot, card in labelled.items() if card.kind == "block"}
-    return Levels(levels, opened, whole if blocks and opened == blocks else None)
+    return Levels(levels, opened, whole if opened == blocks else None)
 
 
 def _ends_in_layers(whole: Scene, paths: Paths) -> Paths:
@@ -92,7 +94,7 @@ def _cards_by_level(whole: Scene, scenes: Sequence[Scene], paths: Paths) -> dict
         for block, shown_as in _places(spot, paths):
             members[block][shown_as].append(spot)
     position = {spot: number for number, spot in enumerate(whole.cards)}
-    levels = {TOP: Level()}
+    levels = {}
     for block, groups in members.items():
         # By the median, as `fold` does.
         order = sorted(groups, key=lambda spot: position[groups[spot][len(groups[spot]) // 2]])

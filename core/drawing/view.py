@@ -76,8 +76,18 @@ class View:
 
 
 def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None = None) -> View:
+    return folded_view(sides, *unfolded(sides, options), options, paint)
+
+
+def folded_view(
+    sides: Sequence[Side],
+    scenes: Sequence[Scene],
+    paths: Paths,
+    options: ViewOptions,
+    paint: Paint | None = None,
+) -> View:
+    """From what `unfolded` gave, which is the slow part and serves any choice of blocks."""
     is_merged = options.merged and len(sides) > 1
-    scenes, paths = unfolded(sides, options)
     spots, edges = all_spots(scenes), all_edges(scenes)
     cards = [(spot, card) for scene in scenes for spot, card in scene.cards.items()]
     blocks = {card.name: paths[spot] for spot, card in cards if spot in paths}

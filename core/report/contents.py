@@ -7,7 +7,7 @@ from ..check import Check, Checker
 from ..diff.changes import group_rewrites
 from ..diff.model_diff import ModelDiff
 from ..drawing.export import export
-from ..drawing.view import View, ViewOptions, build_view
+from ..drawing.view import View, ViewOptions, build_view, folded_view, unfolded
 from ..model import load_notices
 from ..model.scopes import MAIN
 from ..rewrite import PassRow, PipelineRun, Rewrite, Stage, Step, notices
@@ -204,13 +204,14 @@ class _Report:
     def _diff(self, before: Stage, after: Stage, log: Sequence[Rewrite], scope: str) -> View | None:
         """The changes alone, folded until they fit. None if they do not, or none is visible."""
         sides = self._workspace.diff_sides(before, after, log, self._bounds)
+        scenes, paths = unfolded(sides, ViewOptions(scope))
         for options in (
             ViewOptions(scope, "open", changes_only=True),
             ViewOptions(scope, "overview", changes_only=True),
             ViewOptions(scope, "overview"),
             ViewOptions(scope, "closed"),
         ):
-            view = build_view(sides, options)
+            view = folded_view(sides, scenes, paths, options)
             if not any(card.change for scene in view.scenes for card in scene.cards.values()):
                 return None
             if _cards(view) <= _LARGEST_PICTURE:

@@ -61,11 +61,12 @@ def in_a_frame(page: str) -> str:
 
 def result_summary(run: PipelineRun, check: "Check") -> str:
     changing = plural(sum(bool(row.rewrites) for row in run.rows), "pass")
+    work = f"{plural(len(run.log), 'rewrite')} by {changing}"
     sizes = _sizes(run.original.model, run.final.model)
     cautions = [*notices.assumptions(run), *notices.generated_ranges(run)]
     lines = [
         *(f"FAILED: {failure.sentence}" for failure in notices.failures(run)),
-        f"{sizes}, after {plural(len(run.log), 'rewrite')} by {changing}.",
+        f"{sizes}. {work if run.log else 'No pass changed anything'}.",
         f"{notices.check_title(run, 'Check')}: {check.verdict}. {check.reason}",
         *(notice.sentence for notice in cautions),
         *notices.warnings(run),

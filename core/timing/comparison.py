@@ -70,7 +70,7 @@ class Timing:
             where += f", {plural(self.threads, 'thread')}"
         return f"On {where}, at {self._inputs_text}. Medians of {self.rounds} interleaved rounds."
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return f"{self.change}, {self.outcome}.\n{self.setting}"
 
     def to_json(self) -> dict[str, Any]:

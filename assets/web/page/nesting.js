@@ -73,7 +73,7 @@ function carried({ maker, tensor }) {
 
 function areaOf({ cards, frames, links }) {
   const points = links.flatMap((link) => link.curves.flat()).map(([x, y]) => ({ x, y, w: 0, h: 0 }));
-  return areaAround(cards.length ? [...cards, ...frames, ...points] : [{ x: 0, y: 0, w: 0, h: 0 }]);
+  return areaAround([...cards, ...frames, ...points]);
 }
 
 function translate({ cards, frames, links }, dx, dy) {

@@ -13,6 +13,7 @@ from ...model import dtype_name, tensor_keys
 from ...model.axes import axes_named
 from ...model.graphs import defined_values
 from ...model.maps import map_name
+from ...support.text import format_bytes, format_count, or_unbounded, plural
 from ...symbolic.expr import Expr
 from ..inference.empty_inputs import Widened, widened_sizes
 from ..inference.findings import Constraint, Problem
@@ -107,6 +108,14 @@ class BoundShapes:
         self._maxima = Maxima(shapes, bounds, {v.name or "": shapes[v] for v in self._hinted})
         self._dims: dict[tuple[Widened, bool], DimBound] = {}
         self._tensors: dict[ir.Value, TensorBound] = {}
+
+    def __repr__(self) -> str:
+        bounded = sum(tensor.is_bounded for tensor in self.tensors.values())
+        return (
+            f"{bounded:,} of {plural(len(self.tensors), 'tensor')} bounded. "
+            f"Peak memory: {or_unbounded(self.peak_bytes, format_bytes)}. "
+            f"FLOPs: {or_unbounded(self.flops, format_count)}."
+        )
 
     @property
     def symbols(self) -> dict[str, SymbolBound]:
