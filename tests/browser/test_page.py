@@ -31,6 +31,13 @@ WITH_OPEN = """([blocks, open]) => {
   const boxes = cards.map((card) => [card.spot, [card.left, card.top, card.right, card.bottom]]);
   return [Object.fromEntries(boxes), links.map(ends)];
 }"""
+FRAME_TITLE = """(block) => {
+  const { frames, camera, panes: [pane] } = passlensViewer;
+  const { x, y } = frames.find((frame) => frame.name === block);
+  const box = pane.root.getBoundingClientRect();
+  const from = (place, centre) => (place + 10 - centre) * camera.zoom;
+  return [box.x + box.width / 2 + from(x, camera.x), box.y + box.height / 2 + from(y, camera.y)];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +69,11 @@ def test_a_reviewer_steps_searches_and_opens_blocks(browser, layered):
         expect(page.locator(".views [aria-current=true]")).to_contain_text("remove-passthrough")
 
         screen.press("Graph after")
-        screen.click("net/layer ×30", clicks=2)
-        screen.click("net/layer.1", clicks=2)
-        screen.click("net/layer.1/gate")
+        screen.click("net/layer.2", clicks=2)
+        screen.click("net/layer.2/gate")
         expect(screen.inspector).to_contain_text("a block of 4 operators")
+        page.mouse.click(*page.evaluate(FRAME_TITLE, "net/layer.2"))
+        expect(screen.cards(name="net/layer.2", kind="block")).to_have_count(1)
         screen.find("layer.20 MatMul")
         expect(screen.inspector).to_contain_text("/net/layer.20/Erf_8")
         screen.press("w209", inside=screen.inspector)

@@ -93,7 +93,8 @@ export class Explorer {
 
   render(notice = "") {
     const { chosen, exhibit } = this;
-    const view = (this.view = exhibit.views.find(({ id }) => id === chosen.view) ?? exhibit.views[0]);
+    const view = exhibit.views.find(({ id }) => id === chosen.view) ?? exhibit.views[0];
+    this.view = view;
     const count = view.stops.length;
     chosen.number = Math.max(1, Math.min(chosen.number, count));
     const stop = count ? this.piece(view.stops[chosen.number - 1]) : { ...view, spotlight: [] };
@@ -118,7 +119,8 @@ export class Explorer {
     const followed = () => spotlight.map((node) => drawing.facts("node", node, 0)).find(Boolean)?.scope;
     const wanted = chosen.scope ?? followed();
     this.scopeKey = drawing.hasScope(wanted) ? wanted : "";
-    const scope = (this.scope = drawing.scope(this.scopeKey));
+    const scope = drawing.scope(this.scopeKey);
+    this.scope = scope;
     const revealed = [...spotlight, chosen.reveal].flatMap((node) => scope.around("node", node));
     const open = new Set([...scope.opened, ...revealed, ...chosen.opened].filter((block) => scope.about.has(block)));
     for (const block of chosen.closed) open.delete(block);
