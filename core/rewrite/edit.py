@@ -192,6 +192,9 @@ class Edit:
         self.graph.outputs[:] = outputs
         self.graph.inputs[:] = [v if v.is_graph_input() else self._as_input(v) for v in inputs]
 
+    def add_output(self, value: ir.Value) -> None:
+        self._draft.model.graph.outputs.append(value)
+
     def set_outputs(self, outputs: Sequence[ir.Value]) -> None:
         """Of the main graph. What only the other outputs needed goes."""
         graph = self._draft.model.graph

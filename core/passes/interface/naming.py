@@ -11,8 +11,6 @@ from ...rewrite import Rewriter
 from ...support.errors import PipelineError, UnknownNameError, suggestion
 from ...support.text import listing
 
-_MOST_LISTED = 12
-
 
 def quoted(values: Iterable[ir.Value]) -> str:
     return listing([f"'{value.name}'" for value in values])
@@ -22,9 +20,7 @@ def unknown_name(
     pass_name: str, noun: str, name: str, known: Collection[str], model: ir.Model
 ) -> UnknownNameError:
     history = History.of(model)
-    hint = suggestion(name, known)
-    if not hint and len(known) <= _MOST_LISTED:
-        hint = f" It has {listing([*map(repr, known)], _MOST_LISTED) or 'none'}."
+    hint = suggestion(name, known) or f" It has {listing([*map(repr, known)]) or 'none'}."
     for later in {history.tensor(name), history.axis(name)} & set(known):
         hint = f" An earlier pass renamed it to '{later}'."
     return UnknownNameError(f"{pass_name}: the model has no {noun} '{name}'.{hint}", name)

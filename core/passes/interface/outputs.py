@@ -1,14 +1,15 @@
 """Adding and removing a model's outputs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import onnx_ir as ir
 
 from ...model import required_inputs
 from ...rewrite import Pass, Rewriter, option, register
 from ...rewrite.edit import is_used
-from ...shapes import infer_shapes
+from ...shapes import Shapes, infer_shapes
 from ...support.errors import PipelineError
 from ..cleanup.dead_code import remove_uncalled_functions
 from .declarations import first_node, type_of
@@ -33,6 +34,8 @@ class AddOutputs(Pass):
 
     def run(self, rewriter: Rewriter) -> None:
         anchor, named = first_node(rewriter), main_tensors(self.name, self.tensors, rewriter.model)
+        # Where inference alone tells too little, the file's own declarations may tell more.
+        as_declared = cache(lambda: infer_shapes(rewriter.model))
         if not named:
             rewriter.remark(anchor, "Nothing was added: name tensors in `tensors`.")
         for value in named:
@@ -40,19 +43,22 @@ class AddOutputs(Pass):
             if value.is_graph_output():
                 rewriter.remark(node, f"'{value.name}' is an output already.")
             else:
-                rewriter.apply_at(partial(_add_output, value), [node], name="add-output")
+                rule = partial(_add_output, value, as_declared)
+                rewriter.apply_at(rule, [node], name="add-output", anywhere=True)
 
 
-def _add_output(value: ir.Value, node: ir.Node, rewriter: Rewriter) -> None:
+def _add_output(
+    value: ir.Value, as_declared: Callable[[], Shapes], node: ir.Node, rewriter: Rewriter
+) -> None:
     kind, shape = type_of(value, rewriter.shapes)
-    if kind is None or shape is None:  # the file's own declarations may tell more
-        kind, shape = type_of(value, infer_shapes(rewriter.model))
+    if kind is None or shape is None:
+        kind, shape = type_of(value, as_declared())
     if kind is None:
         raise PipelineError(f"add-outputs cannot infer the type of '{value.name}'.")
     with rewriter.rewrite(node, f"Made '{value.name}' an output.") as edit:
         if not value.is_graph_input():
             edit.set_type(value, kind, shape)
-        edit.set_outputs([*rewriter.model.graph.outputs, value])
+        edit.add_output(value)
         edit.alter(node)
     if shape is None and isinstance(kind, ir.TensorType):
         sentence = (

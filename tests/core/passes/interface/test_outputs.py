@@ -31,13 +31,13 @@ def test_added_outputs_are_typed_and_outlast_default():
 
 
 def test_the_check_compares_with_the_inner_tensor(monkeypatch):
-    def with_another(edit, outputs, real=Edit.set_outputs):
-        wrong = outputs[-1].consumers()[0].outputs[0]
-        wrong.name, outputs[-1].name = outputs[-1].name, "was"
-        edit.set_type(wrong, outputs[-1].type, outputs[-1].shape)
-        real(edit, [*outputs[:-1], wrong])
+    def with_another(edit, value, real=Edit.add_output):
+        wrong = value.consumers()[0].outputs[0]
+        wrong.name, value.name = value.name, "was"
+        edit.set_type(wrong, value.type, value.shape)
+        real(edit, wrong)
 
-    monkeypatch.setattr(Edit, "set_outputs", with_another)
+    monkeypatch.setattr(Edit, "add_output", with_another)
     edited("add-outputs{tensors=product}", MODEL, verdict="differs", **WEIGHTS)
 
 
