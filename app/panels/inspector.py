@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from passlens.core.drawing.view import Side, View
 from passlens.core.facts import edit_facts, graph_facts, tensor_facts
-from passlens.core.facts.history import History
+from passlens.core.facts.history import NodeHistory
 from passlens.core.facts.panel import Block, link
 
 from ..state import launch
@@ -62,5 +62,7 @@ def _blocks(page: Page, view: View, side: Side, name: str) -> list[Block]:
     actions.append(near)
     if around := view.blocks.get(name):
         actions.append(link("Collapse its block", "close", block=around[-1]))
-    history = [] if choices.view == "compare" else History(page.workspace, page.run).blocks(name)
+    history = (
+        [] if choices.view == "compare" else NodeHistory(page.workspace, page.run).blocks(name)
+    )
     return graph_facts.node_blocks(side, name, actions, history)

@@ -52,7 +52,7 @@ class Spotlights:
         return self._log[position].added + self._log[position].altered
 
 
-class History:
+class NodeHistory:
     def __init__(self, workspace: Workspace, run: PipelineRun) -> None:
         self._log = log = run.log
         self._originals = workspace.index(run.original).nodes

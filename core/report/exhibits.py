@@ -11,7 +11,7 @@ from typing import Any
 from ..drawing.view import ViewOptions
 from ..facts import diff_facts, pass_facts
 from ..facts.graph_facts import model_blocks
-from ..facts.history import History, Spotlights
+from ..facts.history import NodeHistory, Spotlights
 from ..facts.panel import Block
 from ..facts.verdicts import describe
 from ..model import load_notices
@@ -138,7 +138,7 @@ class _RunViews:
         self._atlas, self._checked, self._options = atlas, checked, options
         self._workspace, self._run, self._bounds = checked.workspace, checked.run, checked.bounds
         self._operators = self._workspace.operators(self._run)
-        history = History(self._workspace, self._run)
+        history = NodeHistory(self._workspace, self._run)
         self._inspection = Inspection(atlas.pieces, cache(history.blocks))
         self._drawings: dict[tuple[Stage, ...], int] = {}
         self._nodes_left = MOST_NODES_IN_PASSES
