@@ -349,3 +349,22 @@ def render(
         sides = workspace.comparison_sides(Stage(before), stage, ("Before", "After"), bounds)
     view = build_view(sides, ViewOptions(blocks="overview" if collapse else "open"))
     return _write(path, export(view, Path(path).suffix.lower().removeprefix("."), theme))
+
+
+def render_lesson(lesson: PathLike, path: PathLike, *, library: PathLike | None = None) -> None:
+    """Write a lesson as one .html page. `lesson` is a .toml file, or the name of a bundled one.
+
+    The models that a file names are looked for in `library`, or else in the file's folder.
+    """
+    from .lessons.opening import open_lesson
+    from .report.lesson_page import lesson_page
+
+    if not is_page(path):
+        raise InputError(
+            f"A lesson's page must have a name that ends in .html, and {path} does not."
+        )
+    refuse_to_overwrite(path, [Path(lesson)], "the lesson")
+    parsed, models = open_lesson(lesson, library)
+    for workspace in models.values():
+        protect_files(workspace.original.model, path)
+    _write(path, lesson_page(parsed, models).encode())

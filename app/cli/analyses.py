@@ -19,6 +19,8 @@ from .destinations import prepare_output
 from .printing import json_flag, print_accuracy, print_json, print_table, say, warn
 from .source import Source, takes_source
 
+_LESSON = "lesson:"
+
 
 @click.command()
 @click.argument("model")
@@ -230,6 +232,7 @@ def diff(
 @click.option("--diff", is_flag=True, help="Draw the model before and after --passes.")
 @click.option("--against", metavar="MODEL", help="Draw the diff from this other model.")
 @click.option("--collapse", is_flag=True, help="Draw a big model as blocks.")
+@click.option("--library", metavar="DIR", help="For a lesson: the folder with its models.")
 @click.option("--theme", type=click.Choice(["light", "dark"]), default="light")
 @takes_source
 def render(
@@ -238,16 +241,26 @@ def render(
     diff: bool,
     against: str | None,
     collapse: bool,
+    library: str | None,
     theme: Literal["light", "dark"],
     source: Source,
 ) -> None:
     """Draw a model, or a diff, as the app does.
 
     An .html file is a page with the canvas. With --passes it has each pass's diff and check.
+    MODEL can then also be a lesson: a .toml file, or lesson:NAME for a bundled one.
     """
+    is_lesson = model.startswith(_LESSON) or model.lower().endswith(".toml")
+    if is_lesson and (diff or against or source.passes):
+        raise core.PasslensError("A lesson names its own passes: no --passes, --diff or --against.")
+    if library and not is_lesson:
+        raise core.PasslensError("--library goes only with a lesson.")
     if diff and (against or not source.passes):
         raise core.PasslensError("--diff needs --passes, and does not go with --against.")
     prepare_output(output, source)
+    if is_lesson:
+        core.render_lesson(model.removeprefix(_LESSON), output, library=library)
+        return
     original = source.load(model)
     if is_page(output) and source.passes and not against:
         source.optimize(original, source.passes, report=output)

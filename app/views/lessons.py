@@ -1,11 +1,14 @@
 """The list of lessons."""
 
+from functools import partial
 from html import escape
+from pathlib import PurePosixPath
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import messages
+from passlens.core.lessons.lesson import Lesson
 from passlens.core.support.text import plural
 
 from ..panels.lesson_bar import marked_up
@@ -37,3 +40,19 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             where = f"You are at step {number} of {len(lesson.steps)}" if number > 1 else length
             summary = f"<p>{marked_up(lesson.summary)}</p><p><span>{escape(where)}</span></p>"
             st.html(f'<div class="lesson-card">{summary}</div>')
+            st.download_button(
+                "As one file",
+                partial(_as_one_file, lesson),
+                f"{PurePosixPath(name).name}.html",
+                "text/html",
+                key=f"lesson_file_{position}",
+                type="tertiary",
+                icon=":material/download:",
+                on_click="ignore",
+            )
+
+
+def _as_one_file(lesson: Lesson) -> bytes:
+    from passlens.core.report.lesson_page import lesson_page  # nothing is paid until the click
+
+    return lesson_page(lesson, launch.settings.library.workspaces).encode()

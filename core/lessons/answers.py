@@ -16,8 +16,8 @@ Judgement = Literal["right", "wrong", "unreadable"]
 
 # The options of a choice that compares the step's screen with the question's.
 _TRENDS = ("less", "same", "more")
-_MOST_ROUNDING = 0.05  # of the answer: the screen's `1.1 KiB` can be that far off
-_FLOAT_NOISE = 1e-6
+MOST_ROUNDING = 0.05  # of the answer: the screen's `1.1 KiB` can be that far off
+FLOAT_NOISE = 1e-6
 # Around and between the sizes of a shape. JavaScript reads these patterns too.
 _OPENING = r"(?:shape ?[=:]? ?|torch\.size|(?:b?float|u?int)\d+ ?)?[\[({ ]*"
 _AT_MOST, _BETWEEN, _CLOSING = r"(?:≤ ?|<= ?)?", r"(?: ?(?:[x×✕*·,;]|by) ?| )", r"[\])}, .]*"
@@ -40,8 +40,8 @@ class Answer:
         """`guess` is what was typed, the key of an option, or the id of a node."""
         if self.number is not None:
             readings = read_number(guess, self.units, self.unit)
-            slack = self.tolerance + _FLOAT_NOISE * abs(self.number) * self.may_round
-            most = _MOST_ROUNDING * abs(self.number) * self.may_round
+            slack = self.tolerance + FLOAT_NOISE * abs(self.number) * self.may_round
+            most = MOST_ROUNDING * abs(self.number) * self.may_round
             is_right = any(
                 abs(value - self.number) <= slack + min(rounding, most)
                 for value, rounding in readings

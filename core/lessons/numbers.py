@@ -30,13 +30,21 @@ _NUMBER = re.compile(
     r"(?: ?/ ?(?P<divisor>[1-9]\d*))? ?(?P<unit>[a-z%×]*)[a-z/ .\]]*",
 )
 _LONGEST = 80
-# The decimal point, and what may then stand between thousands.
-_STYLES = ((".", ",'’_ "), (",", ".'’_ "))
+# The decimal point, and a pattern for what stands before it, in thousands or not.
+_STYLES = [
+    (point, rf"\d*|[1-9]\d{{0,2}}([{other}'’_ ]\d{{3}})+")
+    for point, other in ((".", ","), (",", "."))
+]
 
 
 class Reading(NamedTuple):
     value: float
     rounding: float  # half of its last digit; 0 for a whole number with no prefix
+
+
+def for_scripts() -> dict[str, object]:
+    """The patterns, with which assets/web/page/answers.js reads a number on a lesson's page."""
+    return {"number": _NUMBER.pattern.replace("(?P<", "(?<"), "styles": _STYLES}
 
 
 def plain_answer(text: str) -> str:
@@ -70,9 +78,8 @@ def read_number(text: str, units: Units, usual: str = "") -> list[Reading]:
 
 def _without_grouping(digits: str) -> list[str]:
     spellings = []
-    for point, marks in _STYLES:
+    for point, whole_pattern in _STYLES:
         whole, _, fraction = digits.partition(point)
-        is_whole = re.fullmatch(rf"\d*|[1-9]\d{{0,2}}([{marks}]\d{{3}})+", whole)
-        if is_whole and re.fullmatch(r"\d*", fraction):
+        if re.fullmatch(whole_pattern, whole) and re.fullmatch(r"\d*", fraction):
             spellings.append(re.sub(r"\D", "", whole) + "." + fraction)
     return spellings

@@ -145,19 +145,21 @@ class _RunViews:
 
     def all(self, name: str) -> list[PageView]:
         run = self._run
-        graphs = []
-        for key, label, stage in (
-            ("optimised", "after", run.final),
-            ("original", "before", run.original),
-        ):
-            about = model_blocks(self._workspace.side(stage, self._bounds), name)
-            drawing = self._graph(stage)
-            graphs.append(_view(self._atlas, f"graph:{key}", f"Graph {label}", drawing, about))
+        if not run.rows:
+            return [self._model(name, "graph:original", "Graph", run.original)]
+        graphs = [
+            self._model(name, "graph:optimised", "Graph after", run.final),
+            self._model(name, "graph:original", "Graph before", run.original),
+        ]
         rows = sorted(run.rows, key=pass_facts.smallness)
         idle = sum(not (row.rewrites or row.error) for row in rows)
         groups = "Changed this model", f"{plural(idle, 'pass')} changed nothing"
         whole, passes = self._whole(), [self._pass(row) for row in rows]
         return [whole, *graphs, *(view | {"group": groups["idle" in view]} for view in passes)]
+
+    def _model(self, name: str, key: str, label: str, stage: Stage) -> PageView:
+        about = model_blocks(self._workspace.side(stage, self._bounds), name)
+        return _view(self._atlas, key, label, self._graph(stage), about)
 
     def _graph(self, stage: Stage) -> int:
         if (stage,) not in self._drawings:

@@ -13,9 +13,9 @@ const UNSELECTED = { scope: null, reveal: null, kind: "node", names: [], pane: 1
 const MOST_DRAWINGS_KEPT = 4;
 
 export class Explorer {
-  /** `onChange` hears of each event once it is shown. */
-  constructor(piece, { drawings, looks }, onChange) {
-    Object.assign(this, { piece, numbers: drawings, looks, onChange, drawings: new Map(), moves: 0 });
+  constructor(piece, { drawings, looks }) {
+    Object.assign(this, { piece, numbers: drawings, looks, drawings: new Map(), moves: 0 });
+    this.onChange = () => {}; // the page sets this, to hear what is chosen after each event
     this.viewer = new Viewer();
     this.viewer.send = (event) => this.handle(event);
     this.stepper = new Stepper((number) => this.handle({ type: "go", change: number }));
@@ -30,10 +30,10 @@ export class Explorer {
   }
 
   /** `quotes` are a lesson's, to be marked in the inspector. */
-  open(exhibit, chosen = {}, quotes = []) {
+  open(exhibit, chosen, quotes = []) {
     Object.assign(this, { exhibit, quotes, opening: this.moves });
     this.chosen = { opened: [] };
-    this.goTo({ view: exhibit.views[0].id, number: 1, ...chosen });
+    this.goTo({ ...chosen, number: Number.parseInt(chosen.number, 10) || 1 });
     this.render();
   }
 
@@ -64,7 +64,7 @@ export class Explorer {
   handle(event) {
     const notice = this.actions[event.type]?.(event);
     this.render(typeof notice === "string" ? notice : "");
-    this.onChange(event);
+    this.onChange(this.chosen);
   }
 
   findBlock(name) {
@@ -95,6 +95,7 @@ export class Explorer {
     const { chosen, exhibit } = this;
     const view = exhibit.views.find(({ id }) => id === chosen.view) ?? exhibit.views[0];
     this.view = view;
+    chosen.view = view.id;
     const count = view.stops.length;
     chosen.number = Math.max(1, Math.min(chosen.number, count));
     const stop = count ? this.piece(view.stops[chosen.number - 1]) : { ...view, spotlight: [] };
