@@ -101,7 +101,7 @@ def _download_report(page: Page) -> None:
 
     st.download_button(
         "Report",
-        write,
+        page.visitor.sources.turns.as_job(write),
         f"{PurePath(name).stem}.report.html",
         "text/html",
         icon=":material/description:",

@@ -8,7 +8,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components import messages
-from passlens.core.lessons.lesson import Lesson
 from passlens.core.support.text import plural
 
 from ..panels.lesson_bar import marked_up
@@ -42,7 +41,7 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             st.html(f'<div class="lesson-card">{summary}</div>')
             st.download_button(
                 "As one file",
-                partial(_as_one_file, lesson),
+                page.visitor.sources.turns.as_job(partial(_as_one_file, name)),
                 f"{PurePosixPath(name).name}.html",
                 "text/html",
                 key=f"lesson_file_{position}",
@@ -52,7 +51,11 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             )
 
 
-def _as_one_file(lesson: Lesson) -> bytes:
+def _as_one_file(name: str) -> bytes:
     from passlens.core.report.lesson_page import lesson_page  # nothing is paid until the click
 
-    return lesson_page(lesson, launch.settings.library.workspaces).encode()
+    library = launch.settings.library
+    lesson = library.lessons[name]
+    return library.cache.get(
+        ("lesson page", name), lambda: lesson_page(lesson, library.workspaces).encode(), len
+    )
