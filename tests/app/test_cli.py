@@ -11,6 +11,7 @@ from passlens.core.model import count_operators, load_model, save_model
 from passlens.core.workspace.examples import examples
 from support import DATA, assert_same_outputs, ort_run, parse_proto, real_model_path, signed
 from support.browser import PASSLENS
+from support.pages import pieces_of
 from support.text import LINES, encoder, tokenizer_json
 
 
@@ -56,6 +57,30 @@ def test_optimize_writes_nothing_when_the_outputs_differ(cli, tmp_path):
     code, out, _ = cli("optimize", "net.onnx", "-o", "out.onnx", "--passes", f"default,{wrong}")
     assert (code, (tmp_path / "out.onnx").exists()) == (1, False)
     assert "at 'gate'" in out
+
+
+@pytest.mark.parametrize(
+    ("words", "views"),
+    [
+        ("net.onnx", ["graph:original"]),
+        ("net.onnx --against example:fake_quant", ["diff:"]),
+        (
+            "net.onnx --passes fuse-pad",
+            ["diff:", "graph:optimised", "graph:original", "diff:fuse-pad"],
+        ),
+    ],
+)
+def test_render_writes_a_page(cli, tmp_path, words, views):
+    assert cli("render", *words.split(), "-o", "page.HTML")[0] == 0
+    contents = pieces_of((tmp_path / "page.HTML").read_text(encoding="utf-8"))[-1]
+    assert [view["id"] for view in contents["exhibit"]["views"]] == views
+
+
+def test_render_writes_a_lesson_only_as_a_page(cli, tmp_path):
+    assert cli("render", "lesson:conv-bn", "-o", "page.html")[0] == 0
+    assert "Step 3" in (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "ends in .html" in cli("render", "lesson:conv-bn", "-o", "page.svg")[2]
+    assert "Did you mean 'conv-bn'" in cli("render", "lesson:convbn", "-o", "page.html")[2]
 
 
 def test_the_report_is_written_even_when_the_outputs_differ(cli, tmp_path):
@@ -185,7 +210,7 @@ def test_passes_are_listed(cli):
         ("optimize net.onnx -o out.onnx --tolerance -1", "tolerance"),
         ("run net.onnx --inputs absent.npz", "absent.npz"),
         ("query net.onnx Relu(", "column 6"),
-        ("render net.onnx -o picture.gif", ".svg, .png or .dot"),
+        ("render net.onnx -o picture.gif", ".svg, .png, .dot or .html"),
     ],
 )
 def test_bad_input_exits_2_with_one_message(cli, words, message):
