@@ -44,6 +44,7 @@ def canvas(
     spotlight: Sequence[str],
     focus: str,
     window: Window,
+    projector: bool,
     on_event: Handler,
 ) -> None:
     """Show a picture, one to a page.
@@ -61,5 +62,6 @@ def canvas(
         "highlight": highlight,
         "spotlight": spotlight,
         "focus": focus,
+        "projector": projector,
     }
     _component("canvas_pointer", {"pointer": pointer})

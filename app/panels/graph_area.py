@@ -82,6 +82,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
             spotlight=members or area.spotlight,
             focus=f"{page.visitor.moves} {choices.view} {is_merged}",
             window=window,
+            projector=choices.projector,
             on_event=on_event,
         )
         if choices.inspector:

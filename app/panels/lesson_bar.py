@@ -32,7 +32,7 @@ def show(page: Page) -> None:
     with st.container(horizontal=True, wrap=False, gap="small", key="lesson"):
         with st.container(key="lesson_text"):
             if question := open_question(lesson, choices):
-                _note(title, f"<i>Predict</i> {marked_up(question.ask)}", _miss(question, choices))
+                _note(title, f"<i>Predict</i> {marked_up(question.ask)}")
                 _answer_row(page, question)
             else:
                 step = lesson.step(number)
@@ -53,7 +53,7 @@ def marked_up(text: str) -> str:
 
 def _note(*paragraphs: str) -> None:
     text = "".join(f"<p>{each}</p>" for each in paragraphs if each)
-    st.html(f'<div class="lesson" role="note" aria-live="polite" tabindex="0">{text}</div>')
+    st.html(f'<div class="lesson" role="note" tabindex="0">{text}</div>')
 
 
 def _answer(place: Choices) -> Answer:
@@ -61,8 +61,6 @@ def _answer(place: Choices) -> Answer:
 
 
 def _miss(question: Question, choices: Choices) -> str:
-    if not choices.guess:
-        return ""
     guess = escape(question.options.get(choices.guess, choices.guess[:_LONGEST_GUESS]))
     if _answer(choices).judge(choices.guess) == "unreadable":
         return f'<strong class="miss">“{guess}” is not a number.</strong>'
@@ -94,10 +92,12 @@ def _answer_row(page: Page, question: Question) -> None:
             _answer_field(question, key, lambda: give(st.session_state.get(key, "")))
         if choices.guess:
             st.button("Show the answer", type="tertiary", on_click=_reveal, args=[visitor, choices])
+            # Last, so that no button moves from under the mouse.
+            st.html(f'<div class="lesson" role="status">{_miss(question, choices)}</div>')
 
 
 def _answer_field(question: Question, key: str, on_submit: Callable[[], None]) -> None:
-    example = "A shape, such as 1×3×8×8" if question.type == "shape" else "A number"
+    example = "A shape, as 1×3×8×8" if question.type == "shape" else "A number"
     unit = f", in {question.unit}" if question.unit else ""
     # In a form, only Enter and the button answer, and a click elsewhere does not.
     form = st.form(f"form {key}", border=False, width="content")
@@ -109,7 +109,7 @@ def _answer_field(question: Question, key: str, on_submit: Callable[[], None]) -
             placeholder=example + unit,
             autocomplete="off",
             label_visibility="collapsed",
-            width=240,
+            width=160,
         )
         st.form_submit_button("Check", on_click=on_submit)
 

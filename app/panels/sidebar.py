@@ -9,13 +9,16 @@ from passlens.components.pass_list import pass_list
 
 from ..state.events import on_pass_event
 from ..state.page import Page
-from ..state.widgets import showing
+from ..state.widgets import choosing, showing
 from . import command, model_picker
 from .bound_controls import batch_and_sequence_fields
 
 
 def show(page: Page) -> None:
-    st.html('<div class="brand">Passlens</div>')
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        mark = " projector" * page.choices.projector  # for the style sheet
+        st.html(f'<div class="brand{mark}">Passlens</div>', width="content")
+        st.toggle("Projector", **choosing("projector"))
     model_picker.show(page)
     batch_and_sequence_fields(page)
     with st.container(horizontal=True, vertical_alignment="center", gap="small", key="goal_bar"):

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 from ..check import Check, Checker
 from ..model import dtype_name, weight_bytes
 from ..model.tensors import constant_array
+from ..quantization.lowered import find_lowered
 from ..query import find_matches, parse_query
 from ..rewrite import PassRow
 from ..rewrite.counting import count_shown_operators
@@ -185,6 +186,14 @@ def _first_wrong(staged: Staged, _: str) -> list[str]:
 def _snr(staged: Staged, _: str) -> float | None:
     accuracy = _check(staged).accuracy
     return accuracy.answers[0].snr_db if accuracy and accuracy.outputs else None
+
+
+@quantity("noisiest", "nodes")
+def _noisiest(staged: Staged, _: str) -> list[str]:
+    if (lowered := find_lowered(staged.run, staged.workspace.replay)) is None:
+        raise PasslensError("No pass of this step lowers the precision.")
+    ranked = lowered.measure(staged.run.data, lambda _: None).ranked()
+    return [str(tensor.node) for tensor in ranked[:1]]
 
 
 def _check(staged: Staged) -> Check:

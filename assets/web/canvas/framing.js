@@ -5,8 +5,8 @@ import { areaAround, fitting, snug, visibleArea } from "./camera.js";
 const READING_ZOOM = 0.8; // the least at which a graph opens
 const MARGIN = 40;
 
-export function openingCamera(extent, pane) {
-  const { zoom } = fitting({ ...extent, bottom: extent.top + 1 }, pane, READING_ZOOM);
+export function openingCamera(extent, pane, scale) {
+  const { zoom } = fitting({ ...extent, bottom: extent.top + 1 }, pane, READING_ZOOM * scale, scale);
   const first = pane.graph.cards[0] ?? { x: 0, y: 0, w: 0 };
   return snug({ x: first.x + first.w / 2, y: first.y, zoom }, extent, pane);
 }
@@ -30,8 +30,8 @@ export function following(camera, landmarks, graph) {
 }
 
 /** A camera that shows the cards at reading size, or null if this one does. */
-export function showing(camera, cards, extent, pane) {
-  const zoom = Math.max(camera.zoom, READING_ZOOM);
+export function showing(camera, cards, extent, pane, scale) {
+  const zoom = Math.max(camera.zoom, READING_ZOOM * scale);
   const seen = visibleArea({ ...camera, zoom }, pane);
   const area = areaThatFits(cards, seen.right - seen.left - MARGIN, seen.bottom - seen.top - 2 * MARGIN);
   const inView =

@@ -28,7 +28,7 @@ const PAINTERS = {
       context.fillStyle = colourOf(fill, figure, look);
       context.fill();
     }
-    if (outline) drawLine(context, colourOf(outline, figure, look), stroke.thickness, stroke.dashes);
+    if (outline) drawLine(context, colourOf(outline, figure, look), stroke.thickness * look.lineScale, stroke.dashes);
   },
 
   Curves(context, { curves, colour, thickness, dashes }, figure, look) {
@@ -40,7 +40,7 @@ const PAINTERS = {
         context.bezierCurveTo(x + c[i], y + c[i + 1], x + c[i + 2], y + c[i + 3], x + c[i + 4], y + c[i + 5]);
       }
     }
-    drawLine(context, colourOf(colour, figure, look), look.curveThickness ?? thickness, dashes);
+    drawLine(context, colourOf(colour, figure, look), (look.curveThickness ?? thickness) * look.lineScale, dashes);
   },
 
   Triangle(context, { corners, colour }, figure, look) {

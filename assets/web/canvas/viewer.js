@@ -13,6 +13,7 @@ import { Search } from "./search.js";
 import { breadcrumbs, toolbar } from "./toolbar.js";
 
 const NOTHING = { kind: "node", names: [] };
+const PROJECTOR_SCALE = 1.35; // of the zoom, and once more of the lines
 const WIDE_WINDOW = 2000; // pixels; beside the sidebar and the inspector, two panes of 650 fit
 
 export class Viewer {
@@ -22,6 +23,7 @@ export class Viewer {
     this.cameras = new Map(); // by subject, so that leaving a subgraph returns to the same place
     this.pointer = { selection: NOTHING, highlight: [], spotlight: [], focus: "" };
     this.selection = NOTHING;
+    this.scale = 1;
     this.search = new Search(({ kind, name }) => this.send({ type: "find", kind, name }));
     this.minimap = new Minimap((x, y) => this.moveNear(x, y));
     this.trail = element("nav", { class: "trail", "aria-label": "Subgraph" });
@@ -64,18 +66,27 @@ export class Viewer {
     if (JSON.stringify(pointer) === JSON.stringify(this.pointer)) return;
     this.pointer = pointer;
     this.selection = pointer.selection;
+    this.setScale(pointer.projector ? PROJECTOR_SCALE : 1);
     this.restyle();
+  }
+
+  setScale(scale) {
+    if (scale === this.scale) return;
+    const [pane] = this.panes;
+    this.camera &&= zoomed(this.camera, pane, scale / this.scale, pane.width / 2, 0);
+    this.cameras.clear();
+    Object.assign(this, { scale, unsettled: true, focused: null });
   }
 
   restyle() {
     if (!this.data || !this.stage.clientWidth) return;
     this.panes.forEach(measurePane);
-    this.look = currentLook(this.root, this.themes);
+    this.look = currentLook(this.root, this.themes, this.scale);
     for (const name of ["background", "removed", "added", "altered"]) {
       this.stage.style.setProperty(`--${name}`, this.look.colours[name]);
     }
     this.reportWindow();
-    this.camera ??= openingCamera(this.extent, this.panes[0]);
+    this.camera ??= openingCamera(this.extent, this.panes[0], this.scale);
     if (this.unsettled) this.camera = snug(this.camera, this.extent, this.panes[0]);
     this.unsettled = false;
     this.mark();
@@ -165,7 +176,7 @@ export class Viewer {
   }
 
   bringIntoView(cards) {
-    const camera = cards.length && showing(this.camera, cards, this.extent, this.panes[0]);
+    const camera = cards.length && showing(this.camera, cards, this.extent, this.panes[0], this.scale);
     if (camera) this.move(camera);
   }
 
