@@ -19,8 +19,9 @@ _LESSON_KEYS = ("title", "summary", "order", "choices", "step")
 _STEP_KEYS = ("look", "try", "choices", "question")
 _QUESTION_KEYS = ("ask", "type", "answer", "of", "stage", "hint", "choices")
 _KEYS_OF_TYPE = {"number": ("unit", "tolerance"), "choice": ("options", "unit")}
-# What a question's screen takes from its step's. It shows the model before any pass.
+# A question's screen has its step's model and bounds, and nothing that gives the answer away.
 _OF_THE_MODEL = ("model", "text", "max_batch", "max_seq", "bound", "hint")
+_WHILE_ASKING = {"passes": "none", "view": "graph", "inspector": False}
 _STEP_LINE = re.compile(r"^\s*(\[+\s*steps?\s*\]|look\s*=)", re.IGNORECASE | re.MULTILINE)
 
 
@@ -116,7 +117,7 @@ def _parse_question(table: Mapping[str, Any], answered: Screen) -> Question:
         name,
         subject,
         _one_of(table, "stage", ("original", "optimised")) if "stage" in table else "",
-        _changed(Screen(model | {"passes": "none", "view": "graph"}), table),
+        _changed(Screen(model | _WHILE_ASKING), table),
         _text(table, "hint", ""),
         _options(table.get("options")) if kind == "choice" else {},
         _value(table, "unit", str, ""),

@@ -70,9 +70,9 @@ def wait_for_server(url, process):
 class Screen:
     """One visitor's tab."""
 
-    def __init__(self, browser, address, dark=False, headers=None, **choices):
+    def __init__(self, browser, address, dark=False, headers=None, window=(1440, 900), **choices):
         self.context = browser.new_context(
-            viewport={"width": 1440, "height": 900},
+            viewport={"width": window[0], "height": window[1]},
             color_scheme="dark" if dark else "light",
             extra_http_headers=headers,
         )

@@ -15,11 +15,12 @@ export function pointAt(panel, quotes) {
   for (const type of ["wheel", "pointerdown", "keydown"]) {
     panel.addEventListener(type, () => (dismissed = quotes.join()), { passive: true });
   }
-  if (quoted.length) new ResizeObserver(() => dismissed === quotes.join() || scrollDownTo(quoted.at(-1), panel)).observe(panel);
+  if (quoted.length) new ResizeObserver(() => dismissed === quotes.join() || bringIntoView(quoted.at(-1), panel)).observe(panel);
 }
 
-function scrollDownTo(line, panel) {
+function bringIntoView(line, panel) {
   const [box, view] = [line, panel].map((each) => each.getBoundingClientRect());
   const under = line.matches("h4") ? 100 : 16;
-  panel.scrollTop += Math.max(0, Math.min(box.top - view.top, box.bottom + under - view.bottom));
+  const distance = Math.min(box.top - view.top - 4, Math.max(0, box.bottom + under - view.bottom));
+  panel.scrollTop += distance / (panel.currentCSSZoom ?? 1);
 }
