@@ -148,5 +148,5 @@ def _buttons(page: Page, lesson: Lesson, number: int) -> None:
         "Leave lesson",
         width=96,
         type="tertiary",
-        on_click=lambda: visitor.leave_lesson(visitor.choices),
+        on_click=lambda: visitor.leave_lesson(replace(visitor.choices, inspector=True)),
     )

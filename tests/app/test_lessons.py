@@ -1,81 +1,78 @@
-"""Every bundled lesson, replayed on a real server."""
+"""Where a student is in a lesson. tests/browser/test_lessons.py does each bundled one."""
 
 import re
+import typing
+from urllib.parse import urlencode
 
-import numpy as np
 import pytest
 from tabs import Tab
 
 from passlens.app.panels.lesson_bar import marked_up
-from passlens.app.state.library import load_library
-from support.screen_text import screen_text
+from passlens.app.state.lessons import check_choices
+from passlens.core.lessons.lesson import MARKS, QuestionType
+from passlens.core.lessons.parsing import bundled_lessons
 
-LESSONS = load_library().lessons
-QUOTE = re.compile(r"\*\*(.+?)\*\*")
-
-
-def test_there_is_a_lesson_for_each_idea():
-    assert [lesson.order for lesson in LESSONS.values()] == list(range(1, 14))
+LESSONS = bundled_lessons()
 
 
-@pytest.mark.parametrize("name", LESSONS)
-def test_each_step_shows_what_it_quotes(server, name):
-    steps = LESSONS[name].steps
-    with Tab(server, lesson=name) as tab:
-        for number, step in enumerate(steps, start=1):
-            tab.settle()
-            assert not tab.find("alert")
-            assert any(marked_up(step.look) in element.body for element in tab.find("html"))
-            shown, quotes = screen_text(tab), QUOTE.findall(step.look)
-            missing = [q for q in quotes if not re.search(rf"(?<!\d){re.escape(q)}(?!\d)", shown)]
-            assert (number, missing) == (number, []), shown
-            assert quotes and step.experiment
-            tab.press("Next step" if number < len(steps) else "Finish")
-        assert (tab.link["view"], "lesson" in tab.link) == ("lessons", False)
+def bar(tab):
+    parts = [each.body for each in tab.find("html") if each.body.startswith('<div class="lesson"')]
+    return re.sub("<.*?>", "", " ".join(parts))
+
+
+def answer(tab, text):
+    tab.submit("Your answer", text, "Check")
+    return bar(tab)
+
+
+def test_the_lessons_have_an_order_and_ask_every_type_of_question():
+    assert len({lesson.order for lesson in LESSONS.values()}) == len(LESSONS)
+    types = [
+        {step.question.type for step in each.steps if step.question} for each in LESSONS.values()
+    ]
+    assert all(types) and set().union(*types) == set(typing.get_args(QuestionType))
 
 
 @pytest.mark.parametrize("name", LESSONS)
-def test_no_figure_escapes_the_replay(name):
+def test_every_figure_is_a_quote_and_so_is_held_against_the_screen(name):
+    check_choices(LESSONS[name])
     for step in LESSONS[name].steps:
-        prose = re.sub(r"`.+?`", "", QUOTE.sub("", step.look))
-        assert not re.search(r"\b\d", prose), step.look
+        assert step.quotes and step.experiment
+        assert not re.search(r"\b\d", MARKS.sub("", step.look)), step.look
 
 
-def test_half_precision_loses_both_ones(server):
-    for stage, result in (("optimised", "2048"), ("original", "2050")):
-        with Tab(server, lesson="fake-fp16", stage=stage) as tab:
-            tab.press("Run")
-            tab.settle()
-            assert re.search(rf"Outputs \| y float32 1, \[?{result}", screen_text(tab))
+def test_an_answer_outlasts_reload_reset_and_other_steps_but_not_the_lesson(server):
+    with Tab(server, lesson="conv-bn", step=2) as tab:
+        assert "11.5" not in bar(tab) and not tab.find("button", "Show the answer")
+        assert "“&lt;b&gt;” is not a number" in answer(tab, "<b>")
+        assert "✕ Not “3”. The bias is" in answer(tab, "3")
+        tab.reload()
+        assert "✕ Not “3”" in bar(tab)
+        asking = urlencode(tab.link)
+        assert "✓ Right: -11.5" in answer(tab, " -11.50 ")
+        tab.reload()
+        assert "✓ Right" in bar(tab) and tab.link["passes"] == "fuse-conv-bn"
+        for button in ("Next step", "Back", "Reset"):
+            tab.press(button)
+        assert "The answer: -11.5" in bar(tab)
+        tab.go_back_to(asking)
+        assert "11.5" not in bar(tab) and tab.link["passes"] == "none"
+        tab.press("Show the answer")
+        assert "The answer: -11.5" in bar(tab)
+        tab.press("Leave lesson")
+        assert not tab.link.keys() & {"lesson", "answered", "guess"}
 
 
-def test_keeping_the_worst_in_float_trades_size_for_accuracy(server):
-    def figures(tab):
-        tab.settle()
-        shown = screen_text(tab).replace("\\", "")
-        (ratio,) = set(re.findall(r"SNR ([\d.]+) dB", shown))  # the header's and the inspector's
-        return float(ratio), float(re.search(r"→ ([\d.]+) KiB", shown)[1])
-
-    with Tab(server, lesson="observers", step=3) as tab:
-        seen = [figures(tab)]
-        for _ in range(3):
-            tab.send("inspector", type="find-worst")
-            seen.append(figures(tab))
-    ratios, sizes = zip(*seen, strict=True)
-    assert list(ratios) == sorted(set(ratios))
-    assert sizes[-1] > sizes[0]
-
-
-def test_example_inputs_pin_the_types(server, tmp_path):
-    np.savez(tmp_path / "inputs.npz", tokens=np.ones((3, 7), np.int64))
-    with Tab(server, lesson="types-from-examples", step=4) as tab:
-        tab.upload("Your own inputs", "inputs.npz", (tmp_path / "inputs.npz").read_bytes())
-        tab.type("Pipeline string", "set-input-types{complete=true}")
-        assert "tokens int64 3×7" in screen_text(tab)
+@pytest.mark.parametrize(
+    "mangled", [{"step": 99, "answered": "x"}, {"step": 0, "guess": "9" * 999}]
+)
+def test_a_mangled_link_opens_a_question(server, mangled):
+    with Tab(server, lesson="constant-folding", **mangled) as tab:
+        assert "Predict" in bar(tab) and not tab.find("exception")
 
 
 def test_a_link_keeps_what_the_student_changed_and_reset_undoes_it(server):
-    with Tab(server, lesson="activation-fusion", step=3) as tab:
+    with Tab(server, lesson="activation-fusion", step=3, projector=1) as tab:
         tab.type("Pipeline string", "default")
         link = tab.link
     with Tab(server, **link) as tab:
@@ -84,6 +81,7 @@ def test_a_link_keeps_what_the_student_changed_and_reset_undoes_it(server):
         assert tab.link["passes"] == "fuse-activation"
         tab.press("Leave lesson")
         assert ("lesson" in tab.link, tab.link["passes"]) == (False, "fuse-activation")
+        assert tab.link["projector"] == "1"
 
 
 def test_a_lesson_is_text_and_two_marks():

@@ -1,4 +1,4 @@
-"""Lessons, typed models, the report, and a stranger's names."""
+"""Typed models, the report, and a stranger's names."""
 
 import csv
 import io
@@ -7,30 +7,8 @@ from xml.etree import ElementTree
 import onnx
 from playwright.sync_api import expect
 
-from passlens.app.state.library import load_library
 from support.browser import READY
 from support.nasty import FORMULA, IMAGE, NAMES, SCRIPT, nasty_model
-
-SCROLLS = """() => [...document.querySelectorAll("[data-testid=stMain], .lesson")]
-    .filter((part) => part.scrollHeight > part.clientHeight + 1)
-    .map((part) => part.className)"""
-
-
-def test_a_lesson_is_chosen_followed_reloaded_and_left(visit):
-    screen = visit(view="lessons")
-    screen.press("4. Bound shapes")
-    note = screen.page.get_by_role("note")
-    for number in (1, 2):
-        expect(note).to_contain_text(f"Step {number} of 3")
-        assert screen.page.evaluate(SCROLLS) == []
-        screen.press("Next step")
-    expect(screen.field("Max sequence")).to_have_value("256")
-    screen.view("Run")
-    screen.page.reload()
-    expect(note).to_contain_text(load_library().lessons["bound-shapes"].steps[2].experiment[:24])
-    expect(screen.inspector).to_contain_text("NumPy runtime")
-    screen.press("Leave lesson")
-    expect(note).to_have_count(0)
 
 
 def test_a_typed_model_shows_its_errors_and_travels_in_the_link(visit):

@@ -16,6 +16,7 @@ def open_example(screen):
 def open_lesson(screen):
     screen.view("Lessons")
     screen.press("4. Bound shapes")
+    screen.type("Your answer", "8x4x128x128")
 
 
 WAYS_IN = {

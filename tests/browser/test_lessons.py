@@ -1,7 +1,7 @@
 """Every bundled lesson, done as a student would do it on a laptop.
 
 Each has a script here, named after it. A `step` names its "try" and gives a wrong and the right
-answer, which are worked out apart from Passlens. The lines after it do the try, and check its effect.
+answer, which are worked out apart from Passlens. The lines after it do the try, and check it.
 """
 
 import re
@@ -271,7 +271,9 @@ def key_value_cache(s):
 @script
 def four_bit_weights(s):
     s.step("Click the MatMulNBits", wrong="8 KiB", right="1 KB", shows="64×1×16")
-    s.click(s.cards(1, change="added").filter(has_text="MatMulNBits").last.get_attribute("data-name"))
+    s.click(
+        s.cards(1, change="added").filter(has_text="MatMulNBits").last.get_attribute("data-name")
+    )
     s.reads("block_size 32", "float32 64×1")
     s.step("Under Pipeline", wrong="9.6 KiB", right="12.4 KiB", shows="12.4 KiB")
     ratio = s.figure(SNR)
@@ -296,4 +298,4 @@ def fewer_operators(s):
     s.step("Press Time")
     s.press("Time", s.header)
     s.press(re.compile("faster|slower|same"), s.header)
-    s.sees("noise")
+    s.sees("Medians of")  # what they are is up to the machine

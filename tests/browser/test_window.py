@@ -4,6 +4,7 @@ import re
 import shutil
 from xml.etree import ElementTree
 
+import numpy as np
 from playwright.sync_api import expect
 
 from passlens.core.drawing.style import THEMES
@@ -58,16 +59,6 @@ def test_a_narrow_window_keeps_the_download_and_a_phone_the_diff(visit, tmp_path
     assert screen.page.locator(".stage").bounding_box()["width"] > 360
 
 
-def test_a_lesson_and_what_it_quotes_are_in_view(visit):
-    screen = visit(lesson="activation-fusion")
-    resize(screen, **LAPTOP)
-    lesson = screen.page.locator(".lesson")
-    assert lesson.evaluate("text => text.scrollHeight <= text.clientHeight + 1")
-    expect(screen.inspector.locator(".quoted")).to_have_text("Peak memory")
-    expect(screen.inspector.locator(".quoted")).to_be_in_viewport(ratio=1)
-    expect(screen.sentence).to_be_in_viewport(ratio=1)
-
-
 def test_a_row_enters_its_own_branch_and_an_edge_tells_its_bound(visit):
     screen = visit(model="control_flow", view="graph", passes="none")
     screen.find("If")
@@ -77,3 +68,26 @@ def test_a_row_enters_its_own_branch_and_an_edge_tells_its_bound(visit):
     expect(screen.page.locator(".pane canvas")).to_have_attribute("title", re.compile("≤8×4"))
     screen.page.mouse.dblclick(box["x"] + 30, box["y"] + box["height"] - 10)
     expect(screen.page.get_by_role("navigation", name="Subgraph")).to_contain_text("else_branch")
+
+
+def test_the_projector_switch_enlarges_text_and_graph_and_outlasts_a_step_and_a_reload(visit):
+    screen = visit(lesson="conv-bn", window=tuple(LAPTOP.values()))
+
+    def sizes():
+        parts = screen.page.locator(".lesson b"), screen.inspector.locator("h3").first
+        heights = [part.bounding_box()["height"] for part in (*parts, screen.cards(name="conv"))]
+        return np.array([*heights, screen.page.evaluate("passlensViewer.look.lineScale")])
+
+    usual = sizes()
+    screen.page.get_by_text("Projector").click()
+    expect(screen.page).to_have_url(re.compile("projector=1"))
+    screen.settle()
+    assert all(sizes() > 1.25 * usual)
+    screen.press("Next step")
+    screen.type("Your answer", -11.5)
+    screen.page.reload()
+    expect(screen.page.get_by_role("note")).to_contain_text("✓ Right")
+    screen.settle()
+    assert all(sizes()[[0, 1, 3]] > 1.25 * usual[[0, 1, 3]])
+    for part in (screen.page.locator(".st-key-lesson"), screen.sentence):
+        expect(part).to_be_in_viewport(ratio=1)

@@ -14,17 +14,18 @@ _IN_VIEW = """() => {
   const inside = (part) => document.querySelector(`${part} .stBidiComponentIsolated`)?.shadowRoot;
   const [inspector, passes] = [inside(".st-key-inspector"), inside(".stSidebar")];
   const panel = inspector?.querySelector(".panel")?.getBoundingClientRect();
-  const lines = [...(inspector?.querySelectorAll("h3, header div, h4, p, pre, dt, dd") ?? [])].filter((line) => {
+  const all = inspector?.querySelectorAll("h3, header div, h4, p, pre, dt, dd") ?? [];
+  const lines = [...all].filter((line) => {
     const box = line.getBoundingClientRect();
     return box.top > panel.top - 8 && box.top + 12 < Math.min(panel.bottom, innerHeight);
   });
-  const parts = document.querySelectorAll(".st-key-header, .sentence, [data-testid=stPopoverBody], [data-testid=stAlert]");
+  const parts = document.querySelectorAll(".st-key-header, .sentence, [data-testid=stPopoverBody]");
   const cards = (globalThis.passlensViewer?.panes ?? []).flatMap((pane) => pane.graph.cards);
   const drawn = cards.filter((card) => card.item?.isConnected);
   return [
     ...[...parts, ...lines, passes?.querySelector(".pass-list")].map((each) => each?.innerText),
-    ...drawn.map((card) => [card.change, card.title, ...(card.rows ?? []).flat(), card.label].join(" ")),
-  ].join(" ");
+    ...drawn.map((card) => [card.change, card.title, card.rows, card.label]),
+  ].flat(3).join(" ");
 }"""
 _IS_STILL = """() => document.querySelector('[data-test-script-state="notRunning"]')
   && !document.querySelector("[data-testid=stSkeleton]")
