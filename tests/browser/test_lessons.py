@@ -279,10 +279,10 @@ def four_bit_weights(s):
     ratio = s.figure(SNR)
     s.type_pipeline("quantize-weights{block=16}")
     assert s.figure(WEIGHTS, other_than=12.4) > 12.4 and s.figure(SNR, other_than=ratio) > ratio
-    s.step("Under Pipeline", wrong="31", right=f"{ratio + 24} dB", shows="21.9 KiB")
-    s.type_pipeline("quantize-weights{min-cosine=0.99}")
-    s.reads("Kept in float")
-    assert s.figure(r"cosine ([\d.]+)") >= 0.99
+    s.step("Choose fp16", wrong="31", right=f"{ratio + 24} dB", shows="21.9 KiB")
+    ratio = s.figure(SNR, other_than=ratio)
+    s.pick("fp16")
+    assert 38 < s.figure(WEIGHTS, other_than=21.9) < 40 and s.figure(SNR, other_than=ratio) > ratio
 
 
 @script
