@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import onnx_ir as ir
 
@@ -225,6 +226,7 @@ class _Runner:
         passes = [(slot, p) for slot, p, on in pipeline.slots() if on and slot.entry == index]
         if names := pipeline.aliases(pipeline.may_differ):
             passes = [(slot, replace(running, may_differ=names)) for slot, running in passes]
+        passes = [(slot, self._told_of_empty(running, pipeline)) for slot, running in passes]
         for round_number in range(1, MAX_ROUNDS + 1):
             start = self.stage
             self._start_round()
@@ -233,6 +235,15 @@ class _Runner:
             if self.stage is start or not isinstance(entry, Default):
                 return True
         return False
+
+    def _told_of_empty(self, running: Pass, pipeline: Pipeline) -> Pass:
+        """A downgrade must not assume away an empty axis that `default` was told of."""
+        if running.opset_limit() is None or not hasattr(running, "may_be_empty"):
+            return running
+        axes = axes_by_name(self.stage.model.graph)
+        told = (name for name in pipeline.aliases(pipeline.may_be_empty) if name in axes)
+        merged: dict[str, Any] = {"may_be_empty": tuple(sorted({*running.may_be_empty, *told}))}
+        return replace(running, **merged)
 
     def final_facts(self) -> Shapes | None:
         draft = self._draft

@@ -87,18 +87,20 @@ class VersionLimits:
     """Holds each step to the opset and IR version that an earlier one lowered the model to."""
 
     def __init__(self) -> None:
-        self._lowered_by: Pass | None = None
-        self._ir_version = 0
+        self._lowered_by: str | None = None
+        self._opset = self._ir_version = 0
 
     def hold(self, running: Pass, model: ir.Model, report: Report) -> Report:
         """Call it after each step. It raises PipelineError, or adds a warning to the report."""
-        if running.opset_limit() is not None or running.name == UPGRADE:
-            self._lowered_by = None if running.name == UPGRADE else running
-            self._ir_version = model.ir_version
+        opset = model.opset_imports.get("", 0)
+        if running.name == UPGRADE:
+            self._lowered_by = None
+        elif (asked := running.opset_limit()) is not None and opset <= asked:
+            self._lowered_by, self._opset, self._ir_version = running.name, asked, model.ir_version
         if self._lowered_by is None or not report.rewrites:
             return report
-        earlier, limit = self._lowered_by.name, self._lowered_by.opset_limit() or 0
-        if (opset := model.opset_imports.get("", 0)) > limit:
+        earlier, limit = self._lowered_by, self._opset
+        if opset > limit:
             raise PipelineError(
                 f"{running.name} needs opset {opset}, and {earlier} has asked for {limit}. "
                 f"Put {earlier} after it."

@@ -16,6 +16,7 @@ from ...rewrite import Edit, Rewriter
 from ...rewrite.functions import define_function, import_domain
 
 OLDEST_OPSET = 11  # in which the bodies are valid; that of BatchOneHot needs 15
+_SCATTER_OPSET = 16
 
 _CONSTANTS = """
     zero = Constant<value = int64 {0}>()
@@ -131,7 +132,7 @@ _COMPARE_COLUMNS = """
 """
 
 
-def definition(name: str, opset: int) -> onnx.FunctionProto:
+def definition(name: str, opset: int, by_loop: bool = False) -> onnx.FunctionProto:
     """The function of one of the operators, in a model of this opset."""
     weighted = "Weighted" in name
     weights = "weights, " if weighted else ""
@@ -150,7 +151,8 @@ def definition(name: str, opset: int) -> onnx.FunctionProto:
         """
         return _function(name, f"table, {weights}indices, lengths, mapping", "sums", body, opset)
     if name.endswith("Sum"):
-        summing = _RUN_NUMBERS + _SUM_BY_SCATTER if opset >= 16 else _SUM_BY_LOOP
+        by_loop = by_loop or opset < _SCATTER_OPSET
+        summing = _SUM_BY_LOOP if by_loop else _RUN_NUMBERS + _SUM_BY_SCATTER
         body = _RUNS + (_WEIGHTED_ROWS if weighted else _ROWS) + _SUMS_SHAPE + summing
         return _function(name, f"table, {weights}indices, lengths", "sums", body, opset)
     return _function(name, *_ONE_HOTS[name], opset)
@@ -217,6 +219,26 @@ def call(
     else:
         name = define_function(rewriter, edit, ir.serde.deserialize_function(proto))
     return edit.node(name, inputs, attributes, domain=OWN_DOMAIN, outputs=len(proto.output))
+
+
+def define_for_opset(rewriter: Rewriter, to: int) -> None:
+    """Before the model goes down to this opset, give the sums bodies that can go with it."""
+
+    def sum_by_loop(node: ir.Node, rewriter: Rewriter) -> None:
+        held = rewriter.model.functions.get(node.op_identifier())
+        if held is None or node.overload or all(n.op_type != "ScatterElements" for n in held):
+            return
+        proto = definition(held.name, held.opset_imports[""], by_loop=True)
+        if len(held.inputs) != len(proto.input):
+            return
+        sentence = f"{held.name} now sums in a Loop: opset {to} cannot add into an array."
+        with rewriter.rewrite(node, sentence) as edit:
+            edit.drop_function(held)
+            define_function(rewriter, edit, ir.serde.deserialize_function(proto))
+
+    if to < _SCATTER_OPSET:
+        sums = calls_of(rewriter, "SparseLengthsSum", "SparseLengthsWeightedSum")
+        rewriter.apply_at(sum_by_loop, sums, anywhere=True)
 
 
 def calls_of(rewriter: Rewriter, *names: str) -> list[ir.Node]:

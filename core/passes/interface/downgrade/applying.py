@@ -57,9 +57,10 @@ class Applier:
     def _respell(self, node: ir.Node, twin: ir.Node, inputs: list[ir.Value | None]) -> None:
         edit = self._edit
         edit.set_operator(node, twin.op_type)
-        edit.drop_inputs(node, 0)
+        edit.drop_inputs(node, len(inputs))
         for index, value in enumerate(inputs):
-            edit.set_input(node, index, value)
+            if value is not node.inputs[index]:
+                edit.set_input(node, index, value)
         edit.drop_outputs(node, range(len(twin.outputs), len(node.outputs)))
         node.attributes.clear()
         node.attributes.update(twin.attributes)

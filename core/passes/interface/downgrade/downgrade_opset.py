@@ -1,21 +1,24 @@
 """Lowering a model's opset."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import onnx
 import onnx_ir as ir
 
-from ....model.graphs import nested_nodes
+from ....model.graphs import all_nodes, nested_nodes, top_graphs
 from ....model.legacy import FIRST_MODERN
+from ....ops import OWN_DOMAIN
 from ....ops.schemas import find_schema
 from ....rewrite import Rewriter, option, register
+from ....rewrite.functions import own_nodes
 from ....rewrite.registry import Phase, all_passes
 from ....support.errors import PipelineError
 from ....support.text import listing, plural
 from ...cleanup.inlining import inline_functions, with_callers
 from ...common.sizes import SizeAwarePass
+from ...recommender.definitions import define_for_opset
 from ..opset_adapters import NEWEST
 from . import ir_version
 from .applying import Applier, changes
@@ -62,19 +65,19 @@ class DowngradeOpset(SizeAwarePass):
         model = rewriter.model
         current = model.opset_imports.get("", self.opset_limit())
         to = self._target(current)
-        version = ir_version.version_for_opset(to)
-        functions = model.functions.items()
-        too_new = {key for key, f in functions if ir_version.version_for_function(f) > version}
-        inline_functions(rewriter, with_callers(model, too_new))
-        plan = _Plan.of(rewriter.nodes(), to, rewriter)
+        define_for_opset(rewriter, to)
+        version, sealed = ir_version.version_for_opset(to), rewriter.sealed_nodes()
+
+        def cannot_stay(function: ir.Function) -> bool:
+            """The IR version lacks it, or it has a call that inference does not see."""
+            is_unseen = function.domain != OWN_DOMAIN and not sealed.isdisjoint(function)
+            return is_unseen or ir_version.version_for_function(function) > version
+
+        _inline_where(cannot_stay, rewriter)
+        plan = _Plan.of(to, rewriter)
         # In a function, the types and attributes may differ from call to call.
-        if stuck := {
-            key
-            for key, function in model.functions.items()
-            if any(node in plan.refusals for node in nested_nodes(function.graph))
-        }:
-            inline_functions(rewriter, with_callers(model, stuck))
-            plan = _Plan.of(rewriter.nodes(), to, rewriter)
+        if _inline_where(lambda f: any(n in plan.refusals for n in nested_nodes(f)), rewriter):
+            plan = _Plan.of(to, rewriter)
         if plan.refusals:
             raise PipelineError(_account(plan.refusals, to, rewriter))
 
@@ -83,7 +86,10 @@ class DowngradeOpset(SizeAwarePass):
 
         original = set(rewriter.nodes())
         rewriter.apply_at(downgrade_opset, list(model.graph)[:1])
-        if not original.issuperset(rewriter.nodes()):
+        if model.opset_imports.get("", to) > to and original:
+            sentence = f"The model still has opset {current}: the downgrade is switched off."
+            rewriter.remark(model.graph[0], sentence, warn=True)
+        elif not original.issuperset(rewriter.nodes()):
             with rewriter.leaving_alone(original):
                 for name in _TIDYING:
                     all_passes()[name]().run(rewriter)
@@ -108,6 +114,12 @@ class DowngradeOpset(SizeAwarePass):
         return self.to
 
 
+def _inline_where(is_chosen: Callable[[ir.Function], bool], rewriter: Rewriter) -> bool:
+    chosen = [key for key, function in rewriter.model.functions.items() if is_chosen(function)]
+    inline_functions(rewriter, with_callers(rewriter.model, chosen))
+    return bool(chosen)
+
+
 @dataclass
 class _Plan:
     """What would become of each node that must change. Making it changes nothing."""
@@ -118,9 +130,9 @@ class _Plan:
     untyped: list[ir.Node] = field(default_factory=list)
 
     @classmethod
-    def of(cls, nodes: Iterable[ir.Node], to: int, rewriter: Rewriter) -> "_Plan":
+    def of(cls, to: int, rewriter: Rewriter) -> "_Plan":
         plan = cls()
-        for node in nodes:
+        for node in rewriter.nodes():
             opset = rewriter.opset(node)
             # One without a schema is a runtime's own, whatever its domain says.
             schema = None if node.domain else find_schema("", node.op_type, opset)
@@ -145,7 +157,8 @@ class _Plan:
 def _carry_out(plan: _Plan, current: int, to: int, anchor: ir.Node, rewriter: Rewriter) -> None:
     """This is one rewrite, since a model that is half converted is valid in neither opset."""
     model, usual = rewriter.model, ir_version.version_for_opset(to)
-    if to == current and model.ir_version <= max(usual, *(v for v, _ in ir_version.needs(model))):
+    is_low = all(graph.opset_imports.get("", to) <= to for graph in top_graphs(model))
+    if is_low and model.ir_version <= max(usual, *(v for v, _ in ir_version.needs(model))):
         rewriter.remark(anchor, f"The model has opset {current} already.")
         return
     with rewriter.rewrite(anchor, _sentence(plan, current, to), nonempty=plan.nonempty) as edit:
@@ -154,6 +167,10 @@ def _carry_out(plan: _Plan, current: int, to: int, anchor: ir.Node, rewriter: Re
         for node, replacement in reversed(plan.replacements.items()):
             applier.apply(node, replacement)
         edit.finish()
+        # An old runtime refuses a version that it does not know, even if no node uses it.
+        for domain in model.opset_imports.keys() - {node.domain for node in all_nodes(model)}:
+            if ir_version.version_for_opset(model.opset_imports[domain], domain) > usual:
+                edit.drop_opset(domain)
         needed, cause = max(ir_version.needs(model), key=lambda need: need[0])
         edit.lower_ir_version(max(usual, needed))
     rewriter.infer_again()
@@ -163,12 +180,14 @@ def _carry_out(plan: _Plan, current: int, to: int, anchor: ir.Node, rewriter: Re
             f"opset {to} may read only version {usual}."
         )
         rewriter.remark(anchor, sentence, warn=True)
-    if plan.untyped:
+    # Inference does not enter the definitions of our own operators, which suit any of their types.
+    own = own_nodes(model)
+    if untyped := [node for node in plan.untyped if node not in own]:
         sentence = (
-            f"The types that {listing([str(node.name) for node in plan.untyped], 3)} read are "
+            f"The types that {listing([str(node.name) for node in untyped], 3)} read are "
             f"unknown, so it is not checked that opset {to} has them."
         )
-        rewriter.remark(plan.untyped[0], sentence, warn=True)
+        rewriter.remark(untyped[0], sentence, warn=True)
 
 
 def _sentence(plan: _Plan, current: int, to: int) -> str:
@@ -199,7 +218,7 @@ def _account(refusals: dict[ir.Node, RefusalError], to: int, rewriter: Rewriter)
     lowest, left = to, refusals
     while left:
         lowest = max(refusal.needs for refusal in left.values())
-        left = _Plan.of(rewriter.nodes(), lowest, rewriter).refusals
+        left = _Plan.of(lowest, rewriter).refusals
     return (
         f"Cannot downgrade to opset {to}, because of {plural(len(refusals), 'node')}. "
         f"The lowest that works is downgrade-opset{{to={lowest}}}.\n" + "\n".join(lines)

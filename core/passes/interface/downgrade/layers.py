@@ -38,6 +38,21 @@ def _mask_covers_all_keys(down: Down) -> None:
 
 
 @expansion("Attention")
+def _attention(down: Down) -> Operands | None:
+    """Both only prepare the node for ONNX's body."""
+    return _attend_in_float32(down) or _attend_to_every_key(down)
+
+
+def _attend_in_float32(down: Down) -> Operands | None:
+    """Added in float16, a mask of -65504 would swallow the scores, or overflow."""
+    dtype = down.sketch.dtype
+    if dtype(down.input(3)) is not _T.FLOAT16:
+        return None
+    inputs = (down.cast(v, _T.FLOAT) if dtype(v) is _T.FLOAT16 else v for v in down.node.inputs)
+    results = zip(down.again(*inputs), down.node.outputs, strict=False)
+    return [new and down.cast(new, dtype(old) or _T.FLOAT16) for new, old in results]
+
+
 def _attend_to_every_key(down: Down) -> Operands | None:
     """Without a mask, ONNX's body builds one of zeros in each run. One zero does as well."""
     windows = ("left_window_size", "right_window_size")
@@ -58,17 +73,20 @@ def _attend_to_every_key(down: Down) -> Operands | None:
 @expansion("LayerNormalization")
 def _layer_norm(down: Down) -> Operands:
     axis, stash = down.get("axis", -1), _T(down.get("stash_type", 1))
+    wide = _T.DOUBLE if down.dtype() is _T.DOUBLE else stash  # as onnxruntime computes it
     axes = down.constant(range(axis, 0 if axis < 0 else down.rank()))
-    x = down.cast(down.input(0), stash)
+    x = down.cast(down.input(0), wide)
     mean = down.op("ReduceMean", x, axes)
     centred = down.op("Sub", x, mean)
-    variance = down.op("ReduceMean", down.op("Pow", centred, down.constant(2, stash.numpy())), axes)
-    epsilon = down.constant(down.get("epsilon", 1e-5), stash.numpy())
+    variance = down.op("ReduceMean", down.op("Pow", centred, down.constant(2, wide.numpy())), axes)
+    epsilon = down.constant(down.get("epsilon", 1e-5), wide.numpy())
     deviation = down.op("Sqrt", down.op("Add", variance, epsilon))
     y = down.op("Mul", down.cast(down.op("Div", centred, deviation), down.dtype()), down.input(1))
     if down.input(2) is not None:
         y = down.op("Add", y, down.input(2))
-    return [y, mean, down.op("Reciprocal", deviation)][: len(down.node.outputs)]
+    if len(down.node.outputs) == 1:
+        return [y]
+    return [y, down.cast(mean, stash), down.cast(down.op("Reciprocal", deviation), stash)]
 
 
 @expansion("GroupNormalization")
@@ -157,7 +175,7 @@ def _not_symmetric(down: Down) -> None:
 
 @adapter(18, "Resize")
 def _resize_every_axis(down: Down) -> None:
-    has_sizes = down.input(3) is not None
+    has_sizes = down.input(3) is not None and down.size(0, 3) != 0
     if not has_sizes:
         down.take("keep_aspect_ratio_policy")  # it applies only to sizes
     if not (listed := down.take("axes")):

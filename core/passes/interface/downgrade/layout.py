@@ -65,7 +65,7 @@ def _zero_copies_a_size(down: Down) -> None:
     """A 0 in the target copies the input's size there, and so that must be 0 too."""
     if not down.take("allowzero") or _zeros_are_copies(down):
         return
-    if (rank := down.size(0, 1)) is None:
+    if not (rank := down.size(0, 1)):
         down.refuse("its target may hold a 0, and is of unknown length")
     column = down.op("Reshape", down.input(0), down.constant([-1] + [1] * (rank - 1)))
     kept = down.cast(down.cast(down.input(1), _T.BOOL), _T.INT64)

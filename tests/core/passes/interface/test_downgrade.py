@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
+from passlens.core.inputs import generate_inputs
 from passlens.core.model import to_proto
 from passlens.core.passes.interface.downgrade.lowering import ADAPTERS
 from passlens.core.passes.interface.downgrade.versions import HARMLESS
@@ -13,7 +14,7 @@ from passlens.core.rewrite import Pipeline, Stage, run_pipeline
 from passlens.core.rewrite.switchboard import Switchboard
 from passlens.core.rewrite.unlocks import unlocks
 from passlens.core.support.errors import PipelineError
-from support import ort_run, parse, signed
+from support import DATA, ort_run, parse, signed
 from support.fusing import fused
 from support.rewriting import rewrite
 
@@ -251,7 +252,8 @@ def test_a_reshape_keeps_a_size_of_zero_where_there_may_be_one(x, like):
 
 @pytest.mark.parametrize("length", [5, 6, 8])
 def test_an_uneven_split_of_a_dynamic_axis(length):
-    text = "g (float[N] x) => (float[?] a, float[?] b, float[?] c) { a, b, c = Split<num_outputs=3>(x) }"
+    text = """g (float[N] x) => (float[?] a, float[?] b, float[?] c) {
+        a, b, c = Split<num_outputs=3>(x) }"""
     rewrite("downgrade-opset{to=11}", text, 18).assert_same_outputs(x=signed(length))
 
 
@@ -327,3 +329,42 @@ def test_layers_share_one_mask_and_other_nodes_are_not_tidied():
     [step] = result.run.steps
     for count in (1, 2, len(step.report.rewrites) - 1):
         onnx.checker.check_model(to_proto(step.replay(count).model), full_check=True)
+
+
+def test_it_heeds_the_empty_axes_that_default_was_told_of():
+    result = rewrite("default{may-be-empty=N,M,K,L},downgrade-opset", RESHAPE)
+    result.assert_same_outputs(x=signed(0, 3), like=signed(5, 0))
+
+
+def test_switching_the_rewrite_off_is_no_quiet_success():
+    result = rewrite("downgrade-opset{skip=LayerNormalization_0},default", NORM, w=signed(6))
+    [warning] = (remark for remark in result.run.rows[0].remarks if remark.is_warning)
+    assert "still has opset 17" in warning.sentence
+
+
+def test_a_new_domain_that_no_node_uses_is_dropped():
+    header = '<ir_version: 10, opset_import: ["": 17, "ai.onnx.ml": 5, "acme": 1]>'
+    result = rewrite("downgrade-opset", header + NORM, w=signed(6))
+    assert (result.model.opset_imports, result.after.ir_version) == ({"": 13, "acme": 1}, 7)
+
+
+def test_layer_norm_in_float64_keeps_its_precision():
+    x = signed(3, 6, dtype=np.float64)
+    assert lowered("y = LayerNormalization(x, low)", 17, 13, x, tolerance=1e-10).run.log
+
+
+@pytest.mark.parametrize("to", [15, 11])
+def test_a_sparse_sum_gets_the_body_of_its_new_opset(to):
+    passes = f"upgrade-opset,raise-embedding-bag,downgrade-opset{{to={to}}}"
+    result = rewrite(passes, onnx.load(DATA / "ranker.onnx"))
+    assert "sum-by-loop" in {rewrite.rule for rewrite in result.run.log}
+    result.assert_same_outputs(**generate_inputs(result.run.original.model))
+
+
+def test_a_float16_mask_does_not_overflow():
+    text = """g (float16[1,1,2,4] q, float16[1,1,2,4] k) => (float16[1,1,2,4] y) {
+        y = Attention(q, k, k, mask) }"""
+    result = rewrite("downgrade-opset", text, 23, mask=np.full((2, 2), -65504, np.float16))
+    ones = np.ones((1, 1, 2, 4), np.float16)
+    y = ort_run(result.after, {"q": -8 * ones, "k": 4 * ones})["y"]
+    np.testing.assert_array_equal(y, 4 * ones)
