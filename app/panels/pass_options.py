@@ -28,7 +28,8 @@ def options_dialog(page: Page) -> None:
     def dialog() -> None:
         st.caption(messages.plain(configured.summary()))
         with st.form("options", border=False):
-            options = sorted(options_of(type(configured)).values(), key=lambda o: o.name == "skip")
+            shared = {*options_of(Pass), "may-be-empty"}  # a pass's own options come first
+            options = sorted(options_of(type(configured)).values(), key=lambda o: o.name in shared)
             entered = {option: _field(option, configured) for option in options}
             if not st.form_submit_button("Apply", type="primary"):
                 return

@@ -30,7 +30,7 @@ def expand_body(node: ir.Node, opset: int, sketch: Sketch, add: Add) -> Operands
     attributes = {**default_attributes(schema), **node.attributes}
     types = [_type_of(value, sketch).SerializeToString() for value in node.inputs]
     body = schema_body(schema, node_proto(node, node.inputs, attributes.values()), types, opset)
-    if body is None:
+    if body is None or body.opset_imports.get("", 0) < sketch.to:  # its nodes would have to go up
         return None
     copied = dict.fromkeys(body.inputs) | dict(zip(body.inputs, node.inputs, strict=False))
     copier = _Copier(copied, attributes, body.opset_imports[""], sketch, add)

@@ -208,9 +208,9 @@ def _account(refusals: dict[ir.Node, RefusalError], to: int, rewriter: Rewriter)
     """The nodes that cannot go down, by operator and reason, and how far the model can."""
     groups: dict[tuple[str, str], list[ir.Node]] = defaultdict(list)
     for node, refusal in refusals.items():
-        groups[node.op_type, refusal.reason].append(node)
+        groups[node.op_type, refusal.reason_for(node)].append(node)
     lines = [
-        f"- {op_type} {listing([repr(node.name) for node in nodes], 3)}: {reason}."
+        f"- {op_type} {listing([repr(node.name) for node in nodes], 2)}: {reason}."
         for (op_type, reason), nodes in groups.items()
     ]
     if len(lines) > _MOST_LINES:

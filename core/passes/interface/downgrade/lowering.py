@@ -24,11 +24,15 @@ from .versions import HARMLESS
 
 
 class RefusalError(Exception):
-    """A node cannot go down. No opset below `needs` will do."""
+    """A node, or one in its expansion, cannot go down. No opset below `needs` will do."""
 
     def __init__(self, op_type: str, reason: str, needs: int) -> None:
         super().__init__(reason)
-        self.op_type, self.reason, self.needs = op_type, reason, needs
+        self.op_type, self.needs = op_type, needs
+
+    def reason_for(self, node: ir.Node) -> str:
+        is_own = node.op_type == self.op_type
+        return str(self) if is_own else f"its expansion needs {self.op_type}, and {self}"
 
 
 @dataclass
@@ -130,10 +134,8 @@ def lower(node: ir.Node, opset: int, sketch: Sketch) -> Operands:
         try:
             results = _expand(Down(sketch.copy(node), opset, (), sketch))
         except RefusalError as inner:
-            needs, reason = min(refusal.needs, inner.needs), inner.reason
-            if inner.op_type != node.op_type:
-                reason = f"its expansion needs {inner.op_type}, and {reason}"
-            raise RefusalError(node.op_type, reason, needs) from inner
+            inner.needs = min(refusal.needs, inner.needs)
+            raise
         if results is None:
             raise
         return results
