@@ -77,14 +77,12 @@ def _ends_in_layers(whole: Scene, paths: Paths) -> Paths:
     """An input or an output that each layer has, such as its cache, is drawn in that layer."""
     edges = all_edges([whole])
     ends = {end for end in ends_by_layer(paths, edges, ()) if not whole.cards[end].change}
-    return {
-        end: paths[node][: depth + 2]
-        for edge in edges
-        for end, node in (edge, edge[::-1])
-        if end in ends
-        for depth, block in enumerate(paths.get(node, ()))
-        if is_stack(block)
-    }
+    layers: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for end, node in (pair for edge in edges for pair in (edge, edge[::-1]) if pair[0] in ends):
+        path = paths.get(node, ())
+        depth = next((n + 2 for n, block in enumerate(path) if is_stack(block)), 0)
+        layers[end].add(path[:depth])
+    return {end: found.pop() for end, found in layers.items() if len(found) == 1}
 
 
 def _cards_by_level(whole: Scene, scenes: Sequence[Scene], paths: Paths) -> dict[str, Level]:

@@ -11,11 +11,13 @@ from . import panel
 from .panel import Block, link, node_link
 
 _MOST_LINES = 12
+_LARGEST_FAMILY = 2000  # nodes
 
 Positions = Mapping[str, Sequence[int]]  # in a log, by node id
+NodesOf = Callable[[Rewrite], Iterable[str]]
 
 
-def _positions(log: Sequence[Rewrite], nodes_of: Callable[[Rewrite], Iterable[str]]) -> Positions:
+def _positions(log: Sequence[Rewrite], nodes_of: NodesOf) -> Positions:
     positions = defaultdict(list)
     for position, rewrite in enumerate(log):
         for node in nodes_of(rewrite):
@@ -23,16 +25,31 @@ def _positions(log: Sequence[Rewrite], nodes_of: Callable[[Rewrite], Iterable[st
     return dict(positions)
 
 
+def _made(rewrite: Rewrite) -> tuple[str, ...]:
+    return rewrite.added + rewrite.altered
+
+
+def _used(rewrite: Rewrite) -> tuple[str, ...]:
+    return rewrite.removed + rewrite.altered
+
+
 def _reached(
-    nodes: Iterable[str], positions: Positions, leads_to: Callable[[int], Iterable[str]]
+    log: Sequence[Rewrite], nodes: Iterable[str], positions: Positions, leads_to: NodesOf
 ) -> list[int]:
-    """The only rewrites that can matter to these nodes, so that no answer reads the whole log."""
-    pending, found = list(nodes), set()
+    """The only rewrites that can matter to these nodes, so that no answer reads the whole log.
+
+    Empty for a family that is too large to follow for each of its members.
+    """
+    pending, found, size = list(nodes), set(), 0
     while pending:
         for position in positions.get(pending.pop(), ()):
             if position not in found:
+                rewrite = log[position]
+                size += len(rewrite.removed) + len(rewrite.added) + len(rewrite.altered)
+                if size > _LARGEST_FAMILY:
+                    return []
                 found.add(position)
-                pending += leads_to(position)
+                pending += leads_to(rewrite)
     return sorted(found)
 
 

@@ -28,6 +28,7 @@ from ..workspace.workspace import Workspace
 from .markup import Html, folded, table, tag
 
 _CLOSE_UPS = 3  # for each pass: one rewrite of each of its commonest kinds
+_LARGE_MODEL = 2000  # nodes; it gets one close-up, as each infers all its shapes twice
 _SMALL_PICTURE = 16  # cards; with fewer, a pass needs no close-ups
 _LARGEST_PICTURE = 120
 _FEW_ROWS = 5
@@ -178,11 +179,13 @@ class _Report:
             yield figure(self._workspace, view)
             return
         groups = group_rewrites(log, self._workspace.operators(self._run)) if close_ups else []
-        for title, count, first in groups[:_CLOSE_UPS]:
+        is_large = self._workspace.totals(step.before).nodes > _LARGE_MODEL
+        groups = groups[: 1 if is_large else _CLOSE_UPS]
+        for title, count, first in groups:
             yield from self._close_up(
                 f"{title} (one of {count})" if count > 1 else title, step, first
             )
-        if view is not None and len(log) > len(groups[:_CLOSE_UPS]):
+        if view is not None and len(log) > len(groups):
             yield folded(
                 "All changes to the main graph, as a picture", figure(self._workspace, view)
             )

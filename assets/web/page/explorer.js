@@ -112,6 +112,7 @@ export class Explorer {
     const place = count > 0 && `${view.noun} ${chosen.number.toLocaleString("en")} of ${count.toLocaleString("en")}`;
     const words = notice ? [element("span", { class: "warn" }, notice)] : [place && element("b", {}, place), ` ${stop.sentence}`];
     this.sentence.replaceChildren(...words.filter(Boolean));
+    this.sentence.hidden = !this.sentence.textContent.trim();
     this.limits.replaceChildren(element("span", { class: "warn" }, view.lacks && `${view.lacks} `), exhibit.limits);
   }
 

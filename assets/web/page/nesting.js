@@ -4,7 +4,7 @@
 // in the picture's own coordinates.
 
 import { areaAround } from "../canvas/camera.js";
-import { stretching } from "./stretch.js";
+import { parting, stretching } from "./stretch.js";
 
 const FRAME_INSET = { side: 12, top: 32, bottom: 8 };
 const ROOM_AROUND_FRAME = 16;
@@ -32,14 +32,15 @@ function nest(levels, block, isOpen) {
   const open = cards.filter((card) => card.kind === "block" && isOpen(card.name));
   const insides = new Map(open.map((card) => [card, framed(nest(levels, card.name, isOpen), levels.get(card.name))]));
   const room = (card, side) => insides.get(card).frames[0][side] + ROOM_AROUND_FRAME;
-  const alongX = stretching(open.map((card) => [card.x, card.x + card.w, room(card, "w")]));
+  const alongX = parting(open.map((card) => [card.x, card.x + card.w, room(card, "w")]));
   const alongY = stretching(open.map((card) => [card.y, card.foot, room(card, "h") + ROOM_AROUND_FRAME]));
 
   const shifts = new Map(); // each card, or its frame, goes to the middle of what its place has become
   for (const card of cards) {
     const inside = insides.get(card);
     const { x, y, w, foot } = inside?.frames[0] ?? card;
-    const dx = (alongX(card.x) + alongX(card.x + card.w)) / 2 - (x + w / 2);
+    const middle = inside ? (alongX(card.x) + alongX(card.x + card.w)) / 2 : alongX(x + w / 2);
+    const dx = middle - (x + w / 2);
     const dy = (alongY(card.y) + alongY(card.foot)) / 2 - (y + foot) / 2;
     shifts.set(card, [dx, dy]);
     translate(inside ?? { cards: [card], frames: [], links: [] }, dx, dy);

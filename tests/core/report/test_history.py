@@ -1,0 +1,22 @@
+import pytest
+
+from passlens.core.facts.history import Spotlights
+from passlens.core.rewrite import Pipeline, Rewrite, run_pipeline
+from passlens.core.rewrite.log import descendants
+from passlens.core.workspace.examples import examples
+
+
+@pytest.mark.parametrize("name", ["convnet", "transformer"])
+def test_a_spotlight_has_all_that_the_whole_log_would_give(name):
+    pipeline = Pipeline.parse("default,fuse-activation")
+    log = run_pipeline(examples()[name].stage, pipeline, keep_stages=False).log
+    spotlights = Spotlights(log)
+    for position, rewrite in enumerate(log):
+        made = descendants(rewrite.added + rewrite.altered, log[position + 1 :])
+        assert set(spotlights.at(position)) == {rewrite.node, *rewrite.touched, *made}
+
+
+def test_a_long_chain_of_rewrites_is_not_followed_from_each_link():
+    log = [Rewrite("p", "r", f"n{i}", "", (f"n{i}",), (f"n{i + 1}",)) for i in range(5000)]
+    assert Spotlights(log).at(0) == ["n0", "n1"]
+    assert Spotlights(log).at(4998) == ["n4998", "n4999", "n5000"]
