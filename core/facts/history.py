@@ -60,20 +60,17 @@ class Spotlights:
         self._log, self._removers = log, _positions(log, lambda rewrite: rewrite.removed)
 
     def at(self, position: int) -> list[str]:
-        rewrite = self._log[position]
-        reached = _reached(self._made(position), self._removers, self._made)
-        made = descendants(self._made(position), [self._log[n] for n in reached if n > position])
+        log, rewrite = self._log, self._log[position]
+        reached = _reached(log, _made(rewrite), self._removers, _made)
+        made = descendants(_made(rewrite), [log[n] for n in reached if n > position])
         return list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
-
-    def _made(self, position: int) -> tuple[str, ...]:
-        return self._log[position].added + self._log[position].altered
 
 
 class NodeHistory:
     def __init__(self, workspace: Workspace, run: PipelineRun) -> None:
         self._log = log = run.log
         self._originals = workspace.index(run.original).nodes
-        self._makers = _positions(log, lambda rewrite: rewrite.added + rewrite.altered)
+        self._makers = _positions(log, _made)
         self._removers = _positions(log, lambda rewrite: rewrite.removed)
         self._links = {}  # to each rewrite, by its identity
         self._declined: dict[str, list[Remark]] = defaultdict(list)
@@ -87,12 +84,14 @@ class NodeHistory:
     def blocks(self, node: str) -> list[Block]:
         """The rewrites that made, changed or removed the node, and the passes that declined to."""
         log = self._log
-        reached = _reached([node], self._makers, lambda n: log[n].removed + log[n].altered)
+        reached = _reached(log, [node], self._makers, _used)
         made_by, ancestors = ancestry(node, [log[n] for n in reached])
-        rewrites = [*made_by, *(log[n] for n in self._removers.get(node, ()))]
+        lineage = {id(rewrite) for rewrite in made_by}
+        positions = {n for n in reached if id(log[n]) in lineage}
+        positions.update(self._makers.get(node, ()), self._removers.get(node, ()))
         lines = [
-            panel.text(self._links[id(rewrite)], f": {with_short_names(rewrite.sentence)}")
-            for rewrite in list(dict.fromkeys(rewrites))[-_MOST_LINES:]
+            panel.text(self._links[id(log[n])], f": {with_short_names(log[n].sentence)}")
+            for n in sorted(positions)[-_MOST_LINES:]
         ]
         blocks = [panel.heading("Rewrites"), *lines] if lines else []
         originals = (self._originals[name] for name in ancestors if name in self._originals)

@@ -14,7 +14,6 @@ from ..shapes import Bounds
 from ..support.cache import Cache
 from ..support.files import PathLike
 from ..support.text import format_bytes, format_change, plural
-from .markup import tag
 
 if TYPE_CHECKING:
     from ..check import Check
@@ -54,6 +53,8 @@ def is_page(path: PathLike) -> bool:
 
 def in_a_frame(page: str) -> str:
     """With no origin, so that it can reach neither the notebook nor another cell's page."""
+    from .markup import tag
+
     style = "width: 100%; height: 600px; border: 1px solid #8884; box-sizing: border-box"
     rights = {"sandbox": "allow-scripts", "allow": "fullscreen *"}
     return str(tag("iframe", title="Passlens", style=style, **rights, srcdoc=page))

@@ -87,6 +87,9 @@ def test_a_student_answers_each_kind_of_question(browser, folder):
         screen.page.reload()
         screen.press("2", inside=lesson)
         expect(screen.sentence).to_have_text("Match 1 of 1 product, squash")
+        small = screen.cards(name="squash").bounding_box()["width"]
+        screen.press("Projector")
+        assert screen.cards(name="squash").bounding_box()["width"] > 1.2 * small
 
 
 def test_the_page_judges_guesses_as_the_app_does(browser, folder):

@@ -37,6 +37,13 @@ export class Explorer {
     this.render();
   }
 
+  /** Enlarges text and lines, or stops doing so. Returns whether it is now on. */
+  toggleProjector() {
+    this.projector = document.body.classList.toggle("projector");
+    this.render();
+    return this.projector;
+  }
+
   goTo(changes) {
     this.chosen = { ...this.chosen, ...UNSELECTED, ...changes };
     this.moves += 1;
@@ -118,8 +125,8 @@ export class Explorer {
 
   showCanvas(spotlight) {
     const { chosen, drawing } = this;
-    const followed = () => spotlight.map((node) => drawing.facts("node", node, 0)).find(Boolean)?.scope;
-    const wanted = chosen.scope ?? followed();
+    const first = spotlight.find((node) => drawing.facts("node", node));
+    const wanted = chosen.scope ?? drawing.facts("node", first, 0)?.scope;
     this.scopeKey = drawing.hasScope(wanted) ? wanted : "";
     const scope = drawing.scope(this.scopeKey);
     this.scope = scope;
@@ -138,7 +145,8 @@ export class Explorer {
     const block = chosen.kind === "block" && chosen.names.at(-1);
     const marked = open.has(block) ? scope.members(block) : spotlight;
     const selection = { kind: chosen.kind, names: chosen.names };
-    this.viewer.setPointer({ picture: id, selection, highlight: marked, spotlight: marked, focus: this.moves });
+    const { moves: focus, projector } = this;
+    this.viewer.setPointer({ picture: id, selection, highlight: marked, spotlight: marked, focus, projector });
   }
 
   selectionBlocks() {

@@ -38,6 +38,8 @@ function startLesson({ lesson }, header, explorer) {
   });
   explorer.onChange = ({ kind, names }) => bar.select(kind === "node" ? names.at(-1) : null);
   explorer.root.before(bar.root);
+  const onclick = ({ target }) => (target.ariaPressed = explorer.toggleProjector());
+  header.root.append(element("button", { class: "outlined", onclick }, "Projector"));
   return ({ step }) => bar.goTo(Number.parseInt(step, 10) || 1);
 }
 
