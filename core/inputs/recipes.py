@@ -157,6 +157,9 @@ class Maker:
             if usual is not None:
                 return as_type(usual, draw.dtype)
         drawn = draw_tensor(draw, self._uses[declared], style)
+        if known is not None and name in recipe.shapes and known.ndim == drawn.ndim:
+            for axis in (axis for axis, size in enumerate(known.shape) if size > 1):
+                known = known.take(range(drawn.shape[axis]), axis, mode="wrap")
         return drawn if known is None else with_known(drawn, known, draw, style)
 
     def _shape(self, declared: ir.Value, sizes: Sizes) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ from itertools import count
 import onnx_ir as ir
 
 from ..ops import OperatorTable, Trait, is_kind
+from ..rewrite.edit import is_used
 from ..symbolic.expr import product
 from .view import Rows
 
@@ -27,14 +28,25 @@ def elementwise(op: Rows) -> bool:
     return op.broadcasts(*op.indices)
 
 
+@rule("GeGLU SwiGLU")
+def of_one_shape(op: Rows) -> bool:
+    return all(op.carries(index, op.result[1]) for index in op.indices)
+
+
 @rule("Max Mean Min Sum")
 def of_many(op: Rows) -> bool:
     """They broadcast only from opset 8 on."""
-    return all(op.carries(i, op.result[1]) for i in op.indices) if op.opset < 8 else elementwise(op)
+    return of_one_shape(op) if op.opset < 8 else elementwise(op)
 
 
 def image_by_image(op: Rows) -> bool:
     return op.only() and op.axis() == 0
+
+
+@rule("MaxPool")
+def max_pool(op: Rows) -> bool:
+    """Its indices count through the whole batch."""
+    return image_by_image(op) and not any(map(is_used, op.node.outputs[1:]))
 
 
 @rule("BatchNormalization")
@@ -176,7 +188,12 @@ def mean_variance_normalization(op: Rows) -> bool:
 def along_another_axis(op: Rows) -> bool:
     """All inputs have the rows, on one axis."""
     sizes, axis = op.result
-    return axis != op.attr("axis", 0) % len(sizes) and all(op.carries(i, axis) for i in op.indices)
+    return axis != op.attr("axis", 0) % len(sizes) and of_one_shape(op)
+
+
+@rule("ReverseSequence")
+def reverse_sequence(op: Rows) -> bool:
+    return op.axis() == op.attr("batch_axis", 1) and op.carries(1, 0)
 
 
 @rule("GatherND")
@@ -235,10 +252,13 @@ def slice_(op: Rows) -> bool:
 
 @rule("Pad")
 def pad(op: Rows) -> bool:
-    amounts, axis = op.ints(1, "pads"), op.axis()
-    if not op.only() or op.has(3) or not amounts or axis is None:
+    """As many rows come out as went in, so it is enough that none is put before them."""
+    axes, rank = op.ints(3), len(op.shape() or ())
+    if not op.only() or axes is None:
         return False
-    return not any(amounts[axis :: len(amounts) // 2])
+    befores = zip(axes or range(rank), op.elements(1, "pads"), strict=False)
+    padded = [axis for axis, amount in befores if amount != 0]
+    return bool(op.elements(1, "pads")) and op.avoids(*padded)
 
 
 @rule("Resize Upsample")

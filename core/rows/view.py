@@ -7,7 +7,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ..shapes.inference.info import Sizes, TensorInfo, as_ints
-from ..symbolic.expr import product
+from ..symbolic.expr import Expr, product
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,11 @@ class Rows:
             return tuple(self.attr(attribute, ()))
         elements = operand.info.elements
         return None if elements is None else as_ints(elements)
+
+    def elements(self, index: int, attribute: str = "") -> Sequence[Expr | int | None]:
+        """As `ints`, with None for each unknown one. Empty if nothing is known."""
+        operand = self._input(index)
+        return tuple(self.attr(attribute, ())) if operand is None else operand.info.elements or ()
 
     def is_known(self, index: int) -> bool:
         """Whether the input is left out, or has a formula for each element."""

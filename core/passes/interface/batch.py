@@ -145,7 +145,7 @@ def _parse_axis(name: str, text: str, model: ir.Model) -> tuple[ir.Value, int, s
         )
     wanted = own + match["input"][1:] if own else match["input"]
     if (value := inputs.get(wanted)) is None:
-        raise unknown_name(name, "input", wanted, inputs, model)
+        raise unknown_name(name, "tensor input", wanted, inputs, model)
     if value.shape is None:
         raise PipelineError(f"{name}: '{wanted}' declares no shape, so it takes any size already.")
     axis, rank = int(match["axis"]), len(value.shape)

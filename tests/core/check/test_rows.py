@@ -100,3 +100,10 @@ def test_a_step_that_rounding_flips_is_no_fault():
 
 def test_a_batch_past_the_limits_is_not_checked():
     assert check(PLAIN, "set-batch{size=2000000000}").verdict == "not checked"
+
+
+def test_new_rows_get_the_categories_that_the_model_knows():
+    text = """<ir_version: 10, opset_import: ["": 17, "ai.onnx.ml": 2]>
+        g (string[5] x) => (int64[5] y) {
+        y = ai.onnx.ml.LabelEncoder<keys_strings=["a", "b"], values_int64s=[1, 2]>(x) }"""
+    assert check(text, "make-dynamic").verdict == "match"

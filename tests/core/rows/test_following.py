@@ -81,6 +81,15 @@ FOLLOWED = {
     "a flat lookup by row": "f = Flatten<axis=2>(x)  y = Gather(f, flat)",
     "a lookup by row": "y = GatherND(x, pairs)",
     "an update by row": "u = GatherND(x, pairs)  n = Neg(u)  y = ScatterND(x, pairs, n)",
+    "reversed steps": "y = ReverseSequence<batch_axis=0, time_axis=1>(x, lengths)",
+    "elements": "u = Unsqueeze(types, #[2])  y = GatherElements<axis=2>(x, u)",
+    "a folded mask": "y = com.microsoft.MultiHeadAttention<num_heads=2>(x, x, x, , mask)",
+    "a fused product": "y = com.microsoft.FusedMatMul<transB=1>(x, token)",
+    "resize as TensorFlow does": """u = Unsqueeze(x, #[1])  y = Resize<nearest_mode="floor",
+        coordinate_transformation_mode="tf_half_pixel_for_nn">(u, , , #[N,1,8,9])""",
+    "cubic resize": 'u = Unsqueeze(x, #[1])  y = Resize<mode="cubic">(u, , , #[N,1,8,9])',
+    "padding by a measured amount": """s = Shape(x)  n = Gather(s, #[1])
+        p = Concat<axis=0>(#[0,0], n, #[0,0,0])  q = Pad(x, p)  y = Relu(q)""",
     "einsum": 'y = Einsum<equation="b...d,bkd->b...k">(x, token)',
     "a type like the input's": "c = CastLike(w, x)  y = MatMul(x, c)",
     "onnxruntime's": """b = ReduceMax<axes=[0], keepdims=0>(w)  g = com.microsoft.BiasGelu(x, b)
@@ -107,6 +116,8 @@ def constants(old, body):
         "heads": same_rows(old, 4, 6).reshape(-1, 6),
         "flat": rows * 4 + np.int64([3, 0]),
         "pairs": np.stack(np.broadcast_arrays(rows, np.int64([3, 0])), -1),
+        "lengths": np.int64([3] * old),
+        "mask": np.int32([[1, 1, 1, 0]] * old),
         "two": np.int64(2),
         "unlike": signed(old, 4, 6),
     }
@@ -134,6 +145,7 @@ REFUSED = {
     "[n] q, s, z = DynamicQuantizeLinear(x)  y = Cast<to=1>(q)": "mixes the rows",
     "s = Size(x)  c = Cast<to=1>(s)  [n] y = Div(x, c)": "computes with the number of rows",
     "s = Shape(x)  [n] y = Cast<to=1>(s)": "from the number of rows",
+    "[n] p, i = MaxPool<kernel_shape=[2]>(x)  y = Cast<to=1>(i)": "mixes the rows",
     "[n] y = RandomNormalLike(x)": "random numbers",
     "[n] i = NonZero(x)  y = Cast<to=1>(i)": "not known to keep rows apart",
     "t = Transpose<perm=[1,0,2]>(x)  f = Reshape(t, #[N*4,6])  [n] y = Gemm(f, w)": "interleave",

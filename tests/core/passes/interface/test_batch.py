@@ -96,7 +96,7 @@ def test_two_axes_get_a_symbol_each():
 @pytest.mark.parametrize(
     ("passes", "message"),
     [
-        ("make-dynamic{axes=stat[1]:b}", "no input 'stat'. Did you mean 'state'"),
+        ("make-dynamic{axes=stat[1]:b}", "no tensor input 'stat'. Did you mean 'state'"),
         ("make-dynamic{axes=a[2]:b}", r"rank 2, so no axis 2. Did you mean a\[1\]"),
         ("make-dynamic{axes=a[-3]:b}", r"Did you mean a\[0\]"),
         ("make-dynamic{axes=a[0]:n}", r"'n' is taken by other\[0\]. Did you mean 'n_2'"),
