@@ -40,7 +40,7 @@ class Edited(NamedTuple):
 def with_edit(workspace: Workspace, run: PipelineRun, shown: Stage, request: Request) -> Edited:
     """Raises PipelineError, with the pass's own reason, if the edit cannot be made."""
     entries, stages = run.pipeline.entries, _stages_between_entries(run)
-    unknown: list[UnknownNameError] = []
+    errors: list[PipelineError] = []
     best = _best_position(run, stages, shown, request)
     # The subject may exist only later, or only earlier.
     for position in (*range(best, len(stages)), *reversed(range(best))):
@@ -54,16 +54,20 @@ def with_edit(workspace: Workspace, run: PipelineRun, shown: Stage, request: Req
             # If a later pass takes its subject away, that pass must still find it.
             tried = workspace.run(Pipeline((*earlier, new, *later * (position < best))), run.data)
         except UnknownNameError as error:
-            unknown.append(error)
+            errors.append(error)
             continue
         [step] = (step for step in tried.steps if step.slot.entry == at)
         if step.report.rewrites:
             return Edited(Pipeline((*earlier, new, *later)), _first_rewrite(tried, at))
         if merged is not None and not step.report.error:
             return Edited(Pipeline((*earlier, *later)))  # the second edit took the first back
+        if step.report.is_refusal and new.before_default and best <= position < len(entries):
+            # What stands in the way may be gone once the next pass has simplified the model.
+            errors.append(PipelineError(step.report.error))
+            continue
         reasons = " ".join(remark.sentence for remark in step.report.remarks)
         raise PipelineError(step.report.error or reasons or f"{new.name} changed nothing.")
-    raise unknown[0]
+    raise errors[0]
 
 
 def _first_rewrite(run: PipelineRun, entry: int) -> int:

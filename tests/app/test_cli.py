@@ -281,3 +281,18 @@ def test_strict_lets_only_a_checked_result_within_its_budget_through(cli, tmp_pa
     )
     code, out, _ = cli(*compare)
     assert (code, "Accuracy on your 12 sentences" in out) == (1, True)
+
+
+def test_a_batch_is_made_dynamic_or_the_command_fails(cli):
+    text = "g (float[1,4] x) => (float[1,4] y) { [soft] y = Softmax<axis=1>(x) }"
+    onnx.save(parse_proto(text), "fixed.onnx")
+    code, out, _ = cli(
+        "optimize", "fixed.onnx", "-o", "out.onnx", "--passes", "make-dynamic{axes=x[1]:n}"
+    )
+    assert code == 1
+    assert "soft (Softmax) mixes the rows" in out
+    assert "Nothing was written" in out
+    passes = ("--passes", "make-dynamic{axes=x[0]:n}")
+    assert "5×4" in cli("shapes", "fixed.onnx", *passes, "--bound", "n=5")[1]
+    np.savez("rows.npz", x=signed(3, 4))
+    assert "float32 3×4" in cli("run", "fixed.onnx", *passes, "--inputs", "rows.npz")[1]

@@ -104,8 +104,9 @@ class SetBatch(Pass):
             rewriter.remark(first_node(rewriter), f"The batch is {self.size} already.")
         else:
             resize_axes(rewriter, axes, self.size)
-        for value, axis in axes.items() if rewriter.rewrites else ():
-            record(rewriter.model, Batched(str(value.name), axis, self.size))
+        for value, axis in axes.items():
+            if rewriter.rewrites and _dim(value, axis) == self.size:
+                record(rewriter.model, Batched(str(value.name), axis, self.size))
 
 
 def _tensor_inputs(model: ir.Model) -> dict[str, ir.Value]:

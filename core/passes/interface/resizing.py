@@ -34,7 +34,7 @@ def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
     shared = _left_out(rewriter.model, axes)
     plan = _plan(rewriter, axes, name, None if isinstance(size, str) else size)
 
-    def resize(anchor: ir.Node, _: Rewriter) -> None:
+    def change_rows(anchor: ir.Node, _: Rewriter) -> None:
         from ...rows.mends import Mender  # kept out of start-up
 
         mended = list(dict.fromkeys(mend.node for mend in plan.mends))
@@ -55,7 +55,7 @@ def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
             sentence = f"Every row now gets the same {listing(shared)}. If each has its own, name"
             rewriter.remark(first_node(rewriter), f"{sentence} that axis too.", warn=True)
 
-    rewriter.apply_at(resize, [first_node(rewriter)], name=f"resize-{size}")
+    rewriter.apply_at(change_rows, [first_node(rewriter)])
 
 
 def _plan(rewriter: Rewriter, axes: Axes, name: str, size: int | None) -> "Plan":
@@ -73,9 +73,7 @@ def _plan(rewriter: Rewriter, axes: Axes, name: str, size: int | None) -> "Plan"
         try:
             plan = plan_resizing(scope, axes, resizing, frozenset([name, *_measurable(rewriter)]))
         except LostError as error:
-            reason = f"along {first.name}[{home}], {error}"
-            if others := _left_out(model, axes):
-                reason += f". If there are rows in {listing(others)} too, name that axis as well"
+            reason = f"along {first.name}[{home}], {error}{_advice(model, axes, error.node)}"
             raise Refusal(error.node.name, reason) from None
         if not plan.calls:
             return plan
@@ -87,6 +85,15 @@ def _plan(rewriter: Rewriter, axes: Axes, name: str, size: int | None) -> "Plan"
             )
         remove_uncalled_functions(rewriter)
         rewriter.infer_again()
+
+
+def _advice(model: ir.Model, axes: Axes, node: ir.Node) -> str:
+    for value in filter(None, node.inputs):
+        if value.is_initializer() and value.is_graph_input() and value.dtype == ir.DataType.INT64:
+            return f". A caller may override '{value.name}', until fix-input makes it a constant"
+    if others := _left_out(model, axes):
+        return f". If there are rows in {listing(others)} too, name that axis as well"
+    return ""
 
 
 def _old_size(axes: Axes) -> int:

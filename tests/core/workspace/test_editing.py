@@ -134,3 +134,12 @@ def test_a_goal_keeps_the_edits():
     board = Switchboard.parse(f"{early},default,{late}").for_goal(GOALS["smaller"])
     assert str(board.pipeline) == f"{early},upgrade-opset,default,{late},quantize-dynamic"
     assert board.for_goal(GOALS["smaller"]) == board
+
+
+def test_a_batch_that_can_be_followed_only_after_default_is_changed_there():
+    text = """g (float[1,4] x) => (float[1,4] y) <int64 first = {0}> {
+        list = SequenceConstruct(x)  item = SequenceAt(list, first)  y = Relu(item) }"""
+    workspace, click = Workspace(Stage(parse(text)), Cache()), ("make-dynamic", "x", "0", "n")
+    assert after(workspace, "default", click) == "default,make-dynamic{axes=x[0]:n}"
+    with pytest.raises(PipelineError, match=r"declined.*SequenceConstruct"):
+        after(workspace, "none", click)

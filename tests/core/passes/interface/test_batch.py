@@ -126,6 +126,12 @@ def test_a_refusal_names_the_node_and_undoes_the_whole_pass(keep_stages):
     assert to_proto(run.final.model) == to_proto(parse(text))
 
 
+def test_a_shape_that_a_caller_may_override_must_be_fixed_first():
+    text = "g (float[1,2,3] x, int64[2] s = {1, 6}) => (float[1,6] y) { y = Reshape(x, s) }"
+    assert "may override 's', until fix-input" in run_passes(text, "make-dynamic").rows[0].error
+    assert not rewrite("fix-input{name=s},make-dynamic", text).run.has_refusal
+
+
 def test_a_bound_can_name_the_new_symbol():
     bounds = core.Bounds(named={"n": 8})
     result = core.optimize(parse(FLAT), "make-dynamic{axes=x[0]:n}", bounds=bounds)
