@@ -123,7 +123,9 @@ class Switchboard:
                 at = index
         # Passes of a later phase may have joined meanwhile, and it must not undo them.
         phases = [other.phase for other in entries[:at]]
-        while new.phase and not is_edit(new) and phases and (phases[-1] or 0) > new.phase:
+        # An edit of the interface may stand after them, since its tensor may be one that they make.
+        stays = isinstance(new, Pass) and new.is_edit and new.before_default
+        while new.phase and not stays and phases and (phases[-1] or 0) > new.phase:
             phases.pop()
         pipeline = Pipeline((*entries[: len(phases)], new, *entries[len(phases) :]))
         return Switchboard(pipeline, tuple(each for each in self.kept if each is not old))

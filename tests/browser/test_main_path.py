@@ -88,7 +88,7 @@ def test_stepping_through_one_pass(visit):
     expect(screen.inspector).to_contain_text("also feeds skip")
     screen.press("Next")
     expect(screen.sentence).to_contain_text(re.compile("Rewrite 2 of 2.*bn2"))
-    screen.page.get_by_text("Only this rewrite").click()
+    screen.page.get_by_text("Only this rewrite", exact=True).click()
     expect(screen.cards(0, change="removed")).to_have_text([re.compile("bn2")])
     screen.press("Switch this rewrite off")
     expect(screen.header).to_contain_text("21 → 16 operators")

@@ -8,6 +8,7 @@ import onnx
 import onnx_ir as ir
 
 from ...model import subgraphs_of
+from ...model.graphs import nested_nodes
 from ...ops.attributes import Defaults
 from ...ops.schemas import find_schema
 from ...ops.settable import TYPE_ATTRIBUTES, attribute_text, settable_attributes
@@ -56,7 +57,7 @@ class SetAttribute(NodeEdit):
             )
         new = ir.Attr(self.name_, kind, self._read(kind)) if self.value.strip() else None
         if new is not None:
-            _require_listed_word(node, new, opsets.get(node.domain))
+            _require_listed_word(node, new, model, opsets)
         was = attribute_text(Defaults(model, opsets).effective(node, self.name_)) or "unset"
         now = "its default" if new is None else attribute_text(new.value)
         if now == was or (new is None and self.name_ not in node.attributes):
@@ -136,9 +137,16 @@ def _data_type(name: str) -> int:
     return int(DTYPES_BY_NAME[name.lower()])
 
 
-def _require_listed_word(node: ir.Node, new: ir.Attr, opset: int | None) -> None:
+def _require_listed_word(
+    node: ir.Node, new: ir.Attr, model: ir.Model, opsets: dict[str, int]
+) -> None:
     """A schema lists an attribute's choices only in prose, where its default stands among them."""
-    schema = find_schema(node.domain, node.op_type, opset)
+    if (function := model.functions.get(node.op_identifier())) is not None:
+        for inner in nested_nodes(function):
+            for name in (n for n, a in inner.attributes.items() if a.ref_attr_name == new.name):
+                handed_on = ir.Attr(name, new.type, new.value)
+                _require_listed_word(inner, handed_on, model, function.opset_imports)
+    schema = find_schema(node.domain, node.op_type, opsets.get(node.domain))
     if schema is None or new.type is not _Kind.STRING or new.name not in schema.attributes:
         return
     declared = schema.attributes[new.name]

@@ -3,6 +3,7 @@ import pytest
 
 from passlens import core
 from passlens.core.support.errors import PipelineError
+from passlens.core.workspace.examples import examples
 from support import ort_run, parse, signed
 from support.editing import declared, edited
 
@@ -96,3 +97,10 @@ def test_an_edit_assumes_nothing_of_the_axes():
     text = "g (float[n] a, float[n] c) => (float[n] y) { s = Add(a, c) [last] y = Elu(s) }"
     for passes in ("bypass{node=last}", "set-attribute{node=last name=alpha value=2}"):
         assert lossy(passes, text).run.assumes_equal == []
+
+
+def test_a_call_is_held_to_the_operators_in_its_body():
+    fused = core.optimize(examples()["convnet"].stage.model, "default,fuse-activation").model
+    call = next(node.name for node in fused.graph if node.op_type == "ConvRelu")
+    with pytest.raises(PipelineError, match="Did you mean 'SAME_UPPER'"):
+        core.optimize(fused, f"set-attribute{{node={call} name=auto_pad value=SAME_UPER}}")
