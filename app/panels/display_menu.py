@@ -32,7 +32,7 @@ def show(page: Page, view: View, theme: str, cache: Cache) -> None:
         for suffix, mime in FORMATS.items():
             st.download_button(
                 suffix.upper(),
-                partial(export, view, suffix, theme, cache),
+                page.visitor.sources.turns.as_job(partial(export, view, suffix, theme, cache)),
                 f"{PurePath(page.model_name).stem}.{suffix}",
                 mime,
                 icon=":material/download:",

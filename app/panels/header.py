@@ -115,7 +115,7 @@ def _download(page: Page, too_big: bool) -> None:
     workspace, final, bounds = page.workspace, page.run.final, page.bounds
     st.download_button(
         "Download model",
-        lambda: workspace.export(final, bounds),
+        page.visitor.sources.turns.as_job(lambda: workspace.export(final, bounds)),
         f"{PurePath(page.model_name).stem}.optimized.onnx",
         "application/octet-stream",
         icon=":material/download:",

@@ -194,7 +194,7 @@ def _download(page: Page, cut: _Cut) -> None:
     )
     st.download_button(
         "Download group",
-        groups[name].export,
+        page.visitor.sources.turns.as_job(groups[name].export),
         f"{PurePath(page.model_name).stem}_{groups[name].call.op_type.lower()}.onnx",
         icon=":material/download:",
         on_click="ignore",
