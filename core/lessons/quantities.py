@@ -12,6 +12,7 @@ from ..query import find_matches, parse_query
 from ..rewrite import PassRow
 from ..rewrite.counting import count_shown_operators
 from ..shapes.bounds.decoding import Decoding
+from ..shapes.bounds.roofline import Roofline
 from ..support.errors import PasslensError
 from .lesson import QuestionType
 from .staging import Staged, require
@@ -83,6 +84,46 @@ def _flops(staged: Staged, node: str) -> int | None:
 @quantity("peak-bytes", "bytes")
 def _peak_bytes(staged: Staged, _: str) -> int | None:
     return staged.bound.peak_bytes
+
+
+@quantity("live-bytes", "bytes", "a node")
+def _live_bytes(staged: Staged, node: str) -> int | None:
+    return dict(staged.bound.timeline).get(str(staged.node(node).name))
+
+
+@quantity("arena-bytes", "bytes")
+def _arena_bytes(staged: Staged, _: str) -> int | None:
+    return arena.bytes if (arena := staged.bound.arena) else None
+
+
+@quantity("bytes-moved", "bytes", "a node", optional=True)
+def _bytes_moved(staged: Staged, node: str) -> int:
+    return _roofline(staged, node).bytes
+
+
+@quantity("flops-per-byte", "figure", "a node", optional=True)
+def _flops_per_byte(staged: Staged, node: str) -> float:
+    return _roofline(staged, node).flops_per_byte
+
+
+@quantity("modelled-time", "figure", "a node", optional=True)
+def _modelled_microseconds(staged: Staged, node: str) -> float:
+    return _roofline(staged, node).seconds * 1e6
+
+
+def _roofline(staged: Staged, node: str) -> Roofline:
+    """As the Shapes view has it, of one node or of all."""
+    screen = staged.screen
+    try:
+        limits = {key: float(screen.get(key)) for key in ("gflops", "bandwidth") if screen.get(key)}
+    except ValueError:
+        raise PasslensError("'gflops' and 'bandwidth' must be numbers.") from None
+    whole = staged.bound.at_step(screen.get("reading", "token")).roofline(**limits)
+    if unknown := [name for name in whole.left_out if node in ("", name)]:
+        raise PasslensError(f"The costs of '{unknown[0]}' are not known.")
+    if node:
+        require("node on the roofline", node, [work.node for work in whole.nodes])
+    return whole.of(work for work in whole.nodes if node in ("", work.node))
 
 
 @quantity("cache-bytes-per-token", "bytes")

@@ -26,6 +26,7 @@ class Staged:
     run: PipelineRun
     bounds: Bounds  # with defaults
     stage: Stage  # the one that a view of a single model shows
+    screen: Screen
 
     @property
     def index(self) -> ModelIndex:
@@ -65,7 +66,7 @@ def stage_screen(screen: Screen, models: Models) -> Staged:
     asked = workspace.with_defaults(Bounds(batch, seq, sizes, hint))  # type: ignore[arg-type]
     run = workspace.run(Pipeline.parse(screen.passes), replace(NO_DATA, bounds=asked))
     bounds = workspace.with_defaults(workspace.bounds(run, batch, seq, named, hint))
-    return Staged(workspace, run, bounds, run.final).at(screen.get("stage"))
+    return Staged(workspace, run, bounds, run.final, screen).at(screen.get("stage"))
 
 
 def require(noun: str, name: str, known: Collection[str]) -> None:
