@@ -12,7 +12,8 @@ import onnx_ir as ir
 from ..model import all_nodes
 from ..model.axes import axes_by_name
 from ..model.history import History
-from ..shapes import Shapes
+from ..shapes import Bounds, Shapes
+from ..shapes.bounds.chosen import followed
 from ..support.cache import Cache
 from ..support.errors import (
     InputError,
@@ -255,10 +256,14 @@ class _Runner:
             if self._draft is not None:
                 self._draft.infer_again()
 
+    def _bounds(self) -> Bounds:
+        """They were chosen in the original's names, which an edit may have changed."""
+        return followed(self._data.bounds, History.between(self._original.model, self.stage.model))
+
     def _step(self, slot: Slot, round_number: int, running: Pass) -> None:
         before, facts = self.stage, self._facts
         data = self._data if running.needs_data else NO_DATA
-        data = replace(data, bounds=self._data.bounds if running.needs_bounds else NO_DATA.bounds)
+        data = replace(data, bounds=self._bounds() if running.needs_bounds else NO_DATA.bounds)
         data = data.followed(History.between(self._original.model, before.model))
         history = f"{before.key} {self._inferred_at} {running!r} {data.key} {data.bounds}"
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()

@@ -82,6 +82,12 @@ def test_it_names_the_bounds_that_it_used_or_lacks():
     assert "give --bound count_length=N" in core.optimize(counted, PASS).remarks[0].sentence
 
 
+def test_a_bound_follows_its_axis_to_a_new_name():
+    model, bounds = parse(FORK.replace("[4]", "[n]"), **TEN), core.Bounds(2, named={"n": 100})
+    result = core.optimize(model, f"rename{{from=n to=size}},{PASS}", bounds=bounds, verify=False)
+    assert "with size ≤ 100" in result.rewrites[-1].sentence
+
+
 def test_a_constant_goes_ahead_of_the_node_that_moves_past_it():
     text = FORK.replace(
         "[sum_a] c = ReduceSum(a)", "k = Constant<value_ints=[0]>() c = ReduceSum(a, k)"
