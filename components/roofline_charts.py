@@ -81,7 +81,7 @@ def _chart(stages: Stages, points: list[dict[str, Any]]) -> dict[str, Any]:
         if each.flops and each.bytes
     ]
     intensities = [machine.ridge, *(point["x"] for point in points + wholes)]
-    low, high = min(intensities) / 2, max(intensities) * 4
+    low, high = min(intensities) / 2, max(2 * max(intensities), 12 * machine.ridge)
     roof = [
         {"x": x, "y": min(machine.gflops, x * machine.bandwidth)}
         for x in (low, machine.ridge, high)
@@ -107,8 +107,8 @@ def _chart(stages: Stages, points: list[dict[str, Any]]) -> dict[str, Any]:
     }
     layers = [
         {"data": {"values": roof}, "mark": {"type": "line", "color": _GREY, "strokeWidth": 1.5}},
-        _label(roof[1], "← bound by memory", align="right", dx=-26),
-        _label(roof[1], "bound by compute →", align="left", dx=-16),
+        _label(roof[1], "← bound by memory", align="right", dx=-6),
+        _label(roof[1], "bound by compute →", align="left", dx=6),
         {
             "transform": [{"filter": "datum.selected"}],
             "mark": {"type": "circle", "size": 500, "color": _ORANGE, "opacity": 0.6},
@@ -151,7 +151,7 @@ def _labelled(points: list[dict[str, Any]], stage: str) -> list[dict[str, Any]]:
 
 
 def _label(at: Mapping[str, float], text: str, **placing: Any) -> dict[str, Any]:
-    mark = {"type": "text", "text": text, "dy": -22, "color": _GREY, **placing}
+    mark = {"type": "text", "text": text, "dy": -18, "color": _GREY, **placing}
     return {"data": {"values": [at]}, "mark": mark}
 
 

@@ -22,7 +22,7 @@ from ..state.events import find
 from ..state.page import Page
 from ..state.widgets import choosing, showing
 
-_LOWER_HEIGHT = 290
+_HEIGHT, _HEIGHT_IN_A_LESSON = 290, 240  # of the lower part
 _TABS = {
     "": "Tensors",
     "timeline": "Memory while it runs",
@@ -51,19 +51,19 @@ def _lower_part(page: Page, side: Side) -> None:
     def choose(title: str) -> None:
         page.visitor.choose(chart=next(chart for chart in _TABS if _TABS[chart] == title))
 
-    chart = page.choices.chart
+    chart, height = page.choices.chart, _HEIGHT_IN_A_LESSON if page.choices.lesson else _HEIGHT
     tabs = st.tabs([*_TABS.values()], **showing("shapes_tab", _TABS[chart], choose))
     with tabs[[*_TABS].index(chart)]:
         if chart in _PANELS:
-            _PANELS[chart].show(page, side, _LOWER_HEIGHT)
+            _PANELS[chart].show(page, side, height)
         elif chart == "timeline":
-            memory_charts.timeline(side.bound, _LOWER_HEIGHT, partial(find, page, [side], "node"))
+            memory_charts.timeline(side.bound, height, partial(find, page, [side], "node"))
         elif chart == "scaling":
-            memory_charts.scaling(side.bound, _LOWER_HEIGHT, choosing("memory", typed=True))
+            memory_charts.scaling(side.bound, height, choosing("memory", typed=True))
         else:
             on_pick = partial(find, page, [side], "tensor")
             fields = choosing("filter", typed=True), choosing("list_weights")
-            shape_table.show(side.bound, page.model_name, _LOWER_HEIGHT, on_pick, *fields)
+            shape_table.show(side.bound, page.model_name, height, on_pick, *fields)
 
 
 def _summary(side: Side, chosen: Bounds) -> list[Block]:
