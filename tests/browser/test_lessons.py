@@ -7,6 +7,7 @@ answer, which are worked out apart from Passlens. The lines after it do the try,
 import re
 
 import pytest
+from playwright.sync_api import expect
 
 from passlens.core import run_model
 from passlens.core.lessons.parsing import bundled_lessons
@@ -299,3 +300,42 @@ def fewer_operators(s):
     s.press("Time", s.header)
     s.press(re.compile("faster|slower|same"), s.header)
     s.sees("Medians of")  # what they are is up to the machine
+
+
+@script
+def memory_planning(s):
+    s.step("Search the graph", wrong="32", right="56 KiB", shows="56.0 KiB")
+    s.find("mix_b")
+    expect(s.page.locator(".box.lit")).to_have_text("out_b")
+    stripe = s.page.locator(".band").bounding_box()
+    middle, boxes = stripe["x"] + stripe["width"] / 2, s.page.locator(".box").all()
+    places = {box.inner_text(): box.bounding_box() for box in boxes}
+    crossed = {name for name, at in places.items() if 0 < middle - at["x"] < at["width"]}
+    assert crossed == {"b", "weights_b", "out_a", "out_b"}
+    s.reads("mix_b")
+    s.step("Click the box")
+    s.page.locator('.box[data-tensor="weights_b"]').click()
+    s.sees("from soft_b to mix_b", "Shared with scores_a")
+    s.step("Press Before", wrong="56", right="40", shows="40.0 KiB")
+    s.sees("outputs match exactly")
+    widths = []
+    for side, peak in (("Before", "56.0 KiB"), ("After", "40.0 KiB")):
+        s.pick(side)
+        s.sees(f"Peak memory {peak}")
+        expect(s.page.locator(".totals")).to_contain_text(f"Arena {peak}")
+        widths.append(s.page.locator('.box[data-tensor="scores_b"]').bounding_box()["width"])
+    assert widths[0] > widths[1]
+
+
+@script
+def roofline(s):
+    s.step("Search the graph", wrong="1/4", right="1/8", shows="0.125")
+    s.find("conv2")
+    s.sees("Bound by compute")
+    s.step("Set Memory GB/s", wrong="1024", right="768", shows="768.0 KiB")
+    s.sees("outputs match exactly")
+    s.type("Memory GB/s", 100)
+    s.sees("13 µs → 8 µs")
+    s.step("Press Prompt", wrong="It falls", right="It stays the same", shows="5,000 GFLOP/s")
+    s.pick("Prompt")
+    s.sees("for a prompt of 128", "Modelled time 209 µs")
