@@ -8,7 +8,8 @@ import pyarrow
 
 
 def screen_text(tab):
-    parts = [_inline(tab.component("inspector")["blocks"])]
+    has_inspector = any(each.id.endswith("-inspector") for each in tab.find("bidi_component"))
+    parts = [_inline(tab.component("inspector")["blocks"])] if has_inspector else []
     for element in tab.find("html"):
         if not re.match(r'<style|<div class="lesson', element.body):
             parts.append(html.unescape(re.sub(r"<[^>]+>", " ", element.body)))
