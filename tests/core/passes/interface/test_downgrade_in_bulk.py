@@ -62,7 +62,8 @@ def with_constant_operands(case):
 
 
 def feeds_of(model, inputs):
-    return {value.name: given for value, given in zip(model.graph.input, inputs, strict=True)}
+    """IR version 3 lists the weights too, after the inputs."""
+    return {value.name: given for value, given in zip(model.graph.input, inputs, strict=False)}
 
 
 def on_onnxruntime(model, inputs):
@@ -125,6 +126,8 @@ def test_node_cases(to):
 def test_real_models(name, first):
     original = real_model(name)
     inputs = generate_inputs(original)
+    if name == "piper":  # without its random noise
+        inputs = {**inputs, "scales": np.float32([0, 1, 0])}
     expected = ort_run(original, inputs)
     model = run_pipeline(Stage(original), Pipeline.parse(first), keep_stages=False).final.model
     try:
