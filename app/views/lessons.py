@@ -37,9 +37,10 @@ def show(page: Page, bar: DeltaGenerator) -> None:
             )
             length = plural(len(lesson.steps), "step")
             where = f"You are at step {number} of {len(lesson.steps)}" if number > 1 else length
-            summary = f"<p>{marked_up(lesson.summary)}</p><p><span>{escape(where)}</span></p>"
-            st.html(f'<div class="lesson-card">{summary}</div>')
-            st.download_button(
+            st.html(f'<div class="lesson-card"><p>{marked_up(lesson.summary)}</p></div>')
+            row = st.container(horizontal=True, vertical_alignment="center")
+            row.html(f'<div class="lesson-card"><span>{escape(where)}</span></div>')
+            row.download_button(
                 "As one file",
                 page.visitor.sources.turns.as_job(partial(_as_one_file, name)),
                 f"{PurePosixPath(name).name}.html",

@@ -55,6 +55,7 @@ class Atlas:
                     {"facts": facts, "changes": list(side.changes.items())}
                     for side, facts in zip(drawing.sides, drawing.facts, strict=True)
                 ],
+                "twins": [(own, key) for key, own in drawing.sides[-1].scope_twins.items()],
                 "scopes": [
                     (key, self._scope(drawing.sides, key, levels, layouts))
                     for key, levels in drawing.scopes.items()

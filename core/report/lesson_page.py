@@ -27,7 +27,8 @@ from .markup import Html, folded, tag
 # How a "try" names the app's controls that a page lacks.
 _APP_CONTROLS = re.compile(
     r"\b(Pipeline|Options|Display|Edit the text|Max (batch|sequence)|Run|Time|Apply|Download"
-    r"|Focus here|Only this rewrite|[A-Z][a-z]+ view|(?i:(un)?tick|toggle|switch|sidebar|query))\b"
+    r"|Focus here|Only this rewrite|[A-Z][a-z]+ view"
+    r"|(?i:(un)?tick|toggle|switch|sidebar|query|rule))\b"
 )
 _OWN_FILES = {"inputs", "calibration", "weights", "other"}
 _WHOLE_VIEWS = ("graph", "diff")  # of the app's, those that a page has

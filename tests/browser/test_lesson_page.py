@@ -92,6 +92,11 @@ def test_a_student_answers_each_kind_of_question(browser, folder):
         assert screen.cards(name="squash").bounding_box()["width"] > 1.2 * small
 
 
+def test_the_app_gives_a_lesson_as_a_file(visit):
+    html = visit(view="lessons").download("As one file").decode()
+    assert pieces_of(html)[-1]["lesson"]["title"] == "Constant folding"
+
+
 def test_the_page_judges_guesses_as_the_app_does(browser, folder):
     lesson, models = open_lesson(folder / "net.toml")
     packed = pieces_of((folder / "net.html").read_text(encoding="utf-8"))[-1]["lesson"]

@@ -4,8 +4,8 @@ import { nestedPicture } from "./nesting.js";
 
 export class Drawing {
   constructor(piece, number) {
-    const { title, sides, scopes } = piece(number);
-    Object.assign(this, { piece, number, title, packed: new Map(scopes), scopes: new Map() });
+    const { title, sides, twins, scopes } = piece(number);
+    Object.assign(this, { piece, number, title, twins: new Map(twins), packed: new Map(scopes), scopes: new Map() });
     this.sides = sides.map(({ facts, changes }) => {
       const { nodes, tensors } = piece(facts);
       const byName = (entries) => new Map(entries.map(([name, number, operator]) => [name, { number, operator }]));
@@ -13,8 +13,10 @@ export class Drawing {
     });
   }
 
-  hasScope(key) {
-    return this.packed.has(key);
+  /** As the first side names it, or the main graph's if this drawing has no such scope. */
+  scopeKey(wanted) {
+    const key = this.packed.has(wanted) ? wanted : this.twins.get(wanted);
+    return key ?? "";
   }
 
   scope(key) {

@@ -127,7 +127,7 @@ export class Explorer {
     const { chosen, drawing } = this;
     const first = spotlight.find((node) => drawing.facts("node", node));
     const wanted = chosen.scope ?? drawing.facts("node", first, 0)?.scope;
-    this.scopeKey = drawing.hasScope(wanted) ? wanted : "";
+    this.scopeKey = drawing.scopeKey(wanted);
     const scope = drawing.scope(this.scopeKey);
     this.scope = scope;
     const revealed = [...spotlight, chosen.reveal].flatMap((node) => scope.around("node", node));
