@@ -57,6 +57,14 @@ def follows_history() -> bool:
     return run is not None and run.is_history_navigation
 
 
+def came_from_browser(key: str) -> bool:
+    """Whether the last request held a value for the widget with this key."""
+    if (run := get_script_run_ctx()) is None:
+        return False
+    state = run.session_state._state
+    return state._get_widget_id(key) in state._new_widget_state
+
+
 class Session:
     """The session whose script is running. It can be kept, and used after the run."""
 

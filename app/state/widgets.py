@@ -8,6 +8,7 @@ import streamlit as st
 
 from passlens.core.support.errors import PasslensError
 
+from ..streamlit_internals import came_from_browser
 from .choices import LARGEST_BOUND
 from .visitor import current_visitor
 
@@ -18,8 +19,8 @@ def showing(
     """Keywords for a widget that shows `value` and reports a new one.
 
     Pass `typed` for a text or number field. A value set through the session's state reaches only a
-    widget that is on the screen in that run, so it is set on every run, but that would wipe out
-    what is being typed. A field gets it as its default, and a new key when the two part ways.
+    widget that is on the screen in that run, so it is set until the browser has it, but that would
+    wipe out what is being typed. A field gets it as its default, and a new key when the two part.
     """
     keywords, visitor, name, in_force = {}, current_visitor(), key, value
     if typed:
@@ -33,7 +34,8 @@ def showing(
         if st.session_state.get(f"{key} {version}", value) != value:
             version = st.session_state[f"{key} version"] = version + 1
         key, keywords = f"{key} {version}", {"value": value}
-    else:
+    elif not (came_from_browser(key) and st.session_state.get(key) == value):
+        # Sending what the browser has would undo a click that is made while this run is on its way.
         st.session_state[key] = value
 
     def changed() -> None:

@@ -167,3 +167,14 @@ def test_text_and_its_tokenizer_outlive_a_reload_and_a_file_counts_once(server, 
         assert tab.query.count("calibration=") == 2
         assert "on 4 calibration sentences" in screen_text(tab)
         assert "--tokenizer tokenizer.json" in tab.find("code")[0].code_text
+
+
+def test_a_run_does_not_send_back_a_value_that_the_browser_has(server):
+    """It would arrive after the next click on that widget, and the next poll would then undo it."""
+    with Tab(server, view="graph") as tab:
+        assert tab.find("button_group", "Model shown")[0].set_value
+        tab.pick("Model shown", "Before")
+        assert tab.link["stage"] == "original"
+        assert not tab.find("button_group", "Model shown")[0].set_value
+        tab.go_back_to("model=convnet&view=graph")
+        assert tab.find("button_group", "Model shown")[0].raw_values == ["After"]
