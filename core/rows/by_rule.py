@@ -10,6 +10,7 @@ from ..rewrite.edit import is_used
 from ..shapes.inference.info import TensorInfo
 from ..symbolic.expr import Expr
 from .constants import give_rows
+from .reshapes import align_merged_rows
 from .rules import Rule, rule_for
 from .step import MIXES, NO_SHAPE, Step, Track
 from .view import Rows
@@ -39,6 +40,8 @@ def follow_by_rule(step: Step) -> list[Track]:
         raise step.lost("is not known to keep rows apart")
     if any(track.sizes != track.info.sizes for track in filter(None, step.inputs)):
         raise step.lost("reads a tensor that " + NO_SHAPE)
+    if step.with_rows:
+        align_merged_rows(step)
     if len({(track.outer, track.length) for track in step.with_rows}) > 1:
         raise step.lost(MIXES)
     tracks = _proven(step, rule) or (_granted(step, rule) and _proven(step, rule))
@@ -84,13 +87,14 @@ def _scales(step: Step, old: TensorInfo, new: TensorInfo, axis: int) -> bool:
 
 def _granted(step: Step, rule: Rule) -> bool:
     """Give rows to the operands of the old size that the rule needs them in, if that will do."""
-    old = step.op.outputs[0]
-    like = next(iter(step.with_rows), None)
+    if not step.with_rows:
+        return False
+    old, like = step.op.outputs[0], step.with_rows[0]
     for axis, size in enumerate(old.sizes or ()):
         if size.exact_div(step.resizing.old) is None:
             continue
         result = step.rows(old, axis, like)
-        if result.length != (like.length if like else step.resizing.count):
+        if result.length != like.length:
             continue
         view = replace(_view(_Wishing, step, result), old_length=size)
         if rule(view) and view.wishes:

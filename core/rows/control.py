@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ..shapes.inference.scope import Scope
 from .constants import give_rows
-from .sized import keep_old_sizes
 from .step import NO_SHAPE, Step, Track, latest
 
 # Follows a body from the tracks of its inputs, perhaps as a trial, and gives those of its outputs.
@@ -17,7 +16,8 @@ _BY_VALUES = "decides by the values of the rows, which could each decide differe
 def follow_if(step: Step, enter: Enter) -> list[Track]:
     if step.with_rows:
         raise step.lost(_BY_VALUES)
-    keep_old_sizes(step)
+    if step[0].counts_rows and not any(body.never_runs for body in step.op.bodies):
+        raise step.lost("computes with the number of rows")
     branches = [enter(body, [], False) for body in step.op.bodies if not body.never_runs]
     results = []
     for old, *options in zip(step.op.outputs, *branches, strict=False):

@@ -17,9 +17,8 @@ from functools import partial
 
 import onnx_ir as ir
 
-from ..model.graphs import nested_nodes, read_values
+from ..model.graphs import nested_nodes, read_values, subgraphs_of
 from ..ops import Trait, is_kind, is_random
-from ..shapes.inference.findings import Findings
 from ..shapes.inference.info import TensorInfo
 from ..shapes.inference.op import NotKnownError, Op, ShapeError
 from ..shapes.inference.scope import Scope
@@ -28,8 +27,9 @@ from .by_rule import follow_by_rule
 from .control import follow_if, follow_loop, follow_scan
 from .lookups import follow_lookup, follow_scatter, is_lookup_by_row
 from .mends import Mend
+from .reshapes import follow_reshape
 from .rules import rule_for
-from .sized import follow_reshape, keep_old_sizes, mend_expand, mend_resize, mend_slice
+from .sized import keep_old_sizes, mend_expand, mend_resize, mend_slice
 from .step import NO_SHAPE, LostError, Resizing, Step, Track
 
 Tracks = dict[ir.Value, Track]  # of the tensors that change
@@ -43,10 +43,16 @@ _MENDS = {"Expand": mend_expand, "Resize": mend_resize, "Slice": mend_slice}
 
 @dataclass
 class Plan:
-    tracks: Tracks  # of the main graph and its subgraphs
-    mends: list[Mend]
-    calls: set[str]  # whose functions would need mending, and so must be inlined first
-    unfollowed: list[ir.Graph]  # functions and dead branches, whose declarations are now stale
+    """What must change. It holds only once no node is left to be opened."""
+
+    mends: dict[ir.Node, list[Mend]] = field(default_factory=dict)  # by the node that needs them
+    # The ids of calls whose functions would need mending, and of Ifs with a branch that never runs.
+    to_open: set[str] = field(default_factory=set)
+    functions: set[ir.Graph] = field(default_factory=set)  # whose declarations are now stale
+    tracks: Tracks = field(default_factory=dict)  # of the main graph and its subgraphs
+
+    def all_mends(self) -> list[Mend]:
+        return [mend for mends in self.mends.values() for mend in mends]
 
 
 @dataclass
@@ -56,32 +62,21 @@ class _Choice:
     taken: int = 0
 
 
-@dataclass
-class _Work:
-    """What one node of the main graph has added to the plan."""
-
-    mends: dict[ir.Node, list[Mend]] = field(default_factory=dict)
-    calls: list[str] = field(default_factory=list)
-    unfollowed: list[ir.Graph] = field(default_factory=list)
-
-
-def plan_resizing(
-    scope: Scope, axes: Mapping[ir.Value, int], resizing: Resizing, measurable: frozenset[str]
-) -> Plan:
+def plan_resizing(scope: Scope, axes: Mapping[ir.Value, int], resizing: Resizing) -> Plan:
     """`scope` is the main graph's at the old size. Raises LostError, naming the node."""
-    plan = _Follower(scope, resizing, measurable).plan(axes, [_require_plain_output])
+    plan = _Follower(scope, resizing).plan(axes, [_require_plain_output])
     assert scope.graph is not None
     outputs = filter(None, map(plan.tracks.get, scope.graph.outputs))
     if any(_is_astray(track, resizing) for track in outputs):
         with suppress(LostError):
             demands: list[_Demand] = [_require_plain_output, partial(_require_home, resizing)]
-            return _Follower(scope, resizing, measurable).plan(axes, demands)
+            return _Follower(scope, resizing).plan(axes, demands)
     return plan
 
 
 class _Follower:
-    def __init__(self, scope: Scope, resizing: Resizing, measurable: frozenset[str]) -> None:
-        self._scope, self._resizing, self._measurable = scope, resizing, measurable
+    def __init__(self, scope: Scope, resizing: Resizing) -> None:
+        self._scope, self._resizing = scope, resizing
         run, name = scope.run, resizing.name
         # A later generation, so that no size that a node settles is taken for its old one.
         self._run = replace(
@@ -90,7 +85,7 @@ class _Follower:
             assumable=run.assumable | {name},
             generation=run.generation + 1,
         )
-        self._work: list[_Work] = []
+        self._work: list[Plan] = []  # what each node of the main graph has added
         self._choices: list[_Choice] = []
         self._choices_met = self._visits = self._trials = 0
 
@@ -103,9 +98,8 @@ class _Follower:
             ]
             tracks[value] = Track(TensorInfo(old.dtype, tuple(sizes)), axis)
         furthest: tuple[int, LostError] | None = None
-        budget = (
-            _VISITS_PER_NODE * sum(1 for _ in nested_nodes(self._scope.graph or ())) + _SPARE_VISITS
-        )
+        nodes = sum(1 for _ in nested_nodes(self._scope.graph or ()))
+        budget = _VISITS_PER_NODE * nodes + _SPARE_VISITS
         while True:
             try:
                 self._walk_on(tracks, demands)
@@ -115,19 +109,19 @@ class _Follower:
                     furthest = len(self._work), error
                 if self._visits > budget or not self._go_back(error):
                     raise furthest[1] from None
-        return Plan(
-            tracks,
-            [mend for work in self._work for mends in work.mends.values() for mend in mends],
-            {call for work in self._work for call in work.calls},
-            [graph for work in self._work for graph in work.unfollowed],
-        )
+        plan = Plan(tracks=tracks)
+        for work in self._work:
+            plan.mends |= work.mends
+            plan.to_open |= work.to_open
+            plan.functions |= work.functions
+        return plan
 
     def _walk_on(self, tracks: Tracks, demands: Sequence[_Demand]) -> None:
         ops = self._scope.ops
         while len(self._work) < len(ops):
-            self._work.append(_Work())
+            self._work.append(Plan())
             self._visit(ops[len(self._work) - 1], tracks)
-        self._work.append(_Work())  # so that a fault in an output counts as the furthest
+        self._work.append(Plan())  # so that a fault in an output counts as the furthest
         assert self._scope.graph is not None
         for value in self._scope.graph.outputs:
             if (track := tracks.get(value)) and (node := value.producer()):
@@ -162,23 +156,13 @@ class _Follower:
         # CastLike reads only the type of its second input.
         read = node.inputs[:1] if is_kind(node, "CastLike") else read_values(node)
         if any(value in tracks for value in read):
-            inputs = [
-                None
-                if info is None
-                else (value and value in read and tracks.get(value)) or Track(info)
-                for value, info in zip(node.inputs, op.inputs, strict=True)
-            ]
-            scope = replace(op.scope, run=self._run, findings=Findings(), least={}, symbols_made={})
-            step = Step(
-                op,
-                node,
-                inputs,
-                self._resizing,
-                self._measurable,
-                scope,
-                self._choose,
-                self._trials > 0,
-            )
+            changed: dict[ir.Value | None, Track] = {
+                value: tracks[value] for value in read if value in tracks
+            }
+            pairs = zip(node.inputs, op.inputs, strict=True)
+            inputs = [None if old is None else changed.get(v, Track(old)) for v, old in pairs]
+            scope, is_trial = replace(op.scope, run=self._run), self._trials > 0
+            step = Step(op, node, inputs, self._resizing, scope, self._choose, is_trial)
             try:
                 results = self._follow(step, tracks)
             except (NotKnownError, ShapeError):
@@ -191,13 +175,12 @@ class _Follower:
                 tracks.pop(value, None)
 
     def _note(self, step: Step) -> None:
-        work, calls = self._work[-1], step.op.scope.calls
-        if calls:
-            work.calls += calls[:1] if step.mends else ()
+        work, op = self._work[-1], step.op
+        has_dead_branch = any(body.never_runs for body in op.bodies)
+        if has_dead_branch or (op.scope.calls and step.mends):
+            work.to_open.add(op.scope.blame(op.node))
         else:
-            work.mends[step.op.node] = step.mends  # a loop's body may be visited again
-        dead = (body.graph for body in step.op.bodies if body.never_runs)
-        work.unfollowed += filter(None, dead)
+            work.mends[op.node] = step.mends  # a loop's body may be visited again
 
     def _follow(self, step: Step, tracks: Tracks) -> list[Track]:
         node = step.node
@@ -205,10 +188,10 @@ class _Follower:
             return _CONTROL[node.op_type](step, partial(self._enter, tracks))
         if step.op.bodies and step.op.bodies[0].calls != step.op.scope.calls:
             (body,) = step.op.bodies
-            self._work[-1].unfollowed += filter(None, [body.graph])
+            self._work[-1].functions.update(filter(None, [body.graph]))
             if rule_for(node) is None:
                 return self._enter({}, body, step.inputs)
-        if len(read_values(node)) > len(node.inputs) or node.op_type == "SequenceMap":
+        if subgraphs_of(node):
             raise step.lost("is not known to keep rows apart")
         if not step.with_rows or is_kind(node, Trait.MEASURES):
             return _follow_sizes(step)
@@ -242,7 +225,11 @@ class _Follower:
 def _follow_sizes(step: Step) -> list[Track]:
     """A node that reads no row, only how many there are."""
     pairs = list(zip(step.op.outputs, step.infer(), strict=False))
-    if all(old.sizes is not None and old.sizes == new.sizes for old, new in pairs):
+    # Of a constant that still has the old size, inference takes the result to have it too.
+    is_stretch = is_kind(step.node, "Expand", "Reshape", "Tile") and not step[0].is_changed
+    if not is_stretch and all(
+        old.sizes is not None and old.sizes == new.sizes for old, new in pairs
+    ):
         if is_random(step.node):
             raise step.lost("computes with the number of rows")
         return [
@@ -256,7 +243,6 @@ def _follow_sizes(step: Step) -> list[Track]:
     except LostError:
         if is_kind(step.node, Trait.RANDOM) or step.with_rows:
             raise
-    step.mends.clear()
     keep_old_sizes(step)
     return []
 

@@ -5,15 +5,13 @@ become a GatherND with `batch_dims`, whose indices count within a row. ScatterND
 so its indices get the numbers of the new rows.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import onnx_ir as ir
 
 from ..symbolic.expr import ONE
 from .constants import give_rows, known_array
 from .mends import Become, CutOperand, NumberRows, RepeatOperand, ReshapeOperand, SetConstant
-from .sized import reshape_target
+from .reshapes import plain_target
 from .step import MIXES, Step, Track
 
 _FIRST_OPSET = 12  # with `batch_dims`
@@ -45,7 +43,7 @@ def follow_lookup(step: Step) -> list[Track]:
         step.mends.append(SetConstant(node, 1, _first_row(step, is_flat)))
     if is_flat:
         split = (resizing.count, data.length // resizing.count, *data.sizes[1:])
-        step.mends.append(ReshapeOperand(node, 0, reshape_target(_bare(step), (), split)))
+        step.mends.append(ReshapeOperand(node, 0, plain_target(step, split)))
         copies = (ONE * 0,) * len(shape)
         step.mends.append(ReshapeOperand(node, 1, (*copies, ONE)))
     else:
@@ -57,28 +55,19 @@ def follow_lookup(step: Step) -> list[Track]:
 
 
 def follow_scatter(step: Step) -> list[Track]:
-    """The constant indices of a ScatterND get the number of each row as their first coordinate."""
+    """The indices of a ScatterND get the number of each row as their first coordinate."""
     shape, resizing = step.op[1].sizes or (), step.resizing
     like = step.with_rows[0]
     is_by_row = all(track.axis == 0 and track.length == resizing.count for track in step.with_rows)
     has_rows = len(shape) > 1 and shape[0] == step.op.sizes(0)[0] == resizing.old
-    if (
-        not (is_by_row and has_rows)
-        or step[1].is_changed
-        or step[0].counts_rows
-        or step[2].counts_rows
-    ):
+    if not (is_by_row and has_rows) or any(step[index].counts_rows for index in range(3)):
         raise step.lost("writes among the rows")
-    step.mends.append(SetConstant(step.node, 1, _first_row(step, is_flat=False)))
+    if resizing.old > 1:
+        step.mends.append(SetConstant(step.node, 1, _first_row(step, is_flat=False)))
     step.mends.append(NumberRows(step.node, 1, len(shape), shape[-1].offset, resizing.count))
     for index in (index for index in (0, 2) if step[index].axis is None):
         give_rows(step, index, 0, like)
     return [step.rows(step.op.outputs[0], 0)]
-
-
-def _bare(step: Step) -> Step:
-    """Without the indices, which are no sizes to keep."""
-    return replace(step, inputs=step.inputs[:1])
 
 
 def _first_row(step: Step, is_flat: bool) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:

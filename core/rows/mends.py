@@ -195,5 +195,16 @@ class NumberRows(Mend):
         numbers = mender.op(node, "Range", constant(np.int64(0)), count, constant(np.int64(1)))
         column = mender.op(node, "Reshape", numbers, mender.ints([-1, *[1] * (self.rank - 1)]))
         shifts = mender.op(node, "Mul", column, mender.ints([1, *[0] * (self.depth - 1)]))
-        indices = mender.op(node, "Add", node.inputs[self.index], shifts)
-        mender.edit.set_input(node, self.index, indices)
+        others = mender.ints([0, *[1] * (self.depth - 1)])
+        within = mender.op(node, "Mul", node.inputs[self.index], others)
+        mender.edit.set_input(node, self.index, mender.op(node, "Add", within, shifts))
+
+
+@dataclass(frozen=True)
+class TransposeOperand(Mend):
+    index: int
+    order: tuple[int, ...]
+
+    def apply(self, mender: Mender) -> None:
+        moved = mender.op(self.node, "Transpose", self.node.inputs[self.index], perm=[*self.order])
+        mender.edit.set_input(self.node, self.index, moved)

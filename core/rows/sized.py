@@ -1,87 +1,30 @@
-"""Nodes whose operands may have the old size baked in: Reshape, Expand, Resize and Slice."""
+"""Nodes whose operands may have the old size baked in: Expand, Resize and Slice."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 
-from ..shapes.inference.info import Sizes, TensorInfo, as_ints
-from ..symbolic.expr import ONE, ZERO, Expr, Form, const, product
-from .mends import Become, Element, Kept, SetAttribute, SetConstant, SetSizes
-from .step import MIXES, NO_SHAPE, Step, Track, latest
+from ..shapes.inference.info import TensorInfo, as_ints
+from ..symbolic.expr import ONE, Expr, Form, const
+from .mends import Element, Kept, SetAttribute, SetConstant, SetSizes
+from .step import NO_SHAPE, Step, Track
 
 _INT32_MAX = 2**31 - 1  # as the end of a Slice, in either of its types: "to the end"
 
 
-def follow_reshape(step: Step) -> list[Track]:
-    """For any operator that keeps its elements in order. The rows must stay on one axis."""
-    data, old, node = step[0], step.op.outputs[0], step.node
-    if step[1].axis is not None:
-        raise step.lost("takes its shape from the values of the rows")
-    if old.sizes is None or product(old.sizes) != product(step.op.sizes(0)):
-        raise step.lost(NO_SHAPE)
-    natural = step.infer()[0].sizes
-    if not (options := _places(step, natural)):
-        raise step.lost(MIXES if old.sizes else "drops the axis")
-    option, choice = step.choose(len(options))
-    result = replace(options[option], choices=latest([*data.choices, *choice]))
-    if result.length == step.resizing.count:
-        result = replace(result, squeezed_by=None)
-    elif node.op_type == "Squeeze" and data.length == step.resizing.count:
-        result = replace(result, squeezed_by=node)
-    if natural != result.sizes:
-        if node.op_type != "Reshape":
-            step.mends.append(Become(node, "Reshape", {}))
-        step.mends.append(SetSizes(node, 1, reshape_target(step, data.sizes, result.sizes)))
-    return [result]
-
-
-def _places(step: Step, natural: Sizes | None) -> list[Track]:
-    """Where the rows can be, the likeliest first. There are several only for a single row."""
-    data, old, resizing = step[0], step.op.outputs[0], step.resizing
-    sizes, places = old.sizes or (), []
-    before = product(data.sizes[: data.axis]) * data.outer
-    for axis, size in enumerate(sizes if ZERO not in sizes else ()):
-        outer = before.exact_div(product(sizes[:axis]))
-        if outer is not None and size.exact_div(outer * resizing.old) is not None:
-            places.append(step.rows(old, axis, replace(data, outer=outer)))
-    own = [place for place in places if place.length == resizing.count]
-    as_it_is = [place for place in places if place.sizes == natural]
-    # These say where the rows go. A constant target may as well hold the old size.
-    if as_it_is and (step.node.op_type in ("Squeeze", "Unsqueeze") or step[1].counts_rows):
-        return as_it_is if as_it_is[0] in own else as_it_is + own
-    # An axis that is just as long as the rows is theirs, even if merging would get further.
-    places = own or places
-    return sorted(places, key=lambda p: (p.outer != 1, p not in as_it_is, p.axis != resizing.home))
-
-
-def reshape_target(step: Step, source: Sizes, sizes: Sizes) -> tuple[Element, ...]:
-    """A constant wherever 0 for "copy" and one -1 can say it."""
-    copies = not step.op.attr("allowzero", 0)
-    target: list[Element | None] = []
-    for axis, size in enumerate(sizes):
-        is_copy = copies and not step.resizing.is_in(size) and source[axis : axis + 1] == (size,)
-        target.append(ZERO if size.symbols and is_copy else _element(step, 1, axis, size))
-    unknown = [axis for axis, element in enumerate(target) if element is None]
-    varying = [axis for axis, size in enumerate(sizes) if size.symbols]
-    if len(unknown) > 1:
-        raise step.lost(NO_SHAPE)
-    if unknown or (len(varying) == 1 and step.resizing.size is None):
-        target[(unknown or varying)[0]] = None
-    return tuple(-ONE if element is None else element for element in target)
-
-
-def _element(step: Step, index: int, position: int, size: Expr) -> Element | None:
+def element_for(step: Step, index: int, position: int, size: Expr) -> Element | None:
     """A way to have this size in an operand: from the inputs' shapes, or as it is there already."""
-    if all(atom.form is Form.INPUT and atom.name in step.measurable for atom in size.atoms()):
+    if all(
+        atom.form is Form.INPUT and atom.name in step.resizing.measurable for atom in size.atoms()
+    ):
         return size
     is_there = (step[index].info.elements or ())[position : position + 1] == (size,)
     return Kept(position) if is_there else None
 
 
 def _set_sizes(step: Step, index: int, sizes: Sequence[Expr]) -> None:
-    elements = [_element(step, index, position, size) for position, size in enumerate(sizes)]
+    elements = [element_for(step, index, position, size) for position, size in enumerate(sizes)]
     if None in elements:
         raise step.lost(NO_SHAPE)
     step.mends.append(SetSizes(step.node, index, tuple(e for e in elements if e is not None)))
@@ -151,9 +94,13 @@ def keep_old_sizes(step: Step) -> None:
     """Give the node the numbers that it had, where they would now follow the number of rows."""
     for index, track in enumerate(step.inputs):
         if track is not None and track.counts_rows:
-            if (numbers := as_ints(step.op[index].elements or [None])) is None:
+            old = step.op[index]
+            if (numbers := as_ints(old.elements or [None])) is not None:
+                _set_constant(step, index, numbers)
+            elif old.has_all_numbers and (old.dtype, old.rank) == (ir.DataType.INT64, 1):
+                _set_sizes(step, index, _old_elements(step, index))
+            else:
                 raise step.lost("computes with the number of rows")
-            _set_constant(step, index, numbers)
 
 
 def _set_constant(step: Step, index: int, numbers: Sequence[int]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import onnx_ir as ir
 
 from ..model import operator_name
-from ..shapes.inference.findings import NO_CAVEATS
+from ..shapes.inference.findings import NO_CAVEATS, Constraint, Findings
 from ..shapes.inference.info import UNKNOWN, Sizes, TensorInfo
 from ..shapes.inference.op import Op
 from ..shapes.inference.scope import Scope
@@ -27,7 +27,8 @@ class Resizing:
     name: str
     old: int
     home: int  # its position in the first input, where a tensor is likeliest to have it too
-    size: int | None = None  # what the symbol stands for, if the new length is fixed
+    measurable: frozenset[str]  # the symbols that new nodes can read off an input's shape
+    size: int | None  # what the symbol stands for, if the new length is fixed
 
     @property
     def count(self) -> Expr:
@@ -35,6 +36,11 @@ class Resizing:
 
     def is_in(self, size: Expr | None) -> bool:
         return size is not None and self.name in size.symbols
+
+    def meets(self, demand: Constraint) -> bool:
+        """Whether a demand holds for any number of rows, if it did for the old one."""
+        is_least = demand.kind == "at_least" and demand.left.at_least(demand.right, [self.name])
+        return is_least or self.name not in demand.symbols
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,6 @@ class Step:
     node: ir.Node
     inputs: list[Track | None]  # a mend replaces an input here too
     resizing: Resizing
-    measurable: frozenset[str]  # the symbols that new nodes can read off an input's shape
     scope: Scope  # for inference at the new size
     choose: Callable[[int], tuple[int, tuple[int, ...]]]  # one of so many options, and its number
     is_trial: bool  # of a loop's body, before it is known which carried tensors have rows
@@ -91,13 +96,18 @@ class Step:
         return latest([choice for track in self.with_rows for choice in track.choices])
 
     def lost(self, reason: str) -> LostError:
-        return LostError(self.op.node, reason, self.choices)
+        error = LostError(self.op.node, reason, self.choices)
+        for squeeze in (track.squeezed_by for track in self.with_rows if track.squeezed_by):
+            return LostError(squeeze, f"drops the axis, so that {error}", self.choices)
+        return error
 
     def infer(self) -> list[TensorInfo]:
-        """The outputs, as the node would now give them."""
+        """The outputs, as the node would now give them. Unknown if it needs a certain size."""
         infos = [None if track is None else track.info for track in self.inputs]
-        self.scope.symbols_made.clear()
-        found = self.scope.apply_rule(Op(self.node, self.scope, infos, NO_CAVEATS))
+        scope = replace(self.scope, findings=Findings(), least={}, symbols_made={})
+        found = scope.apply_rule(Op(self.node, scope, infos, NO_CAVEATS))
+        if not all(map(self.resizing.meets, scope.findings.constraints)):
+            found = []
         return [*found, *[UNKNOWN] * (len(self.node.outputs) - len(found))]
 
     def rows(self, old: TensorInfo, axis: int, like: Track | None = None) -> Track:

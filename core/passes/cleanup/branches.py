@@ -1,5 +1,6 @@
 """An If that always goes the same way."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -29,11 +30,18 @@ def inline_branch(node: ir.Node, rewriter: Rewriter) -> None:
     if condition is None or not (condition.is_initializer() or producer(condition, "Constant")):
         return
     values = require_constant(condition, "its condition")
-    side = "then" if values.all() else "else"
+    if values.size == 1:
+        take_branch(node, rewriter, bool(values.all()))
+
+
+def take_branch(
+    node: ir.Node, rewriter: Rewriter, condition: bool, nonempty: Iterable[str] = ()
+) -> None:
+    side = "then" if condition else "else"
     body = dict(subgraphs_of(node)).get(f"{side}_branch")
-    if body is None or values.size != 1 or len(body.outputs) != len(node.outputs):
+    if body is None or len(body.outputs) != len(node.outputs):
         return
     sentence = f"Replaced {node.name} by its {side} branch: its condition is a constant."
-    with rewriter.rewrite(node, sentence) as edit:
+    with rewriter.rewrite(node, sentence, nonempty=nonempty) as edit:
         for old, new in zip(node.outputs, edit.hoist(body), strict=True):
             edit.replace(old, new)

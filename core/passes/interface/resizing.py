@@ -9,12 +9,15 @@ import onnx_ir as ir
 from ...model import required_inputs
 from ...model.graphs import defined_values, nested_nodes
 from ...model.legacy import FIRST_MODERN
+from ...ops import is_kind
 from ...rewrite import Edit, Rewriter
 from ...rewrite.log import Refusal
 from ...rewrite.upkeep import INLINE_RULE
 from ...shapes import Expr, correct_declarations
+from ...shapes.inference.info import as_ints
 from ...shapes.inference.whole_model import visit_again
 from ...support.text import listing, plural
+from ..cleanup.branches import take_branch
 from ..cleanup.dead_code import remove_uncalled_functions
 from ..cleanup.inlining import inline_call
 from ..common.sizes import assumed
@@ -37,7 +40,7 @@ def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
     def change_rows(anchor: ir.Node, _: Rewriter) -> None:
         from ...rows.mends import Mender  # kept out of start-up
 
-        mended = list(dict.fromkeys(mend.node for mend in plan.mends))
+        mended = list(dict.fromkeys(mend.node for mend in plan.all_mends()))
         nonempty = assumed(rewriter, *(node.outputs[0] for node in mended))
         fixed = {} if isinstance(size, str) else {name: size}
         sources = _measurable(rewriter) | {name: next(iter(axes.items()))}
@@ -47,7 +50,7 @@ def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
                 for reader in value.consumers():
                     edit.alter(reader)
             mender = Mender(rewriter, edit, sources, fixed)
-            for mend in plan.mends:
+            for mend in plan.all_mends():
                 mend.apply(mender)
         rewriter.infer_again()
         correct_declarations(rewriter.model, rewriter.shapes)
@@ -59,32 +62,45 @@ def resize_axes(rewriter: Rewriter, axes: Axes, size: str | int) -> None:
 
 
 def _plan(rewriter: Rewriter, axes: Axes, name: str, size: int | None) -> "Plan":
-    """A function must suit all its calls, so one that needs mending is inlined."""
+    """A function must suit all its calls, so one that needs mending is inlined. A branch that never
+    runs need not fit any shape, yet checkers hold it to the new ones, so it goes.
+    """
     from ...rows.following import plan_resizing  # kept out of start-up
     from ...rows.step import LostError, Resizing
 
     model, (first, home) = rewriter.model, next(iter(axes.items()))
-    resizing = Resizing(name, _old_size(axes), home, size)
+    measurable = frozenset([name, *_measurable(rewriter)])
+    resizing = Resizing(name, _old_size(axes), home, measurable, size)
     if (opset := model.opset_imports.get("", FIRST_MODERN)) < FIRST_MODERN:
         reason = f"opset {opset} broadcasts in its own way. Run upgrade-opset before it"
         raise Refusal(first_node(rewriter).name, reason)
     while True:
         scope = visit_again(model, rewriter.shapes)
         try:
-            plan = plan_resizing(scope, axes, resizing, frozenset([name, *_measurable(rewriter)]))
+            plan = plan_resizing(scope, axes, resizing)
         except LostError as error:
             reason = f"along {first.name}[{home}], {error}{_advice(model, axes, error.node)}"
             raise Refusal(error.node.name, reason) from None
-        if not plan.calls:
+        if not plan.to_open:
             return plan
-        calls = [node for node in nested_nodes(model.graph) if node.name in plan.calls]
-        rewriter.apply_at(inline_call, calls, name=INLINE_RULE)
-        if kept := next((call for call in calls if call.graph is not None), None):
-            raise Refusal(
-                kept.name, f"the function of {kept.name} needs mending, and cannot be inlined"
-            )
+        _open(rewriter, [node for node in nested_nodes(model.graph) if node.name in plan.to_open])
+
+
+def _open(rewriter: Rewriter, nodes: list[ir.Node]) -> None:
+    calls = [node for node in nodes if not is_kind(node, "If")]
+    rewriter.apply_at(inline_call, calls, name=INLINE_RULE)
+    rewriter.apply_at(_inline_known_branch, [node for node in nodes if is_kind(node, "If")])
+    for kept in (node for node in nodes if node.graph is not None):
+        raise Refusal(kept.name, f"the body of {kept.name} would have to be inlined, and cannot be")
+    if calls:
         remove_uncalled_functions(rewriter)
-        rewriter.infer_again()
+    rewriter.infer_again()
+
+
+def _inline_known_branch(node: ir.Node, rewriter: Rewriter) -> None:
+    condition = node.inputs[0]
+    if values := as_ints(rewriter.shapes[condition].elements or [None]):
+        take_branch(node, rewriter, bool(values[0]), assumed(rewriter, condition))
 
 
 def _advice(model: ir.Model, axes: Axes, node: ir.Node) -> str:
@@ -130,15 +146,11 @@ def _declare(
 
     def declared(size: Expr) -> int | str | None:
         size = size.substitute(fixed)
+        if not size.symbols:
+            return size.as_int()
         others = [symbols.get(each) for each in size.symbols - {name}]
         is_named = all(each and each.is_input and each.named for each in others)
-        return (
-            size.as_int()
-            if not size.symbols
-            else size.as_symbol() or str(size)
-            if is_named
-            else None
-        )
+        return (size.as_symbol() or str(size)) if is_named else None
 
     for value, track in plan.tracks.items():
         if track.axis is None or (value.shape is None and value not in outputs):
@@ -150,8 +162,8 @@ def _declare(
         else:
             shape = ir.Shape(dims)
         edit.set_type(value, value.type, shape)
-    makers = (mend.node.outputs[0] for mend in plan.mends)
-    bodies = (body for top in set(plan.unfollowed) for body in (top, *top.subgraphs()))
+    makers = (mend.node.outputs[0] for mend in plan.all_mends())
+    bodies = (body for top in plan.functions for body in (top, *top.subgraphs()))
     stale = [v for body in bodies for v in defined_values(body) if not v.is_initializer()]
     for value in (*stale, *(value for value in makers if value not in plan.tracks)):
         edit.set_type(value, value.type, value.shape if value in outputs else None)

@@ -90,6 +90,14 @@ FOLLOWED = {
     "cubic resize": 'u = Unsqueeze(x, #[1])  y = Resize<mode="cubic">(u, , , #[N,1,8,9])',
     "padding by a measured amount": """s = Shape(x)  n = Gather(s, #[1])
         p = Concat<axis=0>(#[0,0], n, #[0,0,0])  q = Pad(x, p)  y = Relu(q)""",
+    "an expanded first state": """s = Shape(x)  b = Gather(s, #[0])  t = Concat<axis=0>(b, #[1,6])
+        e = Expand(token, t)  y = Concat<axis=1>(e, x)""",
+    "a dead branch": """s = Shape(x)  b = Gather(s, #[0])  c = Equal(b, #[N])  y = If(c) <
+        then_branch = t () => (float[N,24] a) { a = Flatten(x) },
+        else_branch = e () => (float[N,24] f) { f = Reshape(x, #[N,24]) }>""",
+    "the size in the place of an equal one": """s = Shape(x)  b = Gather(s, #[0])
+        t = Concat<axis=0>(b, #[1], b)  m = ReduceMean<axes=[2]>(x)  r = Tile(m, #[1,1,N])
+        y = Expand(r, t)""",
     "einsum": 'y = Einsum<equation="b...d,bkd->b...k">(x, token)',
     "a type like the input's": "c = CastLike(w, x)  y = MatMul(x, c)",
     "onnxruntime's": """b = ReduceMax<axes=[0], keepdims=0>(w)  g = com.microsoft.BiasGelu(x, b)
@@ -178,7 +186,8 @@ def test_a_constant_whose_rows_differ_is_refused():
 
 
 def test_an_output_cannot_lose_the_axis():
-    assert "n (Squeeze) drops the axis" in refusal(model("[n] s = Squeeze(x)  y = Relu(s)", 1))
+    for then in ("Relu(s)", "Softmax<axis=0>(s)"):
+        assert "n (Squeeze) drops the axis" in refusal(model(f"[n] s = Squeeze(x)  y = {then}", 1))
 
 
 def test_an_axis_that_a_window_slides_along_is_refused():
@@ -196,6 +205,21 @@ def test_a_later_node_decides_which_1_is_the_row():
 def test_an_output_has_its_rows_first_if_it_can(then):
     after = followed(model(f"r = Reshape(x, #[1,-1,24])  y = {then}", 1), 1)
     assert after.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "batch"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        # A simplifier has made each Transpose of the single row a Reshape, or dropped it.
+        "t = Reshape(x, #[4,1,6])  a = Unsqueeze(w, #[0])  s = RNN<hidden_size=6>(t, a, a)"
+        "  y = Reshape(s, #[1,4,6])",
+        "t = Transpose<perm=[1,0,2]>(x)  r = Reshape(t, #[2,1,12])  y = Softmax<axis=0>(r)",
+        "t = Transpose<perm=[1,0,2]>(x)  f = Reshape(t, #[4,6])  g = Gemm(f, w)"
+        "  r = Reshape(x, #[4,6])  y = Add(r, g)",
+    ],
+)
+def test_a_single_row_can_move(body):
+    followed(model(body, 1, **constants(1, body)), 1)
 
 
 def test_each_of_many_layers_can_go_back_on_a_choice():
