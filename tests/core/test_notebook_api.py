@@ -1,5 +1,6 @@
 """The public functions as a notebook uses them: with protos and paths, and printed."""
 
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from passlens import core
 from passlens.core.model import to_bytes
+from passlens.core.timing import comparison
 from support import assert_same_outputs, ort_run, signed
 
 PATH = files("passlens.assets") / "examples" / "convnet.onnx"
@@ -63,9 +65,12 @@ def test_what_is_no_model_is_refused_by_name(tmp_path):
             core.show(given)
 
 
-def test_results_print_as_a_few_lines():
+def test_results_print_as_a_few_lines(monkeypatch):
+    monkeypatch.setattr(
+        comparison, "compare_times", partial(comparison.compare_times, seconds=0.02)
+    )
     result, wrong = core.optimize(PATH), core.optimize(PATH, WRONG)
-    timing = core.time_model(onnx.load(PATH), str(PATH), profile=True)
+    timing = core.time_model(onnx.load(PATH), str(PATH))
     for thing, words in [
         (result, "21 → 15 operators"),
         (result, "Check: match"),
