@@ -5,12 +5,10 @@ from functools import partial
 
 import streamlit as st
 
-from passlens.components.arena import arena_chart
 from passlens.components.messages import plain
+from passlens.components.web_component import WebComponent
 from passlens.core.drawing.view import Side
-from passlens.core.facts import panel
-from passlens.core.facts.panel import Block, node_link, tensor_link
-from passlens.core.shapes.bounds.arena import Arena
+from passlens.core.facts.arena_facts import arena_blocks, arena_data
 from passlens.core.shapes.bounds.labels import why_unbounded
 from passlens.core.support.advice import for_the_page
 
@@ -18,29 +16,12 @@ from ..state.events import find
 from ..state.page import Page
 from .graph_area import GraphArea
 
+_chart = WebComponent("arena")
+
 
 def with_details(page: Page, area: GraphArea) -> GraphArea:
     arena = area.sides[0].bound.arena
-    return replace(area, details=partial(_tensor_blocks, arena)) if arena else area
-
-
-def _tensor_blocks(arena: Arena, kind: str, name: str) -> list[Block]:
-    box = next((box for box in arena.boxes if box.tensor == name), None)
-    if kind != "tensor" or box is None:
-        return []
-    sharing = {
-        other.tensor: None
-        for other in arena.boxes
-        if other.tensor != name
-        and max(box.offset, other.offset) < min(box.offset + box.size, other.offset + other.size)
-    }
-    first, last = (node_link(arena.steps[step]) for step in (box.first, box.last))
-    rows: list[tuple[panel.Inline, panel.Inline]] = [
-        ("Offset", f"{box.offset:,}"),
-        ("Live", ["from ", first, " to ", last]),
-        ("Shared with", panel.joined([tensor_link(key) for key in sharing], most=4)),
-    ]
-    return [*panel.facts(rows, "In the arena"), panel.heading("The tensor")]
+    return replace(area, details=partial(arena_blocks, arena)) if arena else area
 
 
 def show(page: Page, side: Side, height: int) -> None:
@@ -54,5 +35,6 @@ def show(page: Page, side: Side, height: int) -> None:
         lit = [side.index.key_of[value] for node in nodes for value in node.outputs if value.name]
         if nodes and nodes[-1].name in bound.arena.steps:
             step = bound.arena.steps.index(str(nodes[-1].name))
-    on_pick = partial(find, page, [side], "tensor")
-    arena_chart(bound.arena, bound.peak_bytes, str(side.key), lit, step, height, on_pick)
+    data = arena_data(bound.arena, bound.peak_bytes, str(side.key), lit)
+    data |= {"lit": lit, "step": step, "height": height}
+    _chart("arena", data, lambda event: find(page, [side], "tensor", event["tensor"]))

@@ -112,13 +112,8 @@ def _modelled_microseconds(staged: Staged, node: str) -> float:
 
 
 def _roofline(staged: Staged, node: str) -> Roofline:
-    """As the Shapes view has it, of one node or of all."""
-    screen = staged.screen
-    try:
-        limits = {key: float(screen.get(key)) for key in ("gflops", "bandwidth") if screen.get(key)}
-    except ValueError:
-        raise PasslensError("'gflops' and 'bandwidth' must be numbers.") from None
-    whole = staged.bound.at_step(screen.get("reading", "token")).roofline(**limits)
+    """Of one node or of all."""
+    whole = staged.roofline()
     if unknown := [name for name in whole.left_out if node in ("", name)]:
         raise PasslensError(f"The costs of '{unknown[0]}' are not known.")
     if node:

@@ -10,6 +10,7 @@ from ..model.scopes import ModelIndex
 from ..rewrite import Pipeline, PipelineRun, Stage
 from ..rewrite.registry import NO_DATA
 from ..shapes import Bounds, BoundShapes
+from ..shapes.bounds.roofline import Roofline
 from ..support.cache import Cache
 from ..support.errors import PasslensError, suggestion
 from ..support.text import listing
@@ -25,6 +26,7 @@ class Staged:
     workspace: Workspace
     run: PipelineRun
     bounds: Bounds  # with defaults
+    chosen_bounds: Bounds
     stage: Stage  # the one that a view of a single model shows
     screen: Screen
 
@@ -39,6 +41,15 @@ class Staged:
     def at(self, stage: str) -> "Staged":
         """With the "original" or the "optimised" model as its stage."""
         return replace(self, stage=self.run.original if stage == "original" else self.run.final)
+
+    def roofline(self) -> Roofline:
+        """As the Shapes view has it."""
+        given = (key for key in ("gflops", "bandwidth") if self.screen.get(key))
+        try:
+            limits = {key: float(self.screen.get(key)) for key in given}
+        except ValueError:
+            raise PasslensError("'gflops' and 'bandwidth' must be numbers.") from None
+        return self.bound.at_step(self.screen.get("reading", "token")).roofline(**limits)
 
     def node(self, name: str) -> ir.Node:
         require("node", name, self.index.nodes)
@@ -65,8 +76,9 @@ def stage_screen(screen: Screen, models: Models) -> Staged:
     sizes = {name.strip(): size for name, _, size in (text.rpartition("=") for text in named)}
     asked = workspace.with_defaults(Bounds(batch, seq, sizes, hint))  # type: ignore[arg-type]
     run = workspace.run(Pipeline.parse(screen.passes), replace(NO_DATA, bounds=asked))
-    bounds = workspace.with_defaults(workspace.bounds(run, batch, seq, named, hint))
-    return Staged(workspace, run, bounds, run.final, screen).at(screen.get("stage"))
+    chosen = workspace.bounds(run, batch, seq, named, hint)
+    bounds = workspace.with_defaults(chosen)
+    return Staged(workspace, run, bounds, chosen, run.final, screen).at(screen.get("stage"))
 
 
 def require(noun: str, name: str, known: Collection[str]) -> None:

@@ -11,7 +11,7 @@ from .bundle import script, stylesheet
 from .markup import Html, tag
 
 # The app keeps each component's style in a shadow root. Here each is nested under its holder.
-_HOLDERS = {"canvas": ".canvas", "panel": ".inspector", "stepper": ".stepper"}
+_HOLDERS = {"canvas": ".canvas", "panel": ".inspector", "stepper": ".stepper", "arena": ".arena"}
 
 
 def document(title: str, report: Iterable[Html], atlas: Atlas, **contents: Any) -> str:

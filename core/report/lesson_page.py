@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 from ..check import Checker
@@ -21,8 +21,9 @@ from ..support.text import plural
 from .atlas import Atlas
 from .contents import CheckedRun, figure
 from .document import document
-from .exhibits import Exhibit, run_exhibit
+from .exhibits import Exhibit, PageView, run_exhibit
 from .markup import Html, folded, tag
+from .shapes_view import with_shapes
 
 # How a "try" names the app's controls that a page lacks.
 _APP_CONTROLS = re.compile(
@@ -49,7 +50,8 @@ def lesson_page(lesson: Lesson, models: Models) -> str:
 
 def needs_the_app(step: LessonStep) -> bool:
     """Whether its "try" does: on a view that only the app has, or with one of its controls."""
-    is_apps_view = step.screen.get("view", "diff") not in _WHOLE_VIEWS
+    view, chart = step.screen.get("view", "diff"), step.screen.get("chart")
+    is_apps_view = view not in _WHOLE_VIEWS and (view, chart) != ("shapes", "arena")
     return is_apps_view or bool(_APP_CONTROLS.search(step.experiment))
 
 
@@ -126,6 +128,10 @@ class _Screens:
             views = {each["id"]: each for each in exhibit["views"]}
             found = self._matches(screen, query, views.get(graph, exhibit["views"][0]))
             exhibit, chosen["view"] = exhibit | {"views": [found, *views.values()]}, found["id"]
+        elif view == "shapes":
+            exhibit = exhibit | {"views": [self._shapes(screen, each) for each in exhibit["views"]]}
+            if screen.get("chart") != "arena":
+                lacks.append("The Shapes view's table and charts need the app.")
         elif view not in _WHOLE_VIEWS:
             lacks.append(f"The {view.capitalize()} view needs the app. This is its graph.")
         if screen.choices.keys() & _OWN_FILES:
@@ -158,6 +164,11 @@ class _Screens:
             name = screen.model or title_of(run.original.model)
             self._exhibits[key, options] = run_exhibit(self.atlas, name, checked, options)
         return self._exhibits[key, options]
+
+    def _shapes(self, screen: Screen, view: PageView) -> PageView:
+        kind, _, stage = view["id"].partition(":")
+        staged = replace(self._stage(screen)[1], screen=screen).at(stage)
+        return with_shapes(view, staged, self.atlas.pieces) if kind == "graph" else view
 
     def _matches(self, screen: Screen, query: str, graph: dict[str, Any]) -> dict[str, Any]:
         """The graph's view, with a stop at each match."""

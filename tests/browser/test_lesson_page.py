@@ -80,7 +80,7 @@ def test_a_student_answers_each_kind_of_question(browser, folder):
         screen.type("Your answer", "3x1024")
         screen.press("Show the answer")
         expect(lesson).to_contain_text("The answer: 1024×3")
-        expect(lesson).to_contain_text("The Shapes view needs the app.")
+        expect(lesson).to_contain_text("table and charts need the app.")
         expect(screen.inspector).to_contain_text("≤1024×3")
 
         screen.press("Next step")
@@ -90,6 +90,24 @@ def test_a_student_answers_each_kind_of_question(browser, folder):
         small = screen.cards(name="squash").bounding_box()["width"]
         screen.press("Projector")
         assert screen.cards(name="squash").bounding_box()["width"] > 1.2 * small
+
+
+def test_the_arena_and_the_rooflines_figures_travel_with_their_lessons(browser, tmp_path):
+    for name in ("memory-planning", "roofline"):
+        core.render_lesson(name, tmp_path / f"{name}.html")
+    with OpenFile(browser, tmp_path / "memory-planning.html") as screen:
+        arena = screen.page.get_by_role("region", name="Arena")
+        expect(arena).to_be_hidden()  # it would give the answer away
+        screen.type("Your answer", "56")
+        expect(screen.inspector).to_contain_text("56.0 KiB")
+        arena.locator('[data-tensor="weights_b"]').click()
+        expect(screen.inspector).to_contain_text("from soft_b to mix_b")
+        screen.find("score_a")
+        expect(arena.locator(".lit")).to_have_text("scores_a")
+    with OpenFile(browser, tmp_path / "roofline.html") as screen:
+        expect(screen.inspector).not_to_contain_text("0.125")
+        screen.type("Your answer", "1/8")
+        expect(screen.inspector).to_contain_text("0.125")
 
 
 def test_the_app_gives_a_lesson_as_a_file(visit):

@@ -1,6 +1,7 @@
 // The canvas, the inspector and the stepper on a page with no server. This holds what the reader has
 // chosen, and answers the events that app/state/events.py answers in the app.
 
+import { ArenaChart } from "../arena/chart.js";
 import { Viewer } from "../canvas/viewer.js";
 import { element } from "../dom.js";
 import { showPanel } from "../panel/panel.js";
@@ -20,11 +21,14 @@ export class Explorer {
     this.viewer.send = (event) => this.handle(event);
     this.stepper = new Stepper((number) => this.handle({ type: "go", change: number }));
     this.list = new ViewList((view) => this.handle({ type: "view", view }));
+    this.arena = new ArenaChart();
+    this.arena.onPick = (name) => this.handle({ type: "find", kind: "tensor", name });
+    this.arenaHolder = element("div", { class: "arena" }, this.arena.root);
     this.inspector = element("div", { class: "inspector" });
     this.sentence = element("div", { class: "sentence", "aria-live": "polite" });
     this.limits = element("div", { class: "limits muted" });
     const stepper = element("div", { class: "stepper" }, this.stepper.root);
-    const foot = element("div", { class: "foot" }, this.list.menu, stepper, this.sentence, this.limits);
+    const foot = element("div", { class: "foot" }, this.arenaHolder, this.list.menu, stepper, this.sentence, this.limits);
     const canvas = element("div", { class: "canvas" }, this.viewer.root);
     this.root = element("main", { class: "explorer" }, this.list.root, canvas, this.inspector, foot);
   }
@@ -107,6 +111,7 @@ export class Explorer {
     chosen.number = Math.max(1, Math.min(chosen.number, count));
     const stop = count ? this.piece(view.stops[chosen.number - 1]) : { ...view, spotlight: [] };
     this.drawing = this.drawingOf(stop.drawing);
+    this.showArena();
     this.showCanvas(stop.spotlight);
 
     const summary = () => [stop.blocks, view.about].flatMap((number) => (number == null ? [] : this.piece(number)));
@@ -149,10 +154,27 @@ export class Explorer {
     this.viewer.setPointer({ picture: id, selection, highlight: marked, spotlight: marked, focus, projector });
   }
 
+  showArena() {
+    const { view, chosen } = this;
+    this.arenaHolder.hidden = view.arena === undefined;
+    if (this.arenaHolder.hidden) return;
+    const data = this.piece(view.arena);
+    const step = data.made.findIndex(([node]) => chosen.kind === "node" && node === chosen.names.at(-1));
+    const lit = chosen.kind === "tensor" ? chosen.names : (data.made[step]?.[1] ?? []);
+    this.arena.show({ ...data, subject: view.arena, lit, step: step < 0 ? null : step });
+  }
+
+  /** A node's or a tensor's, with the view's own details under their title. */
+  factsOf(kind, name, pane) {
+    const blocks = this.drawing.facts(kind, name, pane)?.blocks;
+    const details = this.view.details?.find((each) => each[0] === kind && each[1] === name);
+    return blocks && details ? blocks.toSpliced(1, 0, ...this.piece(details[2])) : blocks;
+  }
+
   selectionBlocks() {
     const { kind, names, pane } = this.chosen;
     if (!names.length) return undefined;
-    if (kind !== "block") return this.drawing.facts(kind, names.at(-1), pane)?.blocks;
+    if (kind !== "block") return this.factsOf(kind, names.at(-1), pane);
     return this.scope.about.has(names.at(-1)) ? this.piece(this.scope.about.get(names.at(-1))) : undefined;
   }
 
