@@ -27,7 +27,6 @@ from ..ops import Trait, is_kind
 from ..rewrite import Stage
 from ..runtime import Hook, NodeRun
 from ..runtime.comparing import (
-    FULL_TOLERANCE,
     Difference,
     compare_outputs,
     default_tolerance,
@@ -46,6 +45,7 @@ _SENSITIVITY_MARGIN = 4
 _DISTURBANCES = 3  # one may happen to cancel out
 
 _Place = tuple[str, int]  # a node's id, and one of its outputs
+Cut = Callable[[Array, Array], Array]  # the part of a tensor that stands for a smaller twin
 
 
 @dataclass(frozen=True)
@@ -91,16 +91,22 @@ def explain_by_rounding(
     return None
 
 
-def steadying(
-    runs: Runs, stage: Stage, case: InputSet
-) -> Callable[[Callable[[Array, Array], Array]], Hook]:
-    """Makes hooks under which another run's steps get this run's operands, where theirs are within
-    rounding of those. Each is given a function that cuts an operand to the shape of the other's.
+def steadying(runs: Runs, stage: Stage, case: InputSet) -> Callable[[Cut], Hook]:
+    """Makes hooks that give another run this one's tensors, where its own are within rounding.
+
+    Only those that make much of a last bit are replaced: the operands of steps, and short floats.
     """
-    runs.run(stage, case, found := _Record(set()))
-    runs.run(stage, case, record := _Record(found.step_inputs))
-    twins = {place: [place] for place in found.step_inputs}
-    return lambda cut: _Replacer(record, twins, _REGION_SHARE * FULL_TOLERANCE, cut)
+    places: set[_Place] = set()
+
+    def find(event: NodeRun) -> None:
+        if is_step(event):
+            places.update(filter(None, map(_place, event.node.inputs)))
+        short = (i for i, v in enumerate(event.outputs) if is_float(v) and v.itemsize <= 2)
+        places.update((str(event.node.name), index) for index in short)
+
+    runs.run(stage, case, find)
+    runs.run(stage, case, record := _Record(places))
+    return lambda cut: _LastBitReplacer(record, {place: [place] for place in places}, None, cut)
 
 
 def _as_far(disturbed: Difference, seen: Difference) -> bool:
@@ -198,7 +204,7 @@ class _Replacer:
         record: _Record,
         twins: dict[_Place, list[_Place]],
         tolerance: float | None,
-        cut: Callable[[Array, Array], Array] = lambda twin, _: twin,
+        cut: Cut = lambda twin, _: twin,
     ) -> None:
         self._record, self._twins, self._tolerance, self._cut = record, twins, tolerance, cut
         self._turns: Counter[str] = Counter()
@@ -224,6 +230,13 @@ class _Replacer:
 
     def _accepts(self, gap: _Gap, tolerance: float, event: NodeRun) -> bool:
         return gap.error <= tolerance
+
+
+class _LastBitReplacer(_Replacer):
+    def _accepts(self, gap: _Gap, tolerance: float, event: NodeRun) -> bool:
+        rounding = min(_ROUNDING_STEPS * rounding_step(gap.twin), tolerance)
+        is_close = gap.error <= max(rounding, _REGION_SHARE * tolerance)
+        return is_close or gap.is_cancellation(event, rounding)
 
 
 class _RegionReplacer(_Replacer):

@@ -173,24 +173,18 @@ class _RowComparer:
         for row in range(change.size):
             cut, own = partial(_row_of, row=row, change=change), row % len(singles)
             differences = self._differences(alone[own], together, cut)
-            wrong = [entry for entry in differences if not entry.matches]
-            if wrong and together.steps:
-                # A product of more rows rounds in another order, and a step makes much of that.
+            if (wrong := _first_wrong(differences)) is not None:
+                # A product of more rows rounds in another order, and the model may magnify that.
                 again = self._runs.run(reference, singles[own], steady()(cut))
-                unflipped = (
-                    differences
-                    if isinstance(again, str)
-                    else self._differences(again, together, cut)
+                if isinstance(again, str) or _first_wrong(self._differences(again, together, cut)):
+                    self.comparison.differences += differences
+                    return f"{where}, row {row} is not what it is alone: {wrong}."
+                differences = self._differences(again, together, cut)
+                self.comparison.explanation = (
+                    "That is with the last bits of inner tensors made equal. End to end they "
+                    f"grow, and {wrong}."
                 )
-                if all(entry.matches for entry in unflipped):
-                    self.comparison.explanation = (
-                        "That is with each step given equal operands. End to end rounding flips "
-                        f"a step, and {wrong[0]}."
-                    )
-                    differences, wrong = unflipped, []
             self.comparison.differences += differences
-            if wrong:
-                return f"{where}, row {row} is not what it is alone: {wrong[0]}."
         return None
 
     def _differences(
@@ -200,6 +194,10 @@ class _RowComparer:
             name: cut(value, alone.outputs.get(name)) for name, value in together.outputs.items()
         }
         return compare_outputs(alone.outputs, own, self._tolerance)
+
+
+def _first_wrong(differences: Sequence[Difference]) -> Difference | None:
+    return next((entry for entry in differences if not entry.matches), None)
 
 
 def _size_of(change: Resized) -> dict[str, int]:

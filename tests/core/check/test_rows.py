@@ -93,7 +93,7 @@ def test_a_step_that_rounding_flips_is_no_fault():
     text = """g (float[1,8] x) => (float[1,8] y) { s = Sign(x)  a = Add(s, s)  y = Floor(a) }"""
     found = check(text, "make-dynamic", on_node=by_rows)
     assert found.verdict == "match"
-    assert "rounding flips a step" in found.reason
+    assert "End to end" in found.reason
     mixing = text.replace("Add(s, s)", "Softmax<axis=0>(s)")
     assert check(mixing, Redeclare()).verdict == "differs"
 
@@ -107,3 +107,16 @@ def test_new_rows_get_the_categories_that_the_model_knows():
         g (string[5] x) => (int64[5] y) {
         y = ai.onnx.ml.LabelEncoder<keys_strings=["a", "b"], values_int64s=[1, 2]>(x) }"""
     assert check(text, "make-dynamic").verdict == "match"
+
+
+def test_the_last_bits_of_float16_are_no_fault():
+    def by_rows(event):
+        if event.node.op_type == "Neg" and len(event.outputs[0]) > 1:
+            event.outputs[0] = np.nextafter(event.outputs[0], np.float16(9))
+
+    text = """g (float[1,8] x) => (float[1,8] y) { h = Cast<to=10>(x)  a = Neg(h)
+        b = Mul(a, a)  c = Mul(b, b)  y = Cast<to=1>(c) }"""
+    found = check(text, "make-dynamic", on_node=by_rows)
+    assert found.verdict == "match"
+    assert "End to end" in found.reason
+    assert check(text.replace("Neg", "Softmax<axis=0>"), Redeclare()).verdict == "differs"
