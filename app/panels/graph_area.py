@@ -75,7 +75,7 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     with st.container(key="graph_area"):
         canvas(
             drawing,
-            subject=f"{page.run.original.key} {scope} {choices.lesson} {choices.step}",
+            subject=f"{page.run.original.key} {scope} {page.visitor.lesson_screens}",
             trail=[(outer.key, outer.title) for outer in holder.index.trail(scope)],
             selection=(choices.kind, choices.select),
             highlight=_dimension_trail(page, area) or members or area.highlight or area.spotlight,

@@ -39,6 +39,7 @@ class Visitor:
     editing: tuple[int, str] | None = None  # the pass whose options are open
     dialog: Literal["", "text", "hub"] = ""  # the open dialog for getting a model
     moves: int = 0  # counts the requests to move the camera
+    lesson_screens: int = 0  # counts those set up, each of which gets a new camera
     uploads: int = 0  # a new number empties the upload fields, and frees their files
     arrivals: list[Callable[[], None]] = field(default_factory=list)  # each takes in an upload
     taking_in: threading.Lock = field(default_factory=threading.Lock)
@@ -117,6 +118,7 @@ class Visitor:
         own = self.choices
         resume = own.resume if own.lesson else stash(own.to_url(), self.sources)
         self.follow(replace(step, resume=resume, projector=own.projector))
+        self.lesson_screens += 1
 
     def leave_lesson(self, otherwise: Choices, **also: Any) -> None:
         """Back to what they had before it. One who came by a lesson's link had nothing."""

@@ -122,6 +122,7 @@ class _Screens:
             "scope": _scope(screen),
             "opened": screen.all("opened"),
             "closed": screen.all("closed"),
+            "inspector": screen.get("inspector") != "0",  # it would give a question's answer away
         }
         lacks = []
         if view == "query" and not is_blank(query := query_part(screen.get("query"))):

@@ -77,6 +77,7 @@ def test_a_student_answers_each_kind_of_question(browser, folder):
         expect(lesson).not_to_contain_text("needs the app")
 
         screen.press("Next step")
+        expect(screen.inspector).to_be_hidden()
         screen.type("Your answer", "3x1024")
         screen.press("Show the answer")
         expect(lesson).to_contain_text("The answer: 1024×3")

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from passlens.core import run_model
 from passlens.core.lessons.parsing import bundled_lessons
 from passlens.core.model import load_text
+from support.browser import chromium_path
 from support.student import Student
 
 LESSONS = bundled_lessons()
@@ -25,14 +26,16 @@ def script(function):
 
 @pytest.fixture(scope="session")
 def student(browser, address):
-    student = Student(browser, address)
-    yield student
-    student.close()
+    """In a browser of its own, since this tab lives long enough for optimised scripts to pay."""
+    with browser.browser_type.launch(
+        executable_path=chromium_path(), args=["--disable-gpu"]
+    ) as own:
+        yield Student(own, address)
 
 
-@pytest.mark.parametrize("name", sorted(LESSONS.keys()))
+@pytest.mark.parametrize("name", sorted(LESSONS))
 def test_a_lesson_does_as_it_says(student, name):
-    student.do(LESSONS[name], SCRIPTS[name])
+    student.do(name, LESSONS[name], SCRIPTS[name])
 
 
 @script

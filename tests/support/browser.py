@@ -22,13 +22,17 @@ PATIENCE = 60_000  # milliseconds
 expect.set_options(timeout=PATIENCE)
 
 
-def launch_chromium(playwright):
+def chromium_path():
     path = next(filter(None, map(shutil.which, CHROMIUMS)), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH")
+    return path
+
+
+def launch_chromium(playwright):
     # A tab lives for seconds, too short for the optimising compilers to repay their work.
     args = ["--disable-gpu", "--js-flags=--no-opt --no-maglev"]
-    return playwright.chromium.launch(executable_path=path, args=args)
+    return playwright.chromium.launch(executable_path=chromium_path(), args=args)
 
 
 def free_port():

@@ -27,6 +27,8 @@ _IN_VIEW = """() => {
     ...drawn.map((card) => [card.change, card.title, card.rows, card.label]),
   ].flat(3).join(" ");
 }"""
+# As Back and Forward do. Loading the page again would cost as much as half a lesson.
+_FOLLOW_LINK = 'link => { history.pushState({}, "", link); dispatchEvent(new Event("popstate")) }'
 _IS_STILL = """() => document.querySelector('[data-test-script-state="notRunning"]')
   && !document.querySelector("[data-testid=stSkeleton]")
   && !globalThis.passlensViewer?.panes.some((pane) => pane.list.ariaBusy === "true")"""
@@ -52,11 +54,9 @@ class Student(Screen):
     """No action waits for the page. Each check waits for what it expects, and no longer."""
 
     def __init__(self, browser, address):
-        super().__init__(browser, address, window=LAPTOP, view="lessons")
-        self.home = self.page.url
+        super().__init__(browser, address, window=LAPTOP, view="graph", passes="none")
         self.main = self.page.get_by_test_id("stMain")
         self.bar = self.page.locator(".st-key-lesson")
-        self.is_at_home = True
 
     def settle(self):
         pass
@@ -73,16 +73,12 @@ class Student(Screen):
 
     # The course of a lesson
 
-    def do(self, lesson, script):
-        if not self.is_at_home:  # the last lesson failed
-            self.page.goto(self.home)
-        self.is_at_home, self._steps, self._number = False, lesson.steps, 0
-        self.press(re.compile(rf"^\d+\. {re.escape(lesson.title)}$".replace("/", r"\/")))
+    def do(self, name, lesson, script):
+        self._steps, self._number = lesson.steps, 0
+        self.page.evaluate(_FOLLOW_LINK, f"?lesson={name}")
         script(self)
         assert self._number == len(lesson.steps), "a step has no script"
-        self._leave_step("Finish")
-        self.page.locator(".lesson-card").first.wait_for()
-        self.is_at_home = True
+        self._end_step()
 
     def step(self, experiment, wrong=None, right=None, shows=None):
         """Goes to the next step, whose "try" starts with `experiment`, and answers its question.
@@ -90,7 +86,8 @@ class Student(Screen):
         `shows` gives the answer away, so it must be on the screen afterwards and not before.
         """
         if self._number:
-            self._leave_step("Next step")
+            self._end_step()
+            self.press("Next step", self.bar)
         step = self._steps[self._number]
         self._number += 1
         assert (step.question is None) == (right is None), "a question has no answers"
@@ -107,12 +104,12 @@ class Student(Screen):
         self.sees(*step.quotes)
         self._is_checked = False
 
-    def _leave_step(self, button):
+    def _end_step(self):
         assert self._is_checked, f"nothing checks the try of step {self._number}"
         faults = self.page.get_by_test_id("stException").all_inner_texts()
         assert not (faults or self.script_errors), (faults, self.script_errors)
         self.page.keyboard.press("Escape")
-        self.press(button, self.bar)
+        self._still()
 
     def _reads_in_bar(self, *texts):
         def is_read(bar):

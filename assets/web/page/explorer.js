@@ -36,6 +36,7 @@ export class Explorer {
   /** `quotes` are a lesson's, to be marked in the inspector. */
   open(exhibit, chosen, quotes = []) {
     Object.assign(this, { exhibit, quotes, opening: this.moves });
+    this.inspector.hidden = chosen.inspector === false;
     this.chosen = { opened: [] };
     this.goTo({ ...chosen, number: Number.parseInt(chosen.number, 10) || 1 });
     this.render();
