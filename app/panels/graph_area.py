@@ -71,11 +71,12 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     on_event = partial(_on_event, page, area, view, scope)
     holder = next(side for side in area.sides if scope in side.index.scopes)
     members = _open_block_members(page, view)
+    in_lesson = choices.lesson, choices.step, choices.answered, page.visitor.lesson_screens
     # The style sheet gives this the height that the rest of the page leaves.
     with st.container(key="graph_area"):
         canvas(
             drawing,
-            subject=f"{page.run.original.key} {scope} {page.visitor.lesson_screens}",
+            subject=f"{page.run.original.key} {scope} {in_lesson}",
             trail=[(outer.key, outer.title) for outer in holder.index.trail(scope)],
             selection=(choices.kind, choices.select),
             highlight=_dimension_trail(page, area) or members or area.highlight or area.spotlight,
