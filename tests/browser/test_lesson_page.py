@@ -106,7 +106,7 @@ def test_the_arena_and_the_rooflines_figures_travel_with_their_lessons(browser, 
         screen.find("score_a")
         expect(arena.locator(".lit")).to_have_text("scores_a")
     with OpenFile(browser, tmp_path / "roofline.html") as screen:
-        expect(screen.inspector).not_to_contain_text("0.125")
+        expect(screen.inspector).to_be_hidden()
         screen.type("Your answer", "1/8")
         expect(screen.inspector).to_contain_text("0.125")
 
