@@ -55,7 +55,9 @@ def generated_ranges(run: PipelineRun) -> list[Notice]:
 
 def warnings(run: PipelineRun) -> list[str]:
     """Where the result lacks something that the file held or that the pipeline asked for."""
-    return [*run.order_warnings, *unsettled(run)]
+    of_edits = (r for row in run.rows if row.pass_.is_edit for r in row.remarks if r.is_warning)
+    sentences = [*run.order_warnings, *(remark.sentence for remark in of_edits), *unsettled(run)]
+    return list(dict.fromkeys(sentences))
 
 
 def unsettled(run: PipelineRun) -> list[str]:

@@ -7,6 +7,7 @@ import pytest
 from passlens import core
 from passlens.core.inputs import generate_inputs
 from passlens.core.model import load_model, to_proto
+from passlens.core.rewrite import notices
 from passlens.core.support.errors import PipelineError
 from passlens.core.timing.workload import inputs_like
 from support import LIGHT_MODELS, ort_session, parse, parse_proto, real_model_path, signed
@@ -65,9 +66,8 @@ def test_several_inputs_share_the_rows(passes):
 
 
 def test_an_input_that_is_left_out_is_warned_of_or_named():
-    (remark,) = rewrite("make-dynamic{axes=a[0]:batch}", PAIR).run.rows[0].remarks
-    assert remark.is_warning
-    assert "the same 'b' and 'state'" in remark.sentence
+    (warning,) = notices.warnings(rewrite("make-dynamic{axes=a[0]:batch}", PAIR).run)
+    assert "the same 'b' and 'state'" in warning
     two = "g (float[2,4] a, float[2,4] b) => (float[2,4] y) { y = Add(a, b) }"
     assert "rows in 'b' too" in run_passes(two, "make-dynamic{axes=a[0]:batch}").rows[0].error
 
