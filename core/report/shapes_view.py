@@ -38,10 +38,11 @@ def with_shapes(view: PageView, staged: Staged, pieces: Pieces) -> PageView:
     if chart != "arena" or (arena := bound.arena) is None or bound.peak_bytes is None:
         return view
     index = side.index
-    made = [
-        (name, [index.key_of[value] for value in index.nodes[name].outputs if value.name])
-        for name in arena.steps
-    ]
+    outputs = {
+        name: [index.key_of[value] for value in node.outputs if value.name]
+        for name, node in index.nodes.items()
+    }
+    made = [(name, outputs.get(name, [])) for name in arena.steps]
     return view | {
         "arena": pieces.add(arena_data(arena, bound.peak_bytes, "") | {"made": made}),
         "details": details("tensor", index.tensors, partial(arena_blocks, arena)),
