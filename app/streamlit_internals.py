@@ -57,6 +57,12 @@ def follows_history() -> bool:
     return run is not None and run.is_history_navigation
 
 
+def is_fragment_run() -> bool:
+    """As for a poll or within a dialog."""
+    run = get_script_run_ctx()
+    return run is not None and bool(run.fragment_ids_this_run)
+
+
 def came_from_browser(key: str) -> bool:
     """Whether the last request held a value for the widget with this key."""
     if (run := get_script_run_ctx()) is None:

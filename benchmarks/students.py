@@ -13,6 +13,7 @@ from passlens.app.state.library import Library
 from passlens.components.messages import plain
 from passlens.core import optimize
 from passlens.core.model import load_text
+from passlens.core.rewrite import Pipeline
 from passlens.core.rewrite.counting import count_shown_operators
 
 
@@ -60,19 +61,23 @@ class Student:
         else:
             wrong = str(-1000 - self.number)
             self._click(partial(tab.submit, "Your answer", wrong, "Check"), guess=wrong)
-            self._click(partial(tab.submit, "Your answer", answer.shown, "Check"))
+            right = answer.shown.partition(" (")[0]  # bytes are shown in two units
+            self._click(partial(tab.submit, "Your answer", right, "Check"))
         self._expect(any("✓ Right" in each.body for each in tab.find("html")), "no tick")
 
     def _try_a_pass(self) -> None:
         tab = self._tab
-        passes, changed = tab.link.get("passes"), tab.component("pass_list")["layout"]["changed"]
+        passes, changed = self._pipeline(), tab.component("pass_list")["layout"]["changed"]
         if not changed:
             return
         switch = partial(tab.send, "pass_list", type="switch", id=self._chance.choice(changed))
         self._click(partial(switch, on=False))
-        self._expect(tab.link.get("passes") != passes, "the pass is still on")
+        self._expect(self._pipeline() != passes, "the pass is still on")
         self._click(partial(switch, on=True))
-        self._expect(tab.link.get("passes") == passes, "another pipeline")
+        self._expect(self._pipeline() == passes, "another pipeline")
+
+    def _pipeline(self) -> Pipeline:
+        return Pipeline.parse(self._tab.link.get("passes", "default"))
 
     def _click(self, action: Callable[[], None], **expected: str) -> None:
         tab = self._tab

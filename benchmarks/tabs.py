@@ -126,6 +126,9 @@ class Tab:
         ) as file:
             return bytes(file.read())
 
+    def poll(self, *states: WidgetState) -> None:
+        self._rerun(*states, fragment=next(iter(self._polls)))
+
     def reload(self) -> None:
         self._stack.close()
         self._connect()
@@ -141,9 +144,8 @@ class Tab:
         while self._polls:
             if time.monotonic() > deadline:
                 raise TimeoutError("The page is still polling.")
-            fragment, interval = next(iter(self._polls.items()))
-            time.sleep(interval)
-            self._rerun(fragment=fragment)
+            time.sleep(next(iter(self._polls.values())))
+            self.poll()
 
     def _rerun(self, *states: WidgetState, fragment: str = "", is_history: bool = False) -> None:
         request = BackMsg()

@@ -15,7 +15,7 @@ from contextlib import suppress
 import streamlit as st
 
 from ..streamlit_internals import Session
-from .jobs import Jobs, wait_for_cancelled
+from .jobs import wait_for_cancelled
 from .visitor import Visitor
 
 _SETTLE_SECONDS = 1  # for the script to end
@@ -26,7 +26,7 @@ _is_wanted = threading.Event()
 
 
 def before_run(visitor: Visitor) -> None:
-    _while_connected(Session(), visitor.jobs)
+    _while_connected(Session(), visitor)
     if st.session_state.get("uploads freed", 0) != visitor.uploads:
         st.session_state["uploads freed"] = visitor.uploads
         Session().forget_uploads()
@@ -41,26 +41,28 @@ def after_run(visitor: Visitor) -> None:
         _is_wanted.set()
 
 
-def _disconnected(held: tuple[Session, Jobs]) -> None:
-    session, jobs = held
-    jobs.drop_running()
+def _disconnected(held: tuple[Session, Visitor]) -> None:
+    session, visitor = held
+    visitor.jobs.drop_running()
     # The browser may come back. Past its time to live, the session could no longer be closed.
     grace = 0.9 * st.get_option("server.disconnectedSessionTTL")
     with suppress(RuntimeError):  # outside the server's event loop, it is closed already
-        asyncio.get_running_loop().call_later(grace, _close_if_gone, session, jobs)
+        asyncio.get_running_loop().call_later(grace, _close_if_gone, session, visitor)
 
 
 @st.cache_resource(scope="session", on_release=_disconnected, show_spinner=False)
-def _while_connected(_session: Session, _jobs: Jobs) -> tuple[Session, Jobs]:
+def _while_connected(_session: Session, _visitor: Visitor) -> tuple[Session, Visitor]:
     """Streamlit releases a session's resources when its browser disconnects."""
-    return _session, _jobs
+    return _session, _visitor
 
 
-def _close_if_gone(session: Session, jobs: Jobs) -> None:
+def _close_if_gone(session: Session, visitor: Visitor) -> None:
     if not session.is_connected():
-        jobs.clear()
+        visitor.jobs.clear()
+        visitor.sources.release_all()
         session.close()
-        _is_wanted.set()
+        if visitor.sources.has_garbage:  # one who brought nothing is not worth stopping the others
+            _is_wanted.set()
 
 
 def _collect_when_wanted() -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from passlens.core.support.limits import share_among_visitors
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
 
 from .choices import Choices
@@ -79,6 +80,12 @@ def is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def expect_many_visitors() -> None:
+    share_among_visitors()
+    # Many threads that switch as often as `serve` has them would spend a third of the time on that.
+    sys.setswitchinterval(0.004)
 
 
 def serve(host: str, port: int | None, open_browser: bool, meanwhile: Callable[[], None]) -> None:

@@ -217,6 +217,10 @@ class Sources:
             self._held[role] = value, files
         return value
 
+    def release_all(self) -> None:
+        for role in list(self._held):
+            self.release(role)
+
     def release(self, role: str) -> None:
         value, _ = self._held.pop(role, (None, ()))
         # A typed model lives on in the shared cache, so a collection would free nothing.

@@ -11,7 +11,6 @@ import streamlit as st
 
 from passlens.core.rewrite import PassData
 from passlens.core.support.cache import Cache
-from passlens.core.support.limits import share_among_visitors
 from passlens.core.workspace.workspace import Workspace
 
 from ..streamlit_internals import browser_secret, follows_history
@@ -137,7 +136,7 @@ def current_visitor() -> Visitor:
     if "visitor" not in st.session_state:
         sources = Sources(browser_secret() or uuid.uuid4().hex, is_shared())
         if sources.is_shared:
-            share_among_visitors()
+            launch.expect_many_visitors()
         start = launch.settings.first_choices(sources.is_shared)
         arriving = Visitor(start, sources, earlier={start.model: start})
         arriving.open_link(_address())

@@ -8,7 +8,7 @@ import streamlit as st
 
 from passlens.core.support.errors import PasslensError
 
-from ..streamlit_internals import came_from_browser
+from ..streamlit_internals import came_from_browser, is_fragment_run
 from .choices import LARGEST_BOUND
 from .visitor import current_visitor
 
@@ -36,9 +36,18 @@ def showing(
         key, keywords = f"{key} {version}", {"value": value}
     elif not (came_from_browser(key) and st.session_state.get(key) == value):
         # Sending what the browser has would undo a click that is made while this run is on its way.
+        if (shown := st.session_state.get(key, value)) != value:
+            st.session_state[f"{key} replaced"] = [shown]
         st.session_state[key] = value
+    else:
+        st.session_state.pop(f"{key} replaced", None)
 
     def changed() -> None:
+        if is_fragment_run() and st.session_state[key] in st.session_state.get(
+            f"{key} replaced", ()
+        ):
+            st.session_state[key] = in_force  # a poll that left before the new value had arrived
+            return
         if typed and isinstance(in_force, str):
             visitor.drafts[name] = in_force, st.session_state[key]
             visitor.typed_into = name

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import filterfalse, takewhile
 from typing import NamedTuple, Self
 
@@ -184,6 +184,7 @@ def _with_edits_of(old: Pipeline, goal: Pipeline) -> Pipeline:
     return reduce(Pipeline.added, phased, pipeline)
 
 
+@cache
 def _plain(name: str) -> Entry:
     return Default.plain() if name == Default.name else all_passes()[name]()
 

@@ -6,12 +6,14 @@ import re
 import numpy as np
 import onnx
 import pytest
+from streamlit.proto.WidgetStates_pb2 import WidgetState
 from tabs import Tab
 
 from passlens.app.views import VIEWS
 from passlens.components.messages import plain
 from passlens.core.workspace.examples import examples
 from support import DATA, parse_proto, signed
+from support.nasty import ENDLESS
 from support.screen_text import alerts, screen_text
 from support.text import LINES, encoder, tokenizer_json
 
@@ -178,3 +180,15 @@ def test_a_run_does_not_send_back_a_value_that_the_browser_has(server):
         assert not tab.find("button_group", "Model shown")[0].set_value
         tab.go_back_to("model=convnet&view=graph")
         assert tab.find("button_group", "Model shown")[0].raw_values == ["After"]
+
+
+def test_a_poll_with_an_outdated_value_changes_no_choice(server):
+    with Tab(server, model="typed.onnxtxt", text=ENDLESS, view="graph") as tab:
+        first = tab.query
+        tab.pick("Model shown", "Before")
+        outdated = WidgetState(id=tab.find("button_group", "Model shown")[0].id)
+        outdated.string_array_value.data.append("Before")
+        tab.go_back_to(first)
+        tab.poll(outdated)
+        tab.type("Max batch", 3)
+        assert "stage" not in tab.link

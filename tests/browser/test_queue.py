@@ -10,15 +10,9 @@ from tabs import Tab
 
 from support import parse_proto
 from support.browser import serving
+from support.nasty import ENDLESS
 
 MIB = 2**20
-ENDLESS = """g (float[1] x) => (float[1] y) <int64 trips = {999999999}, bool go = {1}> {
-    same = Identity(x)
-    y = Loop(trips, go, same) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] z) {
-        d = Identity(c)
-        z = Sin(a)
-    }>
-}"""
 
 
 @pytest.fixture(scope="module")

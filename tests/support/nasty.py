@@ -29,3 +29,13 @@ def nasty_model():
     return helper.make_model(
         graph, opset_imports=opsets, ir_version=8, doc_string=SCRIPT, producer_name=IMAGE
     )
+
+
+# Its check runs until it is cancelled.
+ENDLESS = """g (float[1] x) => (float[1] y) <int64 trips = {999999999}, bool go = {1}> {
+    same = Identity(x)
+    y = Loop(trips, go, same) <body = b (int64 i, bool c, float[1] a) => (bool d, float[1] z) {
+        d = Identity(c)
+        z = Sin(a)
+    }>
+}"""
