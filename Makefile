@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PIP := $(BIN)/pip
 BIOME := npx --yes @biomejs/biome@2.6.11
 
 # The tests start many processes, which would each compile the source if Python may not cache it.
@@ -27,5 +26,5 @@ lint: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(PIP) install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

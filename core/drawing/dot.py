@@ -1,18 +1,10 @@
 """Asking Graphviz where boxes and edges go. It sees only numbers, never a model's text."""
 
-import json
-import os
-import subprocess
-import sys
-import time
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..support.errors import LimitError, PasslensError
-from ..support.limits import current_limits
+from .workers import run_graphviz
 
 Point = tuple[float, float]
 Size = tuple[float, float]
@@ -23,10 +15,6 @@ _POINTS_PER_INCH = 72
 _GRAPH = {"nodesep": "0.3", "ranksep": "0.3"}
 _NODE = {"shape": "box", "fixedsize": "true", "label": ""}
 _EDGE = {"arrowhead": "none", "tailport": "s"}
-
-
-class LayoutError(PasslensError):
-    """Graphviz gave up on a graph."""
 
 
 class Box(NamedTuple):
@@ -60,7 +48,7 @@ def solve(problems: Sequence[Problem], keep_going: Callable[[], None]) -> list[S
     keys = [_numbered(problem) for problem in problems]
     distinct = dict(zip(keys, problems, strict=True))
     sources = [_to_dot(problem) for problem in distinct.values()]
-    answers = dict(zip(distinct, _run_workers(sources, keep_going) if sources else (), strict=True))
+    answers = dict(zip(distinct, run_graphviz(sources, keep_going) if sources else (), strict=True))
     return [_read(problem, answers[key]) for problem, key in zip(problems, keys, strict=True)]
 
 
@@ -139,38 +127,3 @@ def bend(start: Point, end: Point) -> Curve:
     """An S-curve that leaves and arrives vertically."""
     middle = (start[1] + end[1]) / 2
     return [start, (start[0], middle), (end[0], middle), end]
-
-
-def _run_workers(sources: list[str], keep_going: Callable[[], None]) -> list[Any]:
-    count = min(len(sources), os.cpu_count() or 1, 4)
-    # -P keeps this folder off the worker's import path.
-    command = [sys.executable, "-P", str(Path(__file__).with_name("dot_worker.py"))]
-    pipe = subprocess.PIPE
-    workers = [
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe) for _ in range(count)
-    ]
-    seconds = current_limits().run_seconds
-    deadline = time.monotonic() + seconds
-    with ThreadPoolExecutor(count) as pool:
-        try:
-            replies = [
-                pool.submit(worker.communicate, json.dumps(sources[number::count]).encode())
-                for number, worker in enumerate(workers)
-            ]
-            while wait(replies, timeout=0.1).not_done:
-                keep_going()
-                if time.monotonic() > deadline:
-                    raise LimitError(
-                        f"The layout took more than {seconds} s (PASSLENS_RUN_SECONDS)."
-                    )
-        finally:
-            for worker in workers:
-                worker.kill()
-    answers: list[Any] = [None] * len(sources)
-    for number, (worker, reply) in enumerate(zip(workers, replies, strict=True)):
-        output, complaint = reply.result()
-        if worker.returncode != 0:
-            last_line = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-            raise LayoutError(f"Graphviz could not lay out the graph. {last_line}")
-        answers[number::count] = json.loads(output)
-    return answers

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile
 from statistics import fmean
 
-from .dot import Box, Curve, LayoutError, Problem, Size, Solution, bend, solve
+from .dot import Box, Curve, Problem, Size, Solution, bend, solve
 from .ranking import Edge, estimate_ranks
+from .workers import LayoutError
 
 _LONGEST_EDGE = 24  # ranks
 _NEAR = 2  # ranks

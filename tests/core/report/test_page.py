@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from passlens import core
-from passlens.core.drawing.dot import LayoutError
+from passlens.core.drawing.workers import LayoutError
 from passlens.core.report import atlas, exhibits
 from passlens.core.workspace.tensor_summary import sample_of
 from support import parse, real_model, signed
