@@ -175,7 +175,7 @@ def measure_class(library: Library, lessons: Sequence[str], visitors: int, pause
 
 def measure_classes(visitors: int, pause: float, runs: int, lesson: str) -> None:
     library = load_library()
-    for title, lessons in ((f"all `{lesson}`", [lesson]), ("all, mixed", list(library.lessons))):
+    for title, lessons in (("all, mixed", list(library.lessons)), (lesson, [lesson])):
         for name in lessons:  # or the students would work the answers out while they are timed
             for step, content in enumerate(library.lessons[name].steps, start=1):
                 if content.question:

@@ -6,15 +6,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from urllib.parse import parse_qs
 
 from tabs import Tab
 
+from passlens.app.state.choices import Choices
 from passlens.app.state.library import Library
 from passlens.components.messages import plain
 from passlens.core import optimize
 from passlens.core.model import load_text
-from passlens.core.rewrite import Pipeline
+from passlens.core.rewrite import Pipeline, Stage
 from passlens.core.rewrite.counting import count_shown_operators
+from passlens.core.support.cache import Cache
+from passlens.core.workspace.workspace import Workspace
 
 
 @dataclass
@@ -26,8 +30,7 @@ class Student:
     pause: float  # the mean, in seconds
     arrival: float = 0
     clicks: list[float] = field(default_factory=list)
-    # Each as the model's name, its text, the pipeline, and the operators that the page showed.
-    counts: set[tuple[str, str, str, int]] = field(default_factory=set)
+    counts: set[tuple[str, int]] = field(default_factory=set)  # a link, and its page's operators
 
     def __post_init__(self) -> None:
         self._chance = random.Random(self.number)
@@ -87,14 +90,14 @@ class Student:
         started = time.perf_counter()
         action()
         self.clicks.append(time.perf_counter() - started)
-        link = {"step": "1", "passes": "default", "text": ""} | tab.link
+        link = {"step": "1"} | tab.link
         expected |= {"lesson": self.lesson, "step": str(self._step)}
         self._expect(expected.items() <= link.items(), f"not {expected}")
         errors = [alert.body for alert in tab.find("alert") if alert.format == alert.ERROR]
         self._expect(not errors, str(errors))
         summary = next(each.body for each in tab.find("html") if 'class="summary"' in each.body)
         operators = int(re.findall(r"(\d+) operators?", summary)[0])
-        self.counts.add((link["model"], link["text"], link["passes"], operators))
+        self.counts.add((tab.query, operators))
 
     def _think(self, less: float = 0) -> None:
         time.sleep(max(self._chance.uniform(0, 2 * self.pause) - less, 0))
@@ -106,7 +109,13 @@ class Student:
 
 def check_counts(students: list[Student], library: Library) -> None:
     """Against the Python API, which shares no cache with the server."""
-    for name, text, passes, shown in set().union(*(each.counts for each in students)):
+    shown = set()
+    for link, operators in set().union(*(each.counts for each in students)):
+        choices = Choices().with_url(parse_qs(link))[0]
+        shown.add((choices.model, choices.text, choices.passes, choices.bounds(), operators))
+    for name, text, passes, chosen, operators in shown:
         model = load_text(text) if text else library.workspaces[name].original.model
-        if count_shown_operators(optimize(model, passes, verify=False).model).total() != shown:
-            raise RuntimeError(f"The page showed {shown} operators for {passes} on {name}.")
+        bounds = Workspace(Stage(model), Cache()).with_defaults(chosen)  # `partition` reads them
+        result = optimize(model, passes, verify=False, bounds=bounds)
+        if count_shown_operators(result.model).total() != operators:
+            raise RuntimeError(f"The page showed {operators} operators for {passes} on {name}.")
