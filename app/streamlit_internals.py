@@ -39,6 +39,11 @@ def _options_in(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple
             yield prefix + name, value
 
 
+def send_in_batches(seconds: float) -> None:
+    """Each time that Streamlit sends, it looks through every session."""
+    runtime.runtime.MESSAGE_FLUSH_INTERVAL_SECS = seconds  # type: ignore[attr-defined]
+
+
 def browser_secret() -> str | None:
     """What all tabs of one browser share, and no link holds: the token of Streamlit's own cookie.
 

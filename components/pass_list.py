@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from passlens.core.check import Check
@@ -41,12 +42,10 @@ def pass_list(
     shown: Slot | None,
     on_event: Handler,
 ) -> None:
-    switches, results = board.switches(), {row.slot: row for row in run.rows}
-    kept = [each.entries[0] for each in board.kept]
+    (switches, plain_rows, goals), results = _listed(board), {row.slot: row for row in run.rows}
     rows = []
-    for switch in switches:
-        row = _row(switch) | {"shown": switch.slot == shown}
-        row["kept"] = any(switch.held is entry for entry in kept)
+    for switch, plain in zip(switches, plain_rows, strict=True):
+        row = plain | {"shown": switch.slot == shown}
         if (result := results.get(switch.slot)) is not None:
             row |= row_outcome(result, checks.get(switch.slot))
         rows.append(row)
@@ -62,12 +61,23 @@ def pass_list(
         "groups": _groups([s for s in switches if not s.on and s.id not in off]),
         "unlocks": [unlock._asdict() for unlock in unlocks(run)],
     }
+    data = {"goals": goals, "rows": rows, "layout": layout, "handled": current_mailbox().handled}
+    _component("pass_list", data, on_event)
+
+
+@lru_cache(maxsize=256)  # a class has few pipelines among its many clicks
+def _listed(board: Switchboard) -> tuple[list[Switch], list[Row], list[Row]]:
+    """The switches, their rows and the goals, as far as no run decides them."""
+    switches, kept = board.switches(), [each.entries[0] for each in board.kept]
+    rows = [
+        _row(switch) | {"kept": switch.slot.entry == UNUSED and switch.held in kept}
+        for switch in switches
+    ]
     goals = [
         goal._asdict() | {"on": board.for_goal(goal).pipeline == board.pipeline}
         for goal in GOALS.values()
     ]
-    data = {"goals": goals, "rows": rows, "layout": layout, "handled": current_mailbox().handled}
-    _component("pass_list", data, on_event)
+    return switches, rows, goals
 
 
 def _row(switch: Switch) -> Row:

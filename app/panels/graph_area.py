@@ -64,8 +64,10 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     key = ("drawing", sides_key, options, area.colouring and area.colouring.key)
     with st.container(key="laying_out"), st.spinner("Laying out the graph"):
         view, drawing = cache.get(key, make, lambda made: 8 * len(made[1].json))
-    with bar.popover("Display"):
-        display_menu.show(page, view, window.theme, cache)
+    # Filled only while open, since its controls are a sixth of what a click draws.
+    if (menu := bar.popover("Display", key="display", on_change="rerun")).open:
+        with menu:
+            display_menu.show(page, view, window.theme, cache)
     _inspector_switch(page, bar)
 
     on_event = partial(_on_event, page, area, view, scope)

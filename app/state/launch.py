@@ -83,7 +83,10 @@ def is_loopback(host: str | None) -> bool:
 
 
 def expect_many_visitors() -> None:
+    from ..streamlit_internals import send_in_batches
+
     share_among_visitors()
+    send_in_batches(0.04)
     # Many threads that switch as often as `serve` has them would spend a third of the time on that.
     sys.setswitchinterval(0.004)
 
