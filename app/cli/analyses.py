@@ -269,6 +269,3 @@ def render(
     before = source.load(against) if against else original if diff else None
     bounds = source.bounds_after_passes(result)
     core.render(result, output, before=before, bounds=bounds, collapse=collapse, theme=theme)
-
-
-COMMANDS = (shapes, run, query, diff, render)

@@ -8,10 +8,9 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx_ir as ir
-from networkx.utils import UnionFind
 
 from ...backends.cutting import is_constant
 from ...backends.optimizer import are_equal
@@ -20,6 +19,9 @@ from ...model.graphs import defined_values, read_values
 from ...ops.attributes import Defaults, plain_value
 from ...ops.onnxruntime_schemas import onnxruntime_defaults
 from ...rewrite.edit import is_used
+
+if TYPE_CHECKING:
+    from networkx.utils import UnionFind
 
 
 @dataclass
@@ -95,6 +97,8 @@ class Comparison:
         added = [node for node in self._their_nodes if node not in self._twins]
         makers = {their: node for their, our in self.shared.items() if (node := our.producer())}
         results = [value for value, maker in makers.items() if maker in removed]
+
+        from networkx.utils import UnionFind  # slow to import
 
         joined: UnionFind[ir.Node] = UnionFind()
         for our, their in rewired.items():
