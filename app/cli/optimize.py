@@ -66,8 +66,8 @@ def optimize(
         _check_report_path(Path(report), model, output)
     for path in (output, report):
         prepare_output(path, source)
-    # Windows cannot replace a file that is mapped.
-    original = source.load(model, mapped=no_verify and not is_same_file(output, model))
+    # Windows cannot replace a file that is open.
+    original = source.load(model, at_once=is_same_file(output, model))
     protect_weights(original, output)  # now, and not after the passes and the report
     pipeline = "default" if source.passes is None else source.passes
     checking: dict[str, Any] = {"verify": not no_verify, "tolerance": tolerance, "report": report}

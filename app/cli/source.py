@@ -79,7 +79,7 @@ class Source:
     image_std: str | None
     weights_dir: str | None
 
-    def load(self, name: str, mapped: bool = False, shared: bool = False) -> ir.Model:
+    def load(self, name: str, at_once: bool = False, shared: bool = False) -> ir.Model:
         if name.startswith(EXAMPLE):
             if (example := name.removeprefix(EXAMPLE)) not in examples():
                 near = (
@@ -91,7 +91,7 @@ class Source:
         if name.startswith(HUB):
             model = load_from_hub(name)[1]
         else:
-            model = load_file(name, self.weights_dir, mapped=mapped, shared=shared)
+            model = load_file(name, self.weights_dir, at_once=at_once, shared=shared)
         for notice in load_notices(model):
             warn(notice)
         if files := missing_files(model):

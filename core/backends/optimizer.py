@@ -41,7 +41,7 @@ def optimised_by_onnxruntime(model: ir.Model, level: Level, progress: Progress) 
         if refusal is not None:
             raise RunError(_worded(refusal, model))
         try:
-            result = load_file(folder / _OPTIMISED, mapped=True)
+            result = load_file(folder / _OPTIMISED)
         except ModelError as error:
             raise RunError(f"onnxruntime wrote an invalid model. {error}") from error
         _take_weights_off_disk(result, model)

@@ -5,7 +5,8 @@ What the rest of the core may assume of a loaded model:
 - Nodes are sorted, every input has a source, and no function calls itself.
 - A node's name is its id: present, and unique over all subgraphs and functions.
 - An initializer that is also a graph input can be overridden, whatever the IR version.
-- A weight's `numpy()` is a read-only array that costs no copy, or the weight is a `MissingTensor`.
+- A weight's `numpy()` is a read-only array, or the weight is a `MissingTensor`. The first call may
+  read a large one from its file, so ask the tensor itself for its type and shape.
 """
 
 from .graphs import (

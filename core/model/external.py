@@ -18,7 +18,7 @@ from ..support.errors import PasslensError
 from ..support.files import link_over, unwinding_when_killed, write_whole
 from .load import load_file
 from .origin import Origin, origin_of
-from .wire import Weights, model_chunks, raw_bytes
+from .wire import Weights, model_chunks, raw_chunks
 
 # So that a runtime can map each weight.
 _ALIGNMENT = 4096
@@ -41,7 +41,7 @@ def save_external(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights, 
             with write_whole(data, like=old or real) as stream:
                 for raw in weights.values():
                     stream.write(bytes(-stream.tell() % _ALIGNMENT))
-                    stream.write(raw_bytes(raw))
+                    stream.writelines(raw_chunks(raw))
             for link in links:
                 link.symlink_to(os.path.relpath(data, link.parent))
             write_model(data)
@@ -75,7 +75,7 @@ def _unused_names(stem: str, folders: list[Path], origin: Origin) -> list[Path]:
 def _weights_to_replace(replaced: Path, stem: str, origin: Origin) -> Path | None:
     """What an earlier save wrote for the model in this place, unless the input needs it."""
     try:
-        files = origin_of(load_file(replaced, mapped=True)).weights
+        files = origin_of(load_file(replaced)).weights
     except PasslensError:
         return None
     # Under a second name, the original would outlive its replacement.

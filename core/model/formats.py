@@ -1,6 +1,7 @@
 """From a file's bytes to a ModelProto, or to the reason why the file is not one."""
 
 import io
+import itertools
 import re
 from pathlib import PurePath
 from typing import BinaryIO
@@ -10,13 +11,20 @@ from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 
 from ..support.errors import ModelError
+from ..support.limits import current_limits
 from ..support.text import format_bytes
+from .size import too_many_nodes
 from .text_form import parse_text_form
-from .wire import DEEPEST, CutShortError, RawData, parse_deep, read_skeleton
+from .wire import DEEPEST, CutShortError, parse_deep, read_skeleton
 
 TEXT_SUFFIXES = (".onnxtxt", ".onnxtext", ".txt")
 JSON_SUFFIXES = (".json", ".onnxjson")
 TEXTPROTO_SUFFIXES = (".txtpb", ".textproto", ".prototxt", ".pbtxt")
+
+# Each match runs to the next key that names an operator, over any strings and comments.
+_QUOTED = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|#[^\n]*+"""
+_KEY = r'(?:"opType"|"op_type"|op_type)\s*+:'
+_OPERATOR_KEY = re.compile(rf"""(?:[^"'#o]++|(?!{_KEY})(?:{_QUOTED}|.))*+({_KEY})?""", re.DOTALL)
 
 # Files that people mistake for an ONNX model, by their first bytes.
 _LOOKALIKES = {
@@ -35,10 +43,8 @@ _LOOKALIKES = {
 }
 
 
-def read_proto(
-    stream: BinaryIO, filename: str, mapped: bool
-) -> tuple[onnx.ModelProto, dict[str, RawData]]:
-    """The model, and the large weights that were read apart from it."""
+def read_proto(stream: BinaryIO, filename: str) -> tuple[onnx.ModelProto, dict[str, slice]]:
+    """The model, and the places in the file of the large weights that were left out of it."""
     head = stream.read(64)
     if not head:
         raise ModelError("The file is empty.")
@@ -48,17 +54,15 @@ def read_proto(
     suffix = PurePath(filename).suffix.lower()
     if suffix in TEXT_SUFFIXES + JSON_SUFFIXES + TEXTPROTO_SUFFIXES:
         return _parse_text(head + stream.read(), suffix), {}
-    return _parse_binary(stream, head, mapped)
+    return _parse_binary(stream, head)
 
 
-def _parse_binary(
-    stream: BinaryIO, head: bytes, mapped: bool
-) -> tuple[onnx.ModelProto, dict[str, RawData]]:
+def _parse_binary(stream: BinaryIO, head: bytes) -> tuple[onnx.ModelProto, dict[str, slice]]:
     # Exporters write the IR version first: field 1, a small number.
     starts_like_onnx = re.match(rb"\x08([\x01-\x1f]|$)", head) is not None
     size = stream.seek(0, io.SEEK_END)
     try:
-        model, weights = read_skeleton(stream, mapped)
+        model, places = read_skeleton(stream)
     except DecodeError as error:
         if not starts_like_onnx:
             raise ModelError(
@@ -70,11 +74,11 @@ def _parse_binary(
                 f"The file is cut short: it has {format_bytes(size)}, and "
                 f"{format_bytes(error.needed - size)} or more are missing. Fetch it again."
             ) from error
-        model, weights = _parse_deep(stream), {}
+        model, places = _parse_deep(stream), {}
     if starts_like_onnx and not (model.HasField("graph") and model.opset_import):
         lacking = "opset list" if model.HasField("graph") else "graph"
         raise ModelError(f"The file is cut short or not an ONNX model: it has no {lacking}.")
-    return model, weights
+    return model, places
 
 
 def _parse_deep(stream: BinaryIO) -> onnx.ModelProto:
@@ -87,9 +91,20 @@ def _parse_deep(stream: BinaryIO) -> onnx.ModelProto:
     return model
 
 
+def _check_node_count(text: str) -> None:
+    """protobuf parses JSON and its own text in Python, which takes many seconds at the limit."""
+    most = current_limits().max_nodes
+    if text.count("op_type") + text.count("opType") > most:
+        keys = filter(None, (found[1] for found in _OPERATOR_KEY.finditer(text)))
+        if next(itertools.islice(keys, most, None), None):
+            raise too_many_nodes()
+
+
 def _parse_text(data: bytes, suffix: str) -> onnx.ModelProto:
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        if suffix not in TEXT_SUFFIXES:
+            _check_node_count(text)
         if suffix in JSON_SUFFIXES:
             return json_format.Parse(text, onnx.ModelProto(), max_recursion_depth=DEEPEST)
         if suffix in TEXTPROTO_SUFFIXES:

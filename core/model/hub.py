@@ -16,8 +16,8 @@ from ..support.text import listing
 from .load import load_stream
 from .notices import add_notice
 from .origin import set_hub_origin
+from .stored import RawData
 from .weight_files import read_weights_file
-from .wire import RawData
 
 HUB = "hub:"
 _NAME = re.compile(

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+import numpy as np
 import onnx
 import onnx_ir as ir
 
@@ -21,12 +22,13 @@ from .graphs import MADE_UP_NAMES, all_graphs
 from .maps import hide_maps, recognise_maps
 from .notices import add_notice, load_notices
 from .origin import PREPROCESSOR, TOKENIZER, set_origin
+from .size import check_size
+from .stored import HELD_FROM_BYTES, HeldFile, RawData
 from .text_form import check_operators, parse_text_form, with_line
 from .undecodable import ESCAPED_TEXT, deserialize, escape_text
-from .validate import UnsortedError, check_size, check_structure, sort_nodes
+from .validate import UnsortedError, check_structure, sort_nodes
 from .weight_files import WeightFiles, among_uploads, in_folder, no_files, stores_of
 from .weights import attach_weights, densify
-from .wire import RawData
 
 MODEL_SUFFIXES = (".onnx", *TEXT_SUFFIXES, *JSON_SUFFIXES, *TEXTPROTO_SUFFIXES)
 
@@ -39,14 +41,14 @@ def load_model(
 ) -> ir.Model:
     """Open a model in ONNX's binary, text or JSON form.
 
-    External weights are mapped from the model's own folder, or from `weights_dir`. A model whose
+    External weights are in the model's own folder, or in `weights_dir`. A model whose
     weights file is absent still opens. Anything else wrong with the file raises `PasslensError`.
     What had to be assumed in order to open it comes as a `UserWarning`.
 
-    `mapped` maps inline weights too. That opens faster and runs slower, and the file must not be
-    rewritten while the model is in use.
+    Each external weight is read when it is first needed, and with `mapped` so is each inline one.
+    That raises `PasslensError` if the file has been rewritten in the meantime.
     """
-    model = load_file(path, weights_dir, mapped=mapped)
+    model = load_file(path, weights_dir, at_once=not mapped)
     for sentence in load_notices(model):
         warnings.warn(f"{path}: {sentence}", stacklevel=2)
     return model
@@ -56,10 +58,13 @@ def load_file(
     path: PathLike,
     weights_dir: PathLike | None = None,
     *,
-    mapped: bool = False,
+    at_once: bool = False,
     shared: bool = False,
 ) -> ir.Model:
-    """Strangers can download a `shared` model, so no link leads its weights out of its folder."""
+    """Large inline weights stay in the file until they are needed, unless read `at_once`.
+
+    Strangers can download a `shared` model, so no link leads its weights out of its folder.
+    """
     file = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown ~user)
     if "\0" in str(file):
         raise ModelError("A path cannot hold a NUL character.")
@@ -77,7 +82,10 @@ def load_file(
                 locations.append(location)
                 return files(location)
 
-            model = load_stream(stream, file.name, noting, mapped)
+            held = HeldFile(file, stream)
+            stays = not at_once and held.whole().nbytes >= HELD_FROM_BYTES
+            model = load_stream(stream, file.name, noting, held if stays else None)
+            held.require_unchanged()
         # Opened without `weights_dir`, the model would read those in its own folder.
         set_origin(model, file, (at / each for at in {folder, file.parent} for each in locations))
         return model
@@ -127,6 +135,7 @@ def load_text(text: str) -> ir.Model:
     proto = parse_text_form(text)
     check_operators(proto, text)
     try:
+        check_size(proto)
         return _build(proto, {}, no_files)
     except ModelError as error:
         raise ModelError(with_line(str(error), text)) from error
@@ -134,16 +143,29 @@ def load_text(text: str) -> ir.Model:
 
 def from_proto(proto: onnx.ModelProto) -> ir.Model:
     """Open a model that is already in memory, leaving the proto as it is."""
+    check_size(proto)
     copy = onnx.ModelProto()
     copy.CopyFrom(proto)
     return _build(copy, {}, no_files)
 
 
 def load_stream(
-    stream: BinaryIO, filename: str, files: WeightFiles, mapped: bool = False
+    stream: BinaryIO, filename: str, files: WeightFiles, held: HeldFile | None = None
 ) -> ir.Model:
+    """`held` is the stream's file, if the large weights are to stay in it."""
+
+    def read(place: slice) -> RawData:
+        if held:
+            return held.whole()[place]
+        raw = np.empty(place.stop - place.start, np.uint8)  # which is aligned, as BLAS needs
+        stream.seek(place.start)
+        stream.readinto(raw)  # type: ignore[attr-defined]
+        return raw
+
     try:
-        return _build(*read_proto(stream, filename, mapped), files)
+        proto, places = read_proto(stream, filename)
+        check_size(proto)
+        return _build(proto, {name: read(place) for name, place in places.items()}, files)
     except PasslensError as error:
         raise type(error)(f"Cannot open {filename}. {error}") from error
 
@@ -175,7 +197,6 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFi
             f"The model imports no opset for the domain {listing(assumed)}. "
             "Version 1 is assumed, and a saved copy imports it.",
         )
-    check_size(model)
     try:
         check_structure(model)
     except UnsortedError:

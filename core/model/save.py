@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 from ..support.errors import ModelError, PasslensError, root_cause
 from ..support.files import PathLike, is_stream, write_whole
@@ -19,10 +17,10 @@ from .graphs import MADE_UP_NAMES
 from .load import load_bytes
 from .maps import restore_maps
 from .origin import protect_weights
-from .tensors import MissingTensor
+from .tensors import MissingTensor, stored_array
 from .text_output import TEXT_FORMS, drop_labels, first_difference, to_text
 from .undecodable import ESCAPED_TEXT, restore_text
-from .wire import LARGE_BYTES, Weights, model_chunks, parse_deep
+from .wire import LARGE_BYTES, Weight, Weights, model_chunks, parse_deep
 
 # protobuf cannot read a larger message.
 INLINE_LIMIT = onnx.checker.MAXIMUM_PROTOBUF
@@ -102,7 +100,7 @@ def to_proto(model: ir.Model) -> onnx.ModelProto:
 def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
     """The model as a proto whose large initializers hold no data, and that data by name."""
     graph = model.graph
-    weights: dict[str, NDArray[Any]] = {}
+    weights: dict[str, Weight] = {}
     initializers = []
     for name, value in graph.initializers.items():
         if (raw := _large_raw_data(value.const_value)) is not None:
@@ -147,11 +145,13 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
     return skeleton, {originals.get(name, name): raw for name, raw in weights.items()}
 
 
-def _large_raw_data(tensor: ir.TensorProtocol | None) -> NDArray[Any] | None:
+def _large_raw_data(tensor: ir.TensorProtocol | None) -> Weight | None:
     if tensor is None or isinstance(tensor, ir.StringTensor | MissingTensor):
         return None
     if tensor.nbytes < LARGE_BYTES:
         return None
+    if (stored := stored_array(tensor)) is not None:
+        return stored
     if tensor.dtype.bitwidth < 8:
         return np.frombuffer(tensor.tobytes(), np.uint8)
     return tensor.numpy()

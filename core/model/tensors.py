@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from ..support.errors import ModelError
 from ..support.text import format_number, format_shape
 from .graphs import all_graphs, all_nodes
+from .stored import StoredArray
 
 _LONGEST_SETTING = 12  # items of an attribute such as `pads`
 _ITEM_BYTES = {ir.AttributeType.FLOATS: 4, ir.AttributeType.INTS: 8}
@@ -34,6 +35,11 @@ def make_tensor(array: NDArray[Any], name: str | None = None) -> ir.TensorProtoc
         strings = np.array(encoded, dtype=object).reshape(view.shape)
         return ir.StringTensor(strings, name=name)
     return ir.Tensor(view, name=name)
+
+
+def stored_array(tensor: ir.TensorProtocol) -> StoredArray | None:
+    """Its place in a file, for a reader that can do without having all of it in memory."""
+    return raw if isinstance(raw := getattr(tensor, "raw", None), StoredArray) else None
 
 
 _CONSTANT_DTYPES = {

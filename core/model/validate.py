@@ -4,10 +4,9 @@ from collections import Counter
 
 import onnx_ir as ir
 
-from ..support.errors import LimitError, ModelError
-from ..support.limits import current_limits
+from ..support.errors import ModelError
 from ..support.text import listing
-from .graphs import all_nodes, function_key, subgraphs_of, top_graphs
+from .graphs import all_nodes, subgraphs_of, top_graphs
 
 
 class UnsortedError(ModelError):
@@ -72,43 +71,3 @@ def _cycle(model: ir.Model) -> list[str]:
             (f"'{before.name}'", f"'{node.name}'") for before in (*node.predecessors(), *bodies)
         )
     return [edge[0] for edge in nx.find_cycle(edges)]
-
-
-def check_size(model: ir.Model) -> None:
-    """Refuse a model that is too large or too deep once its functions are inlined."""
-    limits = current_limits()
-    measured: dict[ir.Graph, tuple[int, int]] = {}
-    too_deep = LimitError(
-        f"Subgraphs and functions nest more than {limits.max_nesting} deep (PASSLENS_MAX_NESTING)."
-    )
-
-    def measure(graph: ir.Graph, enclosing: tuple[ir.Graph, ...]) -> tuple[int, int]:
-        """The graph's inlined node count, and how many levels lie below it."""
-        if len(enclosing) > limits.max_nesting:
-            raise too_deep
-        if graph not in measured:
-            path = (*enclosing, graph)
-            inner = [body for node in graph for body in _entered_by(node, model, path)]
-            sizes = [measure(body, path) for body in inner]
-            nodes = len(graph) + sum(count for count, _ in sizes)
-            measured[graph] = nodes, max((depth + 1 for _, depth in sizes), default=0)
-        return measured[graph]
-
-    for graph in top_graphs(model):
-        nodes, depth = measure(graph, ())
-        if depth > limits.max_nesting:
-            raise too_deep
-        if nodes > limits.max_nodes:
-            raise LimitError(
-                f"The model has {nodes:,} nodes with its functions inlined; "
-                f"the limit is {limits.max_nodes:,} (PASSLENS_MAX_NODES)."
-            )
-
-
-def _entered_by(node: ir.Node, model: ir.Model, path: tuple[ir.Graph, ...]) -> list[ir.Graph]:
-    bodies = [body for _, body in subgraphs_of(node)]
-    if (function := model.functions.get(node.op_identifier())) is not None:
-        if any(function.graph is graph for graph in path):
-            raise ModelError(f"The function '{function_key(function)}' calls itself.")
-        bodies.append(function.graph)
-    return bodies

@@ -6,13 +6,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ..support.errors import ModelError
-from .wire import RawData
+from .stored import HELD_FROM_BYTES, HeldFile, RawData
 
 # The bytes at a location inside the model's folder, or None when there is no such file.
 WeightFiles = Callable[[PurePosixPath], RawData | None]
-
-# A mapping holds a file descriptor, and some models have a file for each small tensor.
-_MAP_FROM_BYTES = 1 << 20
 
 
 def no_files(location: PurePosixPath) -> None:
@@ -20,9 +17,10 @@ def no_files(location: PurePosixPath) -> None:
 
 
 def read_weights_file(path: Path) -> RawData:
-    if path.stat().st_size < _MAP_FROM_BYTES:
+    if path.stat().st_size < HELD_FROM_BYTES:
         return np.fromfile(path, np.uint8)
-    return np.asarray(np.memmap(path, np.uint8, mode="r"))
+    with path.open("rb") as stream:
+        return HeldFile(path, stream).whole()
 
 
 def in_folder(folder: Path, link_targets: list[Path]) -> WeightFiles:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath, PureWindowsPath
 
 import numpy as np
@@ -13,16 +14,16 @@ from ..support.errors import LimitError, ModelError
 from ..support.limits import current_limits
 from ..support.text import format_bytes, format_shape
 from .graphs import all_graphs
+from .stored import RawData, StoredArray
 from .tensors import MissingTensor, dtype_name, make_tensor
 from .weight_files import WeightFiles
-from .wire import RawData
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
 
 
 def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: WeightFiles) -> None:
     """Replace every tensor that points into a proto or a file."""
-    files = functools.cache(files)  # so that a file is mapped once
+    files = functools.cache(files)  # so that a file is opened once
     for graph in all_graphs(model):
         for name, value in graph.initializers.items():
             assert value.const_value is not None
@@ -82,7 +83,7 @@ def _materialise(
                 location, stored.offset, stored.length, dtype, shape=shape, name=stored.name
             )
         raw = contents[start : start + stored.nbytes]
-        if len(raw) < stored.nbytes:
+        if raw.nbytes < stored.nbytes:
             raise ModelError(f"Its weights file '{location}' is cut short, in '{stored.name}'.")
     try:
         tensor = _from_proto(stored) if raw is None else _from_raw(raw, dtype, shape)
@@ -99,8 +100,12 @@ def _materialise(
 def _from_raw(raw: RawData, dtype: ir.DataType, shape: ir.Shape) -> ir.TensorProtocol:
     if dtype is ir.DataType.STRING:
         raise ValueError("strings have no raw form")
+    if raw.nbytes != (math.prod(shape.numpy()) * dtype.bitwidth + 7) // 8:
+        raise ValueError("too much or too little data")
     if dtype.bitwidth < 8:
         return ir.PackedTensor(raw, dtype, shape=shape)
+    if isinstance(raw, StoredArray):
+        return ir.Tensor(replace(raw, shape=shape.numpy(), dtype=dtype.numpy()), dtype, shape=shape)
     return make_tensor(raw.view(dtype.numpy()).reshape(shape.numpy()))
 
 

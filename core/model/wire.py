@@ -14,9 +14,13 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
-RawData = NDArray[np.uint8]
-Weights = Mapping[str, NDArray[Any]]
-_Part = bytes | NDArray[Any]
+from ..support.limits import current_limits
+from .size import too_many_nodes
+from .stored import StoredArray
+
+Weight = NDArray[Any] | StoredArray
+Weights = Mapping[str, Weight]
+_Part = bytes | Weight
 
 # Anything smaller stays in the skeleton, where shape inference and the checker can read it.
 LARGE_BYTES = 4096
@@ -29,6 +33,8 @@ _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 _VARINT, _LENGTH_PREFIXED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 _STRIP = 32
+_NODE_TAG = onnx.GraphProto.NODE_FIELD_NUMBER * 8 + _LENGTH_PREFIXED
+_WINDOW = 16384
 
 
 class CutShortError(DecodeError):
@@ -49,26 +55,44 @@ class _Field(NamedTuple):
         return self.number == number and self.end - self.body >= LARGE_BYTES
 
 
-def read_skeleton(stream: BinaryIO, mapped: bool) -> tuple[onnx.ModelProto, dict[str, RawData]]:
-    """The model without its large weights, and those weights' bytes by name."""
+def read_skeleton(stream: BinaryIO) -> tuple[onnx.ModelProto, dict[str, slice]]:
+    """The model without its large weights, and by name where in the file those are."""
     model = onnx.ModelProto()
-    places: dict[str, _Field] = {}
+    places: dict[str, slice] = {}
     # Merging a message's fields one at a time equals parsing it whole.
     for field in _fields(stream, 0, stream.seek(0, io.SEEK_END)):
         if not field.is_large(_GRAPH):
             model.MergeFromString(_read(stream, field.start, field.end))
             continue
         merged_to = field.body
-        for inner in _fields(stream, field.body, field.end):
+        for inner in _fields(stream, _after_nodes(stream, field.body, field.end), field.end):
             if inner.is_large(_INITIALIZER):
                 model.graph.MergeFromString(_read(stream, merged_to, inner.start))
                 _read_initializer(stream, inner, model.graph.initializer.add(), places)
                 merged_to = inner.end
         model.graph.MergeFromString(_read(stream, merged_to, field.end))
-    if mapped:
-        whole = np.asarray(np.memmap(stream, np.uint8, mode="r"))
-        return model, {name: whole[field.body : field.end] for name, field in places.items()}
-    return model, {name: _read_array(stream, field) for name, field in places.items()}
+    return model, places
+
+
+def _after_nodes(stream: BinaryIO, start: int, end: int) -> int:
+    """A graph begins with its nodes. This skips them ten times as fast as `_fields` would."""
+    room = current_limits().max_nodes
+    while True:
+        window, at = _read(stream, start, min(start + _WINDOW, end)), 0
+        last = len(window) - 10  # at which a tag and a length still fit
+        while at < last and window[at] == _NODE_TAG:
+            size, body = window[at + 1], at + 2
+            if size >= 0x80:
+                header = io.BytesIO(window[at + 1 : at + 11])
+                size, body = _read_varint(header), at + 1 + header.tell()
+            if start + body + size > end:
+                raise CutShortError(start + body + size)
+            at, room = body + size, room - 1
+        if room < 0:
+            raise too_many_nodes()
+        if not at:
+            return start
+        start += at
 
 
 def parse_deep(message: Message, data: bytes, spare_levels: int = DEEPEST - 100) -> None:
@@ -96,16 +120,8 @@ def merge_field(message: Message, number: int, data: bytes) -> None:
     message.MergeFromString(_varint(number * 8 + _LENGTH_PREFIXED) + _varint(len(data)) + data)
 
 
-def _read_array(stream: BinaryIO, field: _Field) -> RawData:
-    """A fresh array is aligned, which BLAS needs; a view into the file seldom is."""
-    raw = np.empty(field.end - field.body, np.uint8)
-    stream.seek(field.body)
-    stream.readinto(raw)  # type: ignore[attr-defined]
-    return raw
-
-
 def _read_initializer(
-    stream: BinaryIO, initializer: _Field, tensor: onnx.TensorProto, places: dict[str, _Field]
+    stream: BinaryIO, initializer: _Field, tensor: onnx.TensorProto, places: dict[str, slice]
 ) -> None:
     raw = None
     for field in _fields(stream, initializer.body, initializer.end):
@@ -114,7 +130,7 @@ def _read_initializer(
         else:
             tensor.MergeFromString(_read(stream, field.start, field.end))
     if raw is not None:
-        places[tensor.name] = raw
+        places[tensor.name] = slice(raw.body, raw.end)
 
 
 def _read(stream: BinaryIO, start: int, end: int) -> bytes:
@@ -169,11 +185,20 @@ def model_chunks(skeleton: onnx.ModelProto, weights: Weights) -> Iterator[bytes 
     skeleton.ClearField("graph")
     yield skeleton.SerializeToString()
     for part in graph:
-        yield part if isinstance(part, bytes) else raw_bytes(part)
+        yield from [part] if isinstance(part, bytes) else raw_chunks(part)
 
 
-def raw_bytes(array: NDArray[Any]) -> memoryview:
+def raw_chunks(weight: Weight) -> Iterator[memoryview]:
+    """A weight that is still in its file passes through without staying in memory."""
+    if isinstance(weight, StoredArray):
+        yield from (chunk.data for chunk in weight.chunks())
+    else:
+        yield raw_bytes(weight)
+
+
+def raw_bytes(weight: Weight) -> memoryview:
     """A folded Transpose is only a view until now, so that one copy exists at a time."""
+    array = np.asarray(weight)
     if not array.flags.c_contiguous:
         view, array = array, np.empty(array.shape, array.dtype)
         # In strips, which stay in the processor's cache.

@@ -1,0 +1,143 @@
+"""Weights that stay in their file until their values are needed.
+
+The file is read and never mapped: touching the mapping of a file that has since been cut short
+kills the process, and one that is rewritten would change the weights unnoticed. It is held open, so
+another file may take its name.
+"""
+
+import math
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..support.errors import ModelError
+from ..support.limits import current_limits
+
+# A smaller file is read at once: that takes no time, and some models have one for each tensor.
+HELD_FROM_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
+
+
+class HeldFile:
+    """A file as it was when it was opened. A read gives those bytes, or raises `ModelError`."""
+
+    def __init__(self, path: Path, stream: BinaryIO) -> None:
+        self._path = path.absolute()
+        self._file = os.fdopen(os.dup(stream.fileno()), "rb", buffering=0)
+        weakref.finalize(self, self._file.close)
+        self._opened = os.fstat(self._file.fileno())
+        self._lock = threading.RLock()
+        self._kept: dict[tuple[int, int], NDArray[np.uint8]] = {}
+        self._kept_bytes = 0
+
+    def whole(self) -> "StoredArray":
+        return StoredArray(self, 0, (self._opened.st_size,))
+
+    def read(self, start: int, size: int) -> NDArray[np.uint8]:
+        """Each stretch is read once, into an array of its own, which is aligned as BLAS needs."""
+        if (raw := self._kept.get((start, size))) is not None:
+            return raw
+        with self._lock:
+            if (start, size) not in self._kept:
+                raw = self._fill(self._room_for(size), start)
+                raw.flags.writeable = False
+                self._kept[start, size] = raw
+                self._kept_bytes += size
+            return self._kept[start, size]
+
+    def chunks(
+        self, start: int, size: int, step: int = _CHUNK_BYTES
+    ) -> Iterator[NDArray[np.uint8]]:
+        """The same bytes, for a reader that need not have them all in memory."""
+        kept = self._kept.get((start, size))
+        for at in range(0, size, step):
+            if kept is None:
+                yield self._fill(np.empty(min(step, size - at), np.uint8), start + at)
+            else:
+                yield kept[at : at + step]
+
+    def _room_for(self, size: int) -> NDArray[np.uint8]:
+        """Weights that would fill the memory go into a private file, which can be paged out."""
+        if size < HELD_FROM_BYTES or self._kept_bytes + size <= current_limits().memory_bytes // 2:
+            return np.empty(size, np.uint8)
+        import tempfile
+
+        with tempfile.TemporaryFile() as spill:
+            return np.asarray(np.memmap(spill, np.uint8, "w+", shape=size))
+
+    def _fill(self, raw: NDArray[np.uint8], start: int) -> NDArray[np.uint8]:
+        done = 0
+        try:
+            while done < len(raw) and (count := self._read_into(raw[done:].data, start + done)):
+                done += count
+            self.require_unchanged()
+        except OSError as error:
+            raise ModelError(f"Cannot read {self._path.name}: {error.strerror}.") from error
+        if done < len(raw):
+            raise self._changed()
+        return raw
+
+    def _read_into(self, buffer: memoryview, start: int) -> int:
+        if hasattr(os, "preadv"):  # which a forked process can do at the same time
+            return os.preadv(self._file.fileno(), [buffer[: 1 << 30]], start)
+        with self._lock:
+            self._file.seek(start)
+            return self._file.readinto(buffer)
+
+    def require_unchanged(self) -> None:
+        then, now = self._opened, os.fstat(self._file.fileno())
+        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise self._changed()
+        # A copy may put the old date back. It cannot do that for ctime, which also moves when the
+        # file gets another name or other rights.
+        is_same_entry = (now.st_nlink, now.st_mode) == (then.st_nlink, then.st_mode)
+        if now.st_ctime_ns != then.st_ctime_ns and is_same_entry and self._has_its_name():
+            raise self._changed()
+
+    def _has_its_name(self) -> bool:
+        return self._path.exists() and os.path.samestat(self._path.stat(), self._opened)
+
+    def _changed(self) -> ModelError:
+        return ModelError(
+            f"{self._path.name} has changed since it was opened, so its weights cannot be read. "
+            "Open the model again."
+        )
+
+    def __deepcopy__(self, _: object) -> "HeldFile":
+        return self
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """Stands for an array in a file. onnx-ir's tensors take it in an array's place."""
+
+    file: HeldFile
+    start: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any] = np.dtype(np.uint8)  # noqa: RUF009 (it is immutable)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        array = self.file.read(self.start, self.nbytes).view(self.dtype).reshape(self.shape)
+        return np.asarray(array, dtype, copy=copy)
+
+    def __getitem__(self, stretch: slice) -> "StoredArray":
+        """Of plain bytes."""
+        start, stop, _ = stretch.indices(self.nbytes)
+        return replace(self, start=self.start + start, shape=(max(stop - start, 0),))
+
+    def chunks(self) -> Iterator[NDArray[np.uint8]]:
+        return self.file.chunks(self.start, self.nbytes)
+
+
+RawData = NDArray[np.uint8] | StoredArray
