@@ -1,6 +1,6 @@
 """The parts of a file that onnx-ir drops. They wait in the graph's `meta` until it is saved."""
 
-from collections.abc import Iterable, MutableSequence
+from collections.abc import MutableSequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from .graphs import all_graphs
 from .notices import add_notice
+from .survey import Survey
 from .weight_files import WeightFiles
 from .weights import densify, inline_external
 from .wire import Weights, raw_bytes
@@ -60,18 +61,17 @@ def forget_training(model: ir.Model) -> None:
     model.graph.meta[_KEY] = replace(extras_of(model), training=(), training_tensors=frozenset())
 
 
-def read_extras(proto: onnx.ModelProto, files: WeightFiles) -> Extras:
+def read_extras(proto: onnx.ModelProto, survey: Survey, files: WeightFiles) -> Extras:
     """Copies, since a part of a proto keeps all of it in memory."""
-    graphs, nodes = graphs_and_nodes([proto.graph], proto.functions)
+    graphs = survey.graphs
     notes = [note for graph in graphs for note in graph.quantization_annotation]
     sparse = {each.values.name: each for graph in graphs for each in graph.sparse_initializer}
-    for node in nodes:
+    for node, _ in survey.attributes:
         if _is_constant(node) and node.attribute[0].name == "sparse_value":
             sparse[node.output[0]] = node.attribute[0].sparse_tensor
     steps = proto.training_info
-    bodies, calls = graphs_and_nodes(
-        [g for step in steps for g in (step.initialization, step.algorithm)]
-    )
+    training = Survey(g for step in steps for g in (step.initialization, step.algorithm))
+    bodies, calls = training.graphs, training.nodes
     constants = (each.t for node in calls for each in node.attribute)
     for tensor in (*(each for body in bodies for each in body.initializer), *constants):
         inline_external(tensor, files)  # or a copy in another folder would lack it
@@ -106,14 +106,14 @@ def write_extras(model: ir.Model, skeleton: onnx.ModelProto, weights: Weights) -
             _remove_named(skeleton.graph.value_info, made_up)
     if not extras.sparse or skeleton.ir_version < _FIRST_IR_WITH_SPARSE:
         return dict(weights)
-    graphs, nodes = graphs_and_nodes([skeleton.graph], skeleton.functions)
-    for graph in graphs:
-        large = weights if graph is graphs[0] else {}
+    survey = Survey([skeleton.graph], skeleton.functions)
+    for graph in survey.graphs:
+        large = weights if graph is survey.graphs[0] else {}
         for tensor in graph.initializer:
             if _is_unchanged(tensor, extras.sparse.get(tensor.name), large):
                 graph.sparse_initializer.append(extras.sparse[tensor.name])
         _remove_named(graph.initializer, {each.values.name for each in graph.sparse_initializer})
-    for node in nodes:
+    for node in survey.nodes:
         if _is_constant(node):
             sparse = extras.sparse.get(node.output[0])
             if _is_unchanged(node.attribute[0].t, sparse, {}):
@@ -150,19 +150,3 @@ def _defined_names(graph: onnx.GraphProto) -> set[str]:
     names = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
     names.update(each.values.name for each in graph.sparse_initializer)
     return names | {name for node in graph.node for name in node.output if name}
-
-
-def graphs_and_nodes(
-    tops: Iterable[onnx.GraphProto], functions: Iterable[onnx.FunctionProto] = ()
-) -> tuple[list[onnx.GraphProto], list[onnx.NodeProto]]:
-    """The graphs and the nodes at any depth."""
-    graphs = list(tops)
-    nodes = [node for graph in graphs for node in graph.node]
-    nodes += [node for function in functions for node in function.node]
-    for node in nodes:  # which grows on the way
-        for attribute in node.attribute:
-            if attribute.type in (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS):
-                for body in attribute.graphs or [attribute.g]:
-                    graphs.append(body)
-                    nodes += body.node
-    return graphs, nodes

@@ -4,7 +4,7 @@ import io
 import logging
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
@@ -24,6 +24,7 @@ from .notices import add_notice, load_notices
 from .origin import PREPROCESSOR, TOKENIZER, set_origin
 from .size import check_size
 from .stored import HELD_FROM_BYTES, HeldFile, RawData
+from .survey import Survey
 from .text_form import check_operators, parse_text_form, with_line
 from .undecodable import ESCAPED_TEXT, deserialize, escape_text
 from .validate import UnsortedError, check_structure, sort_nodes
@@ -178,11 +179,13 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFi
         # The large weights were read under their names as the file has them.
         spelling: dict[str | bytes, str] = {raw: text for text, raw in escaped.items()}
         large = {spelling.get(name, name): data for name, data in large.items()}
-        extras = read_extras(proto, files)
-        nodes, assumed = _prepare(proto)
-        made_up = _assign_ids(nodes)
-        has_maps = hide_maps(proto)
-        model = deserialize(proto, nodes)
+        survey = Survey([proto.graph], proto.functions)
+        extras = read_extras(proto, survey, files)
+        _mend(survey)
+        assumed = _mend_opsets(proto, survey)
+        made_up = _assign_ids(survey.nodes)
+        has_maps = hide_maps(proto, survey)
+        model = deserialize(proto, survey)
         if has_maps:
             recognise_maps(model)
         attach_weights(model, large, files)
@@ -207,8 +210,8 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFi
     return model
 
 
-def _prepare(proto: onnx.ModelProto) -> tuple[list[onnx.NodeProto], list[str]]:
-    """Mend what onnx-ir would drop or misread. Returns all nodes, and the domains imported here."""
+def _mend_opsets(proto: onnx.ModelProto, survey: Survey) -> list[str]:
+    """Returns the domains imported here."""
     owners: list[onnx.ModelProto | onnx.FunctionProto] = [proto, *proto.functions]
     for owner in owners:
         for opset in owner.opset_import:
@@ -216,14 +219,12 @@ def _prepare(proto: onnx.ModelProto) -> tuple[list[onnx.NodeProto], list[str]]:
                 opset.domain = ""
             if not 0 <= opset.version < 2**31 or not (opset.domain or opset.version):
                 raise ValueError(f"it imports an opset of version {opset.version}")
-    nodes = list(_prepared_graph_nodes(proto.graph))
-    assumed = _import_plugins(proto, nodes, {})
+    ends = [*survey.starts, len(survey.nodes)]
+    assumed = _import_plugins(proto, survey.nodes[: ends[0]], {})
     versions = {opset.domain: opset.version for opset in proto.opset_import}
-    for function in proto.functions:
-        inner = list(_prepared_nodes(function.node))
-        assumed |= _import_plugins(function, inner, versions) - versions.keys()
-        nodes += inner
-    return nodes, sorted(assumed)
+    for function, start, end in zip(proto.functions, ends, ends[1:], strict=False):
+        assumed |= _import_plugins(function, survey.nodes[start:end], versions) - versions.keys()
+    return sorted(assumed)
 
 
 def _import_plugins(
@@ -237,45 +238,36 @@ def _import_plugins(
     return plugins
 
 
-def _prepared_graph_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    graph.initializer.extend(map(densify, graph.sparse_initializer))
-    # onnx-ir keeps one declaration for a tensor, and an input's own must be that one.
-    inputs = {value.name: value for value in graph.input if value.HasField("type")}
-    for other in (*graph.output, *graph.value_info):
-        if other.name in inputs:
-            other.type.CopyFrom(inputs[other.name].type)
-    return _prepared_nodes(graph.node)
-
-
-def _prepared_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Each node at any depth, with its sparse tensors made dense on the way."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            if attribute.type == onnx.AttributeProto.GRAPH:
-                yield from _prepared_graph_nodes(attribute.g)
-            elif attribute.type == onnx.AttributeProto.GRAPHS:
-                for body in attribute.graphs:
-                    yield from _prepared_graph_nodes(body)
-            elif attribute.name == "sparse_value" and node.op_type == "Constant":
-                dense = densify(attribute.sparse_tensor)
-                attribute.CopyFrom(onnx.helper.make_attribute("value", dense))
+def _mend(survey: Survey) -> None:
+    """What onnx-ir would drop or misread."""
+    for graph in survey.graphs:
+        graph.initializer.extend(map(densify, graph.sparse_initializer))
+        # onnx-ir keeps one declaration for a tensor, and an input's own must be that one.
+        inputs = {value.name: value for value in graph.input if value.HasField("type")}
+        for other in (*graph.output, *graph.value_info):
+            if other.name in inputs:
+                other.type.CopyFrom(inputs[other.name].type)
+    for node, attribute in survey.attributes:
+        if attribute.name == "sparse_value" and node.op_type == "Constant":
+            dense = densify(attribute.sparse_tensor)
+            attribute.CopyFrom(onnx.helper.make_attribute("value", dense))
 
 
 def _assign_ids(nodes: list[onnx.NodeProto]) -> frozenset[str]:
     """Name each unnamed node, and each whose name is taken. Returns the unnamed ones' ids."""
-    unnamed = [node for node in nodes if not node.name]
-    reserved = {node.name for node in nodes}
-    seen = {""}
-    for position, node in enumerate(nodes):
-        if node.name in seen:
-            name = f"{node.name or node.op_type}_{position}"
+    names = [node.name for node in nodes]
+    reserved, seen, made_up = set(names), {""}, []
+    for position, given in enumerate(names):
+        name = given
+        if name in seen:
+            name = f"{given or nodes[position].op_type}_{position}"
             while name in reserved:
                 name += "_"
             reserved.add(name)
-            node.name = name
-        seen.add(node.name)
-    return frozenset(node.name for node in unnamed)
+            nodes[position].name = name
+            made_up += [] if given else [name]
+        seen.add(name)
+    return frozenset(made_up)
 
 
 def _unlist_weights(model: ir.Model) -> None:

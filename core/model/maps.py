@@ -10,8 +10,8 @@ import onnx
 import onnx_ir as ir
 from google.protobuf.message import DecodeError
 
-from .extras import graphs_and_nodes
 from .graphs import all_graphs, defined_values
+from .survey import Survey
 from .tensors import dtype_name
 
 _DOMAIN = "passlens.map"
@@ -39,9 +39,9 @@ def map_name(key: ir.DataType, value: ir.DataType | None) -> str:
     return f"map({dtype_name(key)}, {dtype_name(value) if value else '?'})"
 
 
-def hide_maps(proto: onnx.ModelProto) -> bool:
+def hide_maps(proto: onnx.ModelProto, survey: Survey) -> bool:
     """Make the proto one that onnx-ir reads, and tell whether it had any map."""
-    maps = [kind for kind in _innermost_types(proto) if kind.HasField("map_type")]
+    maps = [kind for kind in _innermost_types(proto, survey) if kind.HasField("map_type")]
     for kind in maps:
         hidden = MapType(kind.map_type)
         kind.opaque_type.CopyFrom(onnx.TypeProto.Opaque(domain=_DOMAIN, name=hidden.name))
@@ -57,8 +57,11 @@ def recognise_maps(model: ir.Model) -> None:
 
 
 def restore_maps(proto: onnx.ModelProto) -> None:
-    for kind in _innermost_types(proto):
-        if (declaration := _declaration(kind.opaque_type)) is not None:
+    for kind in _innermost_types(proto, Survey([proto.graph], proto.functions)):
+        if (
+            kind.HasField("opaque_type")
+            and (declaration := _declaration(kind.opaque_type)) is not None
+        ):
             kind.map_type.CopyFrom(declaration)
 
 
@@ -79,13 +82,12 @@ def _declaration(opaque: ir.OpaqueType | onnx.TypeProto.Opaque) -> onnx.TypeProt
         return None  # the file's own opaque type, whatever its domain
 
 
-def _innermost_types(proto: onnx.ModelProto) -> Iterator[onnx.TypeProto]:
+def _innermost_types(proto: onnx.ModelProto, survey: Survey) -> Iterator[onnx.TypeProto]:
     """Every declared type, or for a sequence or an optional, the type of what it holds."""
-    graphs, nodes = graphs_and_nodes([proto.graph], proto.functions)
-    values = [value for g in graphs for value in (*g.input, *g.output, *g.value_info)]
+    values = [value for g in survey.graphs for value in (*g.input, *g.output, *g.value_info)]
     values += [value for function in proto.functions for value in function.value_info]
     kinds = [value.type for value in values]
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
+    for _, attribute in survey.attributes:
         if attribute.type in (attribute.TYPE_PROTO, attribute.TYPE_PROTOS):
             kinds += [attribute.tp, *attribute.type_protos]
     for kind in kinds:

@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ..support.errors import ModelError, PasslensError, root_cause
 from ..support.files import PathLike, is_stream, write_whole
 from ..support.text import format_bytes
+from .cloning import with_graph
 from .external import save_external
 from .extras import write_extras
 from .formats import TEXT_SUFFIXES
@@ -119,7 +120,8 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
         metadata_props=graph.metadata_props,
     )
     try:
-        skeleton = ir.serde.serialize_model(_with_graph(model, view))
+        whole = with_graph(model, view, [*model.functions.values()])  # type: ignore[arg-type]
+        skeleton = ir.serde.serialize_model(whole)
     except ir.serde.SerdeError as error:
         raise ModelError(
             f"The model is malformed, and cannot be saved: {root_cause(error)}"
@@ -180,21 +182,6 @@ def _without_data(value: ir.Value) -> ir.Value:
     )
     stand_in.meta.update(value.meta)
     return stand_in
-
-
-def _with_graph(model: ir.Model, view: ir.GraphView) -> ir.Model:
-    return ir.Model(
-        view,  # type: ignore[arg-type]
-        ir_version=model.ir_version,
-        producer_name=model.producer_name,
-        producer_version=model.producer_version,
-        domain=model.domain,
-        model_version=model.model_version,
-        doc_string=model.doc_string,
-        functions=list(model.functions.values()),
-        metadata_props=model.metadata_props,
-        device_configurations=model.device_configurations,
-    )
 
 
 def _drop_weight_declarations(graph: onnx.GraphProto) -> None:

@@ -4,15 +4,19 @@ A name or a doc string is spelled with escapes (`caf\xe9`) while the model is op
 bytes back when it is saved. An attribute's string is data, so it stays bytes throughout.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import onnx
 import onnx_ir as ir
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, EncodeError, Message
 
 from .graphs import all_nodes
+from .reading import read_model
+from .survey import Survey
 from .wire import merge_field
 
 # In the main graph's `meta`: the bytes that each escaped text stands for.
@@ -30,6 +34,8 @@ class _Bytes(bytes):
 
 def escape_text(proto: onnx.ModelProto) -> dict[str, bytes]:
     """Make every text readable, and return the bytes behind those that were not."""
+    if _is_all_utf8(proto):
+        return {}
     fields = list(_text_fields(proto))
     taken = {text for _, _, texts in fields for text in texts}
     spelling: dict[bytes, str] = {}
@@ -43,6 +49,28 @@ def escape_text(proto: onnx.ModelProto) -> dict[str, bytes]:
     if spelling:
         _respell(proto, {raw: escaped.encode() for raw, escaped in spelling.items()})
     return {escaped: raw for raw, escaped in spelling.items()}
+
+
+def _is_all_utf8(proto: onnx.ModelProto) -> bool:
+    """False also for a model that is too deep or too large to tell in this quick way."""
+    try:
+        _strict_model().FromString(proto.SerializeToString())
+    except (DecodeError, EncodeError, UnicodeDecodeError):
+        return False
+    return True
+
+
+@functools.cache
+def _strict_model() -> type[Message]:
+    """ModelProto as proto3, whose parser refuses text that is not UTF-8."""
+    definition = descriptor_pb2.FileDescriptorProto()
+    onnx.ModelProto.DESCRIPTOR.file.CopyToProto(definition)
+    definition.syntax = "proto3"
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(definition)
+    return message_factory.GetMessageClass(
+        pool.FindMessageTypeByName(onnx.ModelProto.DESCRIPTOR.full_name)
+    )
 
 
 def restore_text(proto: onnx.ModelProto, originals: Mapping[str, bytes]) -> None:
@@ -70,15 +98,16 @@ def _text_fields(proto: Message) -> Iterator[tuple[Message, FieldDescriptor, lis
                 pending.extend(value if field.is_repeated else [value])
 
 
-def deserialize(proto: onnx.ModelProto, nodes: Iterable[onnx.NodeProto]) -> ir.Model:
+def deserialize(proto: onnx.ModelProto, survey: Survey) -> ir.Model:
     """As onnx-ir does. If it would fail on a list of strings, every list passes through as hex."""
-    owners = [*(node.attribute for node in nodes), *(f.attribute_proto for f in proto.functions)]
-    lists = [each.strings for attributes in owners for each in attributes if each.strings]
+    defaults = (each for function in proto.functions for each in function.attribute_proto)
+    attributes = [*(each for _, each in survey.attributes), *defaults]
+    lists = [each.strings for each in attributes if each.strings]
     if all(_is_text(item) for strings in lists for item in strings):
-        return ir.serde.deserialize_model(proto)
+        return read_model(proto)
     for strings in lists:
         strings[:] = [item.hex().encode() for item in strings]
-    model = ir.serde.deserialize_model(proto)
+    model = read_model(proto)
     holders: list[ir.Node | ir.Function] = [*all_nodes(model), *model.functions.values()]
     for holder in holders:
         for name, given in holder.attributes.items():

@@ -19,11 +19,15 @@ from .tensors import MissingTensor, dtype_name, make_tensor
 from .weight_files import WeightFiles
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
+_TENSOR_TYPES = (ir.AttributeType.TENSOR, ir.AttributeType.TENSORS)
+# Nodes share attributes. By the id of each: itself, which keeps that id taken, and its replacement.
+_Done = dict[int, tuple[ir.Attr, ir.Attr]]
 
 
 def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: WeightFiles) -> None:
     """Replace every tensor that points into a proto or a file."""
     files = functools.cache(files)  # so that a file is opened once
+    done: _Done = {}
     for graph in all_graphs(model):
         for name, value in graph.initializers.items():
             assert value.const_value is not None
@@ -36,7 +40,7 @@ def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: WeightF
                     ir.Shape(tensor.shape.numpy()),
                 )
         for node in graph:
-            _attach_to_attributes(node.attributes.data, files)
+            _attach_to_attributes(node.attributes.data, files, done)
     for function in model.functions.values():
         if any(default.type in _GRAPH_TYPES for default in function.attributes.values()):
             # Nothing would check its nodes, or where its weights come from.
@@ -44,7 +48,7 @@ def attach_weights(model: ir.Model, large: Mapping[str, RawData], files: WeightF
                 f"The function '{function.name}' has a graph as an attribute's default, "
                 "which is not supported."
             )
-        _attach_to_attributes(function.attributes.data, files)
+        _attach_to_attributes(function.attributes.data, files, done)
 
 
 def inline_external(tensor: onnx.TensorProto, files: WeightFiles) -> None:
@@ -54,15 +58,18 @@ def inline_external(tensor: onnx.TensorProto, files: WeightFiles) -> None:
         tensor.CopyFrom(ir.serde.serialize_tensor(read))
 
 
-def _attach_to_attributes(attributes: dict[str, ir.Attr], files: WeightFiles) -> None:
+def _attach_to_attributes(attributes: dict[str, ir.Attr], files: WeightFiles, done: _Done) -> None:
     """An external tensor that is left as it is would read any file that it names."""
-    for name, attribute in attributes.items():
-        if attribute.type is ir.AttributeType.TENSOR and not attribute.is_ref():
-            tensor = _materialise(attribute.value, None, files)
-            attributes[name] = ir.AttrTensor(name, tensor, attribute.doc_string)
-        elif attribute.type is ir.AttributeType.TENSORS and not attribute.is_ref():
-            tensors = [_materialise(each, None, files) for each in attribute.value]
-            attributes[name] = ir.AttrTensors(name, tensors, attribute.doc_string)
+    for name, given in attributes.items():
+        if (kind := given.type) not in _TENSOR_TYPES or given.is_ref():
+            continue
+        if id(given) not in done:
+            if kind is ir.AttributeType.TENSOR:
+                value: object = _materialise(given.value, None, files)
+            else:
+                value = [_materialise(each, None, files) for each in given.value]
+            done[id(given)] = given, ir.Attr(name, kind, value, doc_string=given.doc_string)
+        attributes[name] = done[id(given)][1]
 
 
 def _materialise(

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 
 import onnx_ir as ir
 
-from ..model.graphs import all_graphs, defined_values, nested_nodes, top_graphs
+from ..model.cloning import clone_model
+from ..model.graphs import nested_nodes, top_graphs
 from ..ops import is_kind
 from ..shapes import Shapes, infer_shapes
 from .pinning import pinned
@@ -62,10 +63,5 @@ def infer_facts(
 
 def clone(model: ir.Model, facts: Shapes | None) -> tuple[ir.Model, Shapes | None]:
     """A copy that shares the weights, with the facts carried over to its values."""
-    cloned = model.clone()
-    if facts is None:
-        return cloned, None
-    twins: dict[ir.Value, ir.Value] = {}
-    for graph, twin in zip(all_graphs(model), all_graphs(cloned), strict=True):
-        twins.update(zip(defined_values(graph), defined_values(twin), strict=True))
-    return cloned, facts.copy_for(twins, cloned)
+    cloned, twins = clone_model(model)
+    return cloned, None if facts is None else facts.copy_for(twins, cloned)
