@@ -1,21 +1,28 @@
 """The page. Streamlit runs this script from the top after every click."""
 
 import importlib
+from contextlib import nullcontext
 from importlib.resources import files
 
 import streamlit as st
 
-from passlens.app.panels import header, lesson_bar, missing_files, model_editor, sidebar
+from passlens.app.panels import (
+    first_picture,
+    header,
+    lesson_bar,
+    missing_files,
+    model_editor,
+    sidebar,
+)
 from passlens.app.panels.file_fields import take_in_uploads
 from passlens.app.panels.pass_options import options_dialog
 from passlens.app.panels.progress import PassProgress
 from passlens.app.panels.queue_notice import QueueNotice, show_place
+from passlens.app.panels.view_bar import view_bar
 from passlens.app.state import cleanup
 from passlens.app.state.page import Page
 from passlens.app.state.visitor import Visitor, current_visitor, follow_history, write_address
-from passlens.app.state.widgets import choosing
 from passlens.app.state.working_out import work_out
-from passlens.app.views import VIEWS
 from passlens.components import messages
 from passlens.components.mailbox import current_mailbox, deliver_events
 from passlens.core.support.errors import PasslensError
@@ -61,10 +68,16 @@ def show_page(visitor: Visitor) -> None:
 
 def worked_out(visitor: Visitor) -> Page | None:
     """None if files must be brought first, which is then all that the screen asks for."""
-    with st.container(key="busy"), st.spinner("Running the passes"):
+    busy = st.container(key="busy")
+    with busy, st.spinner("Opening the model"):
+        early = first_picture.page_before_passes(visitor)
+    if early:
+        first_picture.show(early)
+    with busy, nullcontext() if early else st.spinner("Running the passes"):
         bar = PassProgress(visitor)
         try:
-            return work_out(visitor, bar.show)
+            page = work_out(visitor, bar.show)
+            return st.rerun() if early else page  # a run can draw its canvas only once
         except PasslensError as error:
             cause = str(error)
         finally:
@@ -75,16 +88,7 @@ def worked_out(visitor: Visitor) -> Page | None:
 
 
 def show_view(page: Page) -> None:
-    bar = st.container(horizontal=True, vertical_alignment="center", key="view_bar")
-    bar.segmented_control(
-        "View",
-        list(VIEWS),
-        format_func=VIEWS.__getitem__,
-        required=True,
-        label_visibility="collapsed",
-        **choosing("view", scope=""),
-    )
-    bar.space("stretch")
+    bar = view_bar()
     # Imported on demand: the tables need pandas, which would delay the first picture.
     view = importlib.import_module(f"passlens.app.views.{page.choices.view}")
     try:

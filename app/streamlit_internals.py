@@ -4,17 +4,21 @@ streamlit_internals.css does the same for the page's markup.
 """
 
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from streamlit import config, context, runtime
+from streamlit.components.v2 import manifest_scanner
 from streamlit.runtime.scriptrunner import get_script_run_ctx
-from streamlit.web import cli
+from streamlit.web import bootstrap, cli
+from streamlit.web.server import Server
 from streamlit.web.server.starlette.starlette_app_utils import decode_xsrf_token_string
 from streamlit.web.server.starlette.starlette_server_config import XSRF_COOKIE_NAME
 
 
-def run_server(script: Path, flags: Sequence[str], defaults: Mapping[str, object]) -> None:
+def run_server(
+    script: Path, flags: Sequence[str], defaults: Mapping[str, object], on_start: Callable[[], None]
+) -> None:
     """`streamlit run`, in this process.
 
     Streamlit would let the settings beside the script beat the user's own files. Here they and
@@ -28,6 +32,15 @@ def run_server(script: Path, flags: Sequence[str], defaults: Mapping[str, object
     config._config_options = None  # or the next reading reports a change of settings
     find_files = config.get_config_files
     config.get_config_files = lambda file_name: find_files(file_name)[:2]  # home, working folder
+    # Ours need no manifest, and the search reads the metadata of every installed package.
+    manifest_scanner.scan_component_manifests = lambda max_workers=None: []
+    announce = bootstrap._on_server_start
+
+    def started(server: Server) -> None:
+        announce(server)
+        on_start()
+
+    bootstrap._on_server_start = started
     cli.main(["run", str(script), *flags], standalone_mode=False)
 
 

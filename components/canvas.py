@@ -1,13 +1,9 @@
 """The graph canvas."""
 
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from passlens.core.drawing.canvas_data import canvas_json
-from passlens.core.drawing.picture import Picture
-from passlens.core.drawing.view import View
+from passlens.core.workspace.drawings import Drawing
 
 from .web_component import Handler, WebComponent
 
@@ -21,17 +17,7 @@ class Window(NamedTuple):
     wide: bool  # enough for two panes
 
 
-@dataclass(frozen=True)
-class Drawing:
-    """A picture and its search index, serialised once."""
-
-    json: str
-    id: str
-
-    @classmethod
-    def of(cls, view: View, picture: Picture) -> "Drawing":
-        text = canvas_json(view, picture)
-        return cls(text, hashlib.blake2s(text.encode()).hexdigest())
+UNKNOWN_WINDOW = Window("", wide=False)
 
 
 def canvas(
@@ -45,16 +31,17 @@ def canvas(
     focus: str,
     window: Window,
     projector: bool,
+    provisional: bool,
     on_event: Handler,
 ) -> None:
     """Show a picture, one to a page.
 
     The camera is remembered for each `subject`. Whenever `focus` changes, it moves to the
-    selection, or else to the nodes of `spotlight`.
+    selection, or else to the nodes of `spotlight`. A `provisional` picture gives way unasked.
     """
     identity = f"{drawing.id} {subject}"
     data = {"id": identity, "json": drawing.json, "subject": subject, "trail": trail}
-    _component("canvas", data, on_event)
+    _component("canvas", data | {"provisional": provisional}, on_event)
     pointer = {
         "picture": identity,
         "selection": {"kind": selection[0], "names": selection[1]},

@@ -14,8 +14,8 @@ _component = WebComponent("stepper", width="content")
 
 
 def stepper(noun: str, number: int, count: int, sentence: str, go: Callable[[int], None]) -> None:
-    """Fills a horizontal container. `number` counts from 1, and both ends wrap around."""
+    """Fills a horizontal container. `number` counts from 1, or is 0 for none. The ends wrap."""
     data = {"noun": noun, "number": number, "count": count, "handled": current_mailbox().handled}
     _component("stepper", data, lambda event: go(event["number"]))
-    place = f"<b>{noun} {number:,} of {count:,}</b> &nbsp;" if count else ""
+    place = f"<b>{noun} {number:,} of {count:,}</b> &nbsp;" if number else ""
     st.html(f'<div class="sentence">{place}{escape(with_short_names(sentence))}</div>')

@@ -1,12 +1,11 @@
 """`passlens [MODEL]`: open the app."""
 
 import gc
-from contextlib import suppress
-from dataclasses import replace
+from importlib import import_module
 
 import click
 
-from passlens.core import PasslensError
+from passlens.core.drawing.workers import start_worker
 from passlens.core.model.hub import HUB
 from passlens.core.rewrite import Pipeline
 from passlens.core.workspace.examples import DEFAULT_EXAMPLE
@@ -36,16 +35,18 @@ def open_app(
     from ..state import launch
     from ..state.choices import Choices
     from ..state.library import load_library
+    from ..state.opening import prepare
     from ..state.references import to_path, to_place
     from ..state.sources import Sources
 
+    start_worker()
     gc.freeze()  # the modules stay for good, and are most of what a collection would walk
 
     # Whatever is wrong with the arguments is reported here, before a server starts.
     name = model or EXAMPLE + DEFAULT_EXAMPLE
     shared = shared or not launch.is_loopback(host)
     opened = source.load(name, shared=shared)
-    pipeline = Pipeline.parse("default" if source.passes is None else source.passes)
+    passes = Choices.passes if source.passes is None else str(Pipeline.parse(source.passes))
     source.examples_for(opened)
     source.calibration_for(opened).prepared()
     is_file = not name.startswith((EXAMPLE, HUB))
@@ -57,7 +58,7 @@ def open_app(
         preprocessor=(to_place(source.preprocessor),) if source.preprocessor else (),
         image=tuple(map("=".join, source.preparation.image_flags.items())),
         calibration=tuple(map(to_path, source.calibration)),
-        passes=str(pipeline),
+        passes=passes,
     ).with_bounds(source.bounds_for(opened))
     sources = Sources()
     launch.settings = launch.Launch(
@@ -66,13 +67,10 @@ def open_app(
     for notice in launch.settings.library.notices:
         warn(notice)
     sources.model("model", choices.model, choices.weights, loaded=opened)
-    workspace, data = sources.workspace(choices), sources.data(choices)
+    sources.data(choices)
 
-    def prepare() -> None:
-        with suppress(PasslensError):  # the page will say it
-            bounds = workspace.with_defaults(choices.bounds(), data.inputs)
-            run = workspace.run(pipeline, replace(data, bounds=bounds))
-            for stage in (run.original, run.final):
-                workspace.side(stage, bounds)
+    def meanwhile() -> None:
+        import_module("passlens.app.panels.first_picture")
+        prepare(choices, sources)
 
-    launch.serve(host, port, not no_browser, meanwhile=prepare)
+    launch.serve(host, port, not no_browser, meanwhile)

@@ -8,11 +8,12 @@ from passlens.core.drawing.paint import cost_paint, heat
 from passlens.core.facts import panel
 from passlens.core.facts.time_facts import kernel_blocks, profile_blocks
 from passlens.core.support.text import format_seconds
+from passlens.core.workspace.drawings import Colouring
 
 from ..state.page import Page
 from ..state.timing import profile_job
 from ..state.widgets import choosing
-from .graph_area import Colouring, GraphArea
+from .graph_area import GraphArea
 
 _NAMES = {
     "operator": "By operator",

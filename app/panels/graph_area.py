@@ -1,6 +1,6 @@
 """The canvas with the inspector beside it. Every view shows its graph through this."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import takewhile
@@ -8,14 +8,14 @@ from itertools import takewhile
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from passlens.components.canvas import Drawing, Window, canvas
+from passlens.components.canvas import UNKNOWN_WINDOW, Window, canvas
 from passlens.components.inspector import inspector
 from passlens.components.web_component import Event
-from passlens.core.drawing.picture import draw
 from passlens.core.drawing.scene import spot_of
-from passlens.core.drawing.view import Paint, Side, View, build_view
+from passlens.core.drawing.view import Side, View
 from passlens.core.facts.panel import Block
 from passlens.core.model.scopes import MAIN
+from passlens.core.workspace.drawings import Colouring, drawing_of
 
 from ..state.choices import MAIN_GRAPH
 from ..state.edits import with_selection_in
@@ -24,12 +24,6 @@ from ..state.page import Page
 from ..state.widgets import choosing
 from . import display_menu
 from .inspector import lesson_quotes, selection_blocks
-
-
-@dataclass(frozen=True)
-class Colouring:
-    key: Hashable  # stands for `paint` in caches
-    paint: Paint
 
 
 @dataclass(frozen=True)
@@ -48,27 +42,20 @@ class GraphArea:
 def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
     page.choices = choices = with_selection_in(page.choices, area.sides)
     scope = _scope(page, area)
-    window = st.session_state.get("window") or Window(st.context.theme.type or "light", wide=False)
+    window = known_window() or (UNKNOWN_WINDOW if page.is_waiting else _guessed_window())
     is_merged = not window.wide if choices.diff == "auto" else choices.diff == "merged"
-    options = choices.view_options(scope, (*area.spotlight, choices.reveal))
+    options = choices.view_options(scope, area.spotlight)
     options = replace(options, merged=is_merged and len(area.sides) > 1)
     cache = page.visitor.cache if page.visitor.other else page.workspace.cache
-
-    def make() -> tuple[View, Drawing]:
-        view = build_view(area.sides, options, area.colouring.paint if area.colouring else None)
-        # Reading the session's state is where Streamlit stops a run that a click has outdated.
-        picture = draw(view, cache, keep_going=lambda: st.session_state.get("visitor") and None)
-        return view, Drawing.of(view, picture)
-
-    sides_key = tuple(side.key for side in area.sides)
-    key = ("drawing", sides_key, options, area.colouring and area.colouring.key)
     with st.container(key="laying_out"), st.spinner("Laying out the graph"):
-        view, drawing = cache.get(key, make, lambda made: 8 * len(made[1].json))
-    # Filled only while open, since its controls are a sixth of what a click draws.
-    if (menu := bar.popover("Display", key="display", on_change="rerun")).open:
-        with menu:
-            display_menu.show(page, view, window.theme, cache)
-    _inspector_switch(page, bar)
+        drawing = drawing_of(area.sides, options, cache, area.colouring, _stop_if_outdated)
+    view = drawing.view
+    if not page.is_waiting:
+        # Filled only while open, since its controls are a sixth of what a click draws.
+        if (menu := bar.popover("Display", key="display", on_change="rerun")).open:
+            with menu:
+                display_menu.show(page, view, window.theme, cache)
+        _inspector_switch(page, bar)
 
     on_event = partial(_on_event, page, area, view, scope)
     holder = next(side for side in area.sides if scope in side.index.scopes)
@@ -86,11 +73,27 @@ def show_graph(page: Page, bar: DeltaGenerator, area: GraphArea) -> None:
             focus=f"{page.visitor.moves} {choices.view} {is_merged}",
             window=window,
             projector=choices.projector,
+            provisional=page.is_waiting,
             on_event=on_event,
         )
         if choices.inspector:
             blocks = selection_blocks(page, view, area.details) or area.summary
             inspector(blocks, lesson_quotes(page), on_event)
+
+
+def known_window() -> Window | None:
+    """As the canvas has reported it. It says nothing of a right guess."""
+    window: Window | None = st.session_state.get("window")
+    return window
+
+
+def _guessed_window() -> Window:
+    return Window(st.context.theme.type or "light", wide=False)
+
+
+def _stop_if_outdated() -> None:
+    """Reading the session's state is where Streamlit stops a run that a click has outdated."""
+    st.session_state.get("visitor")
 
 
 def _scope(page: Page, area: GraphArea) -> str:

@@ -23,19 +23,10 @@ from . import timing
 
 
 def show(page: Page) -> None:
-    before, after = (page.workspace.totals(stage) for stage in (page.run.original, page.run.final))
-    bodies = f"And {describe_bodies(after.body_operators)}" if after.body_operators else ""
-    figures = {  # each with what hovering shows
-        describe_change(before.operators, after.operators): bodies,
-        format_change(before.weight_bytes, after.weight_bytes, format_bytes): "The weights",
-    }
     failures = notices.failures(page.run)
     with st.container(horizontal=True, key="header", wrap=False):
         with st.container(horizontal=True, vertical_alignment="center", key="facts"):
-            spans = "".join(f'<span title="{more}">{text}</span>' for text, more in figures.items())
-            name = escape(page.model_name)
-            title = f'<strong title="{name}">{name}</strong>'
-            st.html(f'<div class="summary">{title}{spans}</div>', width="content")
+            _summary(page)
             if failures:
                 label = (
                     failures[0].label if len(failures) == 1 else f"{len(failures)} passes failed"
@@ -51,7 +42,7 @@ def show(page: Page) -> None:
             _verdict(page, "the other passes: " if failures else "the passes: " if other else "")
         timing.show(page)
         _download_report(page)
-        _download(page, too_big=after.weight_bytes > INLINE_LIMIT)
+        _download(page, too_big=page.workspace.totals(page.run.final).weight_bytes > INLINE_LIMIT)
     with st.container(key="notices"):
         for failure in failures:
             messages.error(failure.sentence)
@@ -59,6 +50,32 @@ def show(page: Page) -> None:
             messages.error(page.visitor.error)
         for sentence in _warnings(page):
             messages.warning(sentence)
+
+
+def show_waiting(page: Page) -> None:
+    with (
+        st.container(horizontal=True, key="header", wrap=False),
+        st.container(horizontal=True, vertical_alignment="center", key="facts"),
+    ):
+        _summary(page)
+    with st.container(key="notices"):
+        for sentence in _warnings(page):
+            messages.warning(sentence)
+
+
+def _summary(page: Page) -> None:
+    before, after = (page.workspace.totals(stage) for stage in (page.run.original, page.run.final))
+    bodies = f"And {describe_bodies(after.body_operators)}" if after.body_operators else ""
+    figures = {  # each with what hovering shows
+        describe_change(before.operators, after.operators): bodies,
+        format_change(before.weight_bytes, after.weight_bytes, format_bytes): "The weights",
+    }
+    spans = "".join(f'<span title="{more}">{text}</span>' for text, more in figures.items())
+    if page.is_waiting:
+        spans += '<span class="waiting" role="status">before the passes, which are running</span>'
+    name = escape(page.model_name)
+    title = f'<strong title="{name}">{name}</strong>'
+    st.html(f'<div class="summary">{title}{spans}</div>', width="content")
 
 
 def _compared(page: Page) -> Stage | None:

@@ -30,7 +30,8 @@ def selection_blocks(
 def _edits(page: Page, side: Side) -> list[Block]:
     """The Compare view shows two files, and no pass."""
     choices = page.choices
-    if choices.view == "compare" or choices.kind == "block" or len(choices.select) > 1:
+    is_one_thing = choices.kind != "block" and len(choices.select) == 1
+    if choices.view == "compare" or page.is_waiting or not is_one_thing:
         return []
     offer = edit_facts.tensor_edits if choices.kind == "tensor" else edit_facts.node_edits
     return offer(side, choices.select[0])
@@ -62,7 +63,6 @@ def _blocks(page: Page, view: View, side: Side, name: str) -> list[Block]:
     actions.append(near)
     if around := view.blocks.get(name):
         actions.append(link("Collapse its block", "close", block=around[-1]))
-    history = (
-        [] if choices.view == "compare" else NodeHistory(page.workspace, page.run).blocks(name)
-    )
+    has_history = choices.view != "compare" and not page.is_waiting
+    history = NodeHistory(page.workspace, page.run).blocks(name) if has_history else []
     return graph_facts.node_blocks(side, name, actions, history)

@@ -41,7 +41,7 @@ def options_dialog(page: Page) -> None:
         except PasslensError as error:
             messages.error(error)
             return
-        use_passes(page, changed, rewrite=1)
+        use_passes(page, changed, rewrite=0)
         close()
         st.rerun()
 

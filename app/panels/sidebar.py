@@ -3,6 +3,7 @@
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components.messages import plain
 from passlens.components.pass_list import pass_list
@@ -14,11 +15,15 @@ from . import command, model_picker
 from .bound_controls import batch_and_sequence_fields
 
 
+def show_brand(page: Page) -> DeltaGenerator:
+    row = st.container(horizontal=True, vertical_alignment="center", wrap=False)
+    mark = " projector" * page.choices.projector  # for the style sheet
+    row.html(f'<div class="brand{mark}">Passlens</div>', width="content")
+    return row
+
+
 def show(page: Page) -> None:
-    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
-        mark = " projector" * page.choices.projector  # for the style sheet
-        st.html(f'<div class="brand{mark}">Passlens</div>', width="content")
-        st.toggle("Projector", **choosing("projector"))
+    show_brand(page).toggle("Projector", **choosing("projector"))
     model_picker.show(page)
     batch_and_sequence_fields(page)
     with st.container(horizontal=True, vertical_alignment="center", gap="small", key="goal_bar"):
@@ -35,7 +40,7 @@ def _pipeline_menu(page: Page) -> None:
 
     def typed(text: str) -> None:
         # It counts as mistyped until it has run.
-        page.visitor.choose(passes=text, mistyped=text, rewrite=1)
+        page.visitor.choose(passes=text, mistyped=text, rewrite=0)
 
     field = showing("passes", choices.mistyped or choices.passes, typed, typed=True)
     st.text_input("Pipeline string", width=460, **field)

@@ -51,7 +51,7 @@ class Choices:
     stage: Literal["optimised", "original"] = "optimised"  # in the views of one model
 
     show: str = ""  # the pass whose diff is shown, or "" for the whole pipeline
-    rewrite: int = 1
+    rewrite: int = 0  # 0 is the first, or in the whole diff of a large model none yet
     alone: bool = False  # the diff of that one rewrite
 
     scope: str = ""  # a subgraph, a function or MAIN_GRAPH; "" follows the view
@@ -148,7 +148,7 @@ class Choices:
             self.blocks,
             frozenset(self.opened),
             frozenset(self.closed),
-            frozenset(reveal),
+            frozenset(filter(None, (*reveal, self.reveal))),
             self.hide_shape_arithmetic,
             self.quant_badges,
             self.changes_only,

@@ -29,7 +29,7 @@ def apply_edit(page: Page, sides: Sequence[Side], request: Request) -> None:
 
 def apply_only(page: Page, slot: Slot, node: str) -> None:
     _use(page, only_at(page.workspace, _latest_run(page), slot, node))
-    page.visitor.go_to(show=page.name_of(slot), rewrite=1)
+    page.visitor.go_to(show=page.name_of(slot), rewrite=0)
 
 
 def _latest_run(page: Page) -> PipelineRun:

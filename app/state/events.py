@@ -29,12 +29,12 @@ def on_pass_event(page: Page, event: Event) -> None:
         case {"type": "switch", "id": switch_id, "on": on}:
             use_passes(page, board.switched(switch_id, on))
         case {"type": "goal", "id": name}:
-            use_passes(page, board.for_goal(GOALS[name]), show="", rewrite=1)
+            use_passes(page, board.for_goal(GOALS[name]), show="", rewrite=0)
         case {"type": "forget", "id": switch_id}:
             use_passes(page, board.forgotten(switch_id))
         case {"type": "show", "entry": entry, "name": name}:
             show = "" if name == Default.name else page.name_of(Slot(entry, name))
-            visitor.go_to(view="diff", show=show, rewrite=1)
+            visitor.go_to(view="diff", show=show, rewrite=0)
         case {"type": "options", "entry": entry, "name": name}:
             visitor.editing = Slot(entry, name)
         case {"type": "only", "item": node} if (slot := _slot_of(board, event)) is not None:

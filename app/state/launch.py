@@ -92,16 +92,17 @@ def expect_many_visitors() -> None:
 
 
 def serve(host: str, port: int | None, open_browser: bool, meanwhile: Callable[[], None]) -> None:
-    """`meanwhile` runs in a thread while the server and the browser start."""
+    """`meanwhile` runs in a thread while the browser starts."""
     from ..streamlit_internals import run_server
 
     # After each file or socket call, the server waits this long for a thread that runs passes.
     sys.setswitchinterval(0.0005)
-    threading.Thread(target=meanwhile, daemon=True).start()
     flags = [f"--server.address={host}"]
     flags += [] if open_browser else ["--server.headless=true"]
     flags += [] if port is None else [f"--server.port={port}"]
     # Any web page can point its own name at this machine, and would then reach the path field.
     names = [] if settings.shared else ["localhost", "127.0.0.1", "::1", host]
     defaults = {"server.headless": False, "server.allowedHosts": names if is_loopback(host) else []}
-    run_server(Path(__file__).parents[1] / "main.py", flags, defaults)
+    # Started sooner, it would delay the server, and leave nothing to do while the browser loads.
+    thread = threading.Thread(target=meanwhile, daemon=True)
+    run_server(Path(__file__).parents[1] / "main.py", flags, defaults, thread.start)

@@ -32,6 +32,7 @@ class Page:
     run: PipelineRun
     bounds: Bounds  # with defaults
     chosen_bounds: Bounds
+    is_waiting: bool = False  # for the chosen passes; `run` has none of them
     checks: Checks = field(default_factory=dict)
     # While there is one of these, the page polls them, and is drawn again when one says True.
     watched: list[Callable[[], bool]] = field(default_factory=list)

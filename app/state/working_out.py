@@ -12,6 +12,7 @@ from passlens.core.support.errors import PasslensError
 
 from .choices import Choices
 from .mending import mended
+from .opening import note_run
 from .page import Page
 from .visitor import Visitor
 
@@ -110,5 +111,6 @@ def _page_for(visitor: Visitor, choices: Choices, progress: Progress) -> Page:
     page = Page(
         visitor, choices, workspace, run, workspace.with_defaults(chosen, data.inputs), chosen
     )
+    note_run(choices, workspace)
     page.load_checks()
     return page

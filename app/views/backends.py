@@ -22,8 +22,9 @@ from passlens.core.passes.offload.partition import Partition
 from passlens.core.rewrite.blocklist import entry_for
 from passlens.core.rewrite.options import options_of
 from passlens.core.rewrite.pipeline import UNUSED, Slot
+from passlens.core.workspace.drawings import Colouring
 
-from ..panels.graph_area import Colouring, GraphArea, show_graph
+from ..panels.graph_area import GraphArea, show_graph
 from ..panels.progress import job_controls
 from ..state.events import use_passes
 from ..state.jobs import Job

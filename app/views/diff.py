@@ -9,8 +9,10 @@ from passlens.core.facts.history import Spotlights
 from passlens.core.facts.panel import Block
 from passlens.core.rewrite import PassRow, Rewrite, Stage, Step
 from passlens.core.rewrite.pipeline import Slot
+from passlens.core.support.text import plural
 
 from ..panels.graph_area import GraphArea, show_graph
+from ..state.opening import is_large
 from ..state.page import Page
 from ..state.widgets import choosing, showing
 
@@ -25,7 +27,12 @@ def show(page: Page, bar: DeltaGenerator) -> None:
     _pass_menu(page, bar, slot)
     about = _about(page, slot, row)
     number = min(max(page.choices.rewrite, 1), len(places))
-    if places:
+    if places and _is_overview(page, slot):
+        run = page.run
+        sides = page.workspace.diff_sides(run.original, run.final, run.log, page.bounds)
+        area, number = GraphArea(sides, about), 0
+        sentence = f"{plural(len(places), 'rewrite')}. Next goes to the first, with its reason."
+    elif places:
         step, index = places[number - 1]
         area = _rewrite_area(page, slot, step, index, about)
         sentence = step.report.rewrites[index].sentence
@@ -41,12 +48,19 @@ def show(page: Page, bar: DeltaGenerator) -> None:
         st.toggle("Only this rewrite", disabled=not places, **choosing("alone"))
 
 
+def _is_overview(page: Page, slot: Slot | None) -> bool:
+    """A large model's diff arrives under the visitor's eyes, and so takes the camera nowhere."""
+    choices = page.choices
+    has_chosen = choices.rewrite or choices.alone or choices.lesson or slot is not None
+    return not has_chosen and is_large(page.workspace)
+
+
 def _pass_menu(page: Page, bar: DeltaGenerator, slot: Slot | None) -> None:
     names = [page.name_of(row.slot) for row in page.run.rows if row.rewrites]
     current = _WHOLE if slot is None else page.name_of(slot)
 
     def choose(name: str) -> None:
-        page.visitor.go_to(show="" if name == _WHOLE else name, rewrite=1)
+        page.visitor.go_to(show="" if name == _WHOLE else name, rewrite=0)
 
     bar.selectbox(
         "Diff of",

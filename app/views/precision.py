@@ -9,10 +9,11 @@ from passlens.core.drawing.noise_paint import noise_paint
 from passlens.core.facts import panel
 from passlens.core.quantization.lowered import FLOAT, LOWERING_PASSES, Lowered, find_lowered
 from passlens.core.quantization.noise import NoiseReport
+from passlens.core.workspace.drawings import Colouring
 
 from ..panels import tradeoffs
 from ..panels.calibration_field import calibration_field
-from ..panels.graph_area import Colouring, GraphArea, show_graph
+from ..panels.graph_area import GraphArea, show_graph
 from ..panels.precision_facts import PrecisionFacts
 from ..panels.progress import job_controls
 from ..state.jobs import Job

@@ -91,7 +91,7 @@ def _editor(page: Page, side: Side, example: str) -> None:
             pipeline = page.run.pipeline.added(rule, first=page.choices.stage == "original")
             place = next(slot for slot, held, _ in pipeline.slots() if held is rule)
             visitor.go_to(
-                passes=str(pipeline), view="diff", show=pipeline.name_of(place), rewrite=1
+                passes=str(pipeline), view="diff", show=pipeline.name_of(place), rewrite=0
             )
 
     with st.container(horizontal=True, wrap=False, key="code_editor"):

@@ -17,12 +17,13 @@ from passlens.core.inputs import bind_inputs, generate_inputs
 from passlens.core.runtime import borrowed_note
 from passlens.core.shapes.bounds.memory import is_weight
 from passlens.core.support.text import format_seconds, listing
+from passlens.core.workspace.drawings import Colouring
 from passlens.core.workspace.non_finite import Origin
 from passlens.core.workspace.outputs import describe_value, save_npz
 from passlens.core.workspace.watched_run import Trace
 
 from ..panels.bound_controls import example_inputs_field
-from ..panels.graph_area import Colouring, GraphArea, show_graph, stage_switch
+from ..panels.graph_area import GraphArea, show_graph, stage_switch
 from ..panels.progress import job_controls
 from ..state.choices import sizes_in, with_sizes
 from ..state.jobs import Job

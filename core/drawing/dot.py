@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from . import layout_store
 from .workers import run_graphviz
 
 Point = tuple[float, float]
@@ -47,9 +48,13 @@ def solve(problems: Sequence[Problem], keep_going: Callable[[], None]) -> list[S
     # The layers of a network are alike, and as numbers often the same.
     keys = [_numbered(problem) for problem in problems]
     distinct = dict(zip(keys, problems, strict=True))
-    sources = [_to_dot(problem) for problem in distinct.values()]
-    answers = dict(zip(distinct, run_graphviz(sources, keep_going) if sources else (), strict=True))
-    return [_read(problem, answers[key]) for problem, key in zip(problems, keys, strict=True)]
+    sources = {key: _to_dot(problem) for key, problem in distinct.items()}
+    answers = {source: layout_store.find(source) for source in sources.values()}
+    if missing := [source for source, answer in answers.items() if answer is None]:
+        made = dict(zip(missing, run_graphviz(missing, keep_going), strict=True))
+        layout_store.keep(made)
+        answers |= made
+    return [_read(each, answers[sources[key]]) for each, key in zip(problems, keys, strict=True)]
 
 
 def _numbered(problem: Problem) -> Hashable:

@@ -84,6 +84,11 @@ def run_graphviz(sources: list[str], keep_going: Callable[[], None]) -> list[Any
     return answers
 
 
+def start_worker() -> None:
+    """Ahead of the first layout, which then need not wait for it."""
+    _idle.append(_Worker())
+
+
 def _take_worker() -> _Worker:
     with suppress(IndexError):
         while (worker := _idle.pop()).process.poll() is not None:  # as after Ctrl-C in a notebook

@@ -1,7 +1,7 @@
 // The state of one canvas: its picture, camera and selection. Panning and tracing never leave here.
 
 import { element } from "../dom.js";
-import { fitting, onGraph, snug, visibleArea, zoomed } from "./camera.js";
+import { fitting, onGraph, overlaps, snug, visibleArea, zoomed } from "./camera.js";
 import { following, landmarksNear, openingCamera, showing } from "./framing.js";
 import { Graph } from "./graph.js";
 import { currentLook } from "./look.js";
@@ -39,7 +39,10 @@ export class Viewer {
     this.root.style.height = data.height ?? "";
     if (data.id === this.data?.id) return;
     const isSameSubject = this.camera && data.subject === this.data.subject;
-    const landmarks = isSameSubject ? landmarksNear(this.held ?? this.camera, this.panes[0].graph) : [];
+    // Nobody asked for the picture that follows a provisional one, so it must not seem to move.
+    const isUnasked = isSameSubject && this.data.provisional;
+    const still = this.held ?? (isUnasked ? this.watchedPoint() : this.camera);
+    const landmarks = isSameSubject ? landmarksNear(still, this.panes[0].graph) : [];
     if (isSameSubject) this.held = null;
     const { picture, searchable, themes, rows } = JSON.parse(data.json);
     const [left, top, right, bottom] = picture.extent;
@@ -51,14 +54,22 @@ export class Viewer {
     );
     this.panes.forEach(labelPane);
     const parts = [...this.panes.map((pane) => pane.root), this.minimap.root];
-    if (parts.length !== this.stage.children.length) this.stage.replaceChildren(...parts);
+    const hasOtherPanes = parts.length !== this.stage.children.length;
+    if (hasOtherPanes) this.stage.replaceChildren(...parts);
     this.trail.replaceChildren(...breadcrumbs(data.trail, (scope) => this.send({ type: "enter", scope })));
     this.search.setEntries(searchable);
     this.root.dataset.passlensGraph = "drawing";
     const followed = following(this.camera, landmarks, this.panes[0].graph);
-    this.unsettled ||= Boolean(followed);
+    this.unsettled ||= Boolean(followed) && (hasOtherPanes || !isUnasked);
     this.camera = followed ?? this.cameras.get(data.subject);
     this.restyle();
+  }
+
+  /** The selection if it is in view, or else the head of the graph, or else the middle. */
+  watchedPoint() {
+    const seen = visibleArea(this.camera, this.panes[0]);
+    const selected = this.selectedCards(this.panes[0]).find((card) => overlaps(seen, card));
+    return selected ?? (seen.top <= this.extent.top ? { x: this.camera.x, y: this.extent.top } : this.camera);
   }
 
   /** What Python wants selected and highlighted. A new `focus` moves the camera there. */

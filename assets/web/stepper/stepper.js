@@ -7,7 +7,7 @@ export class Stepper {
   constructor(go) {
     Object.assign(this, { go, number: 0, count: 0 });
     const button = (label, text, by) => {
-      const onclick = () => this.goTo(((this.number - 1 + by + this.count) % this.count) + 1);
+      const onclick = () => this.goTo(this.number + by < 1 ? this.count : ((this.number + by - 1) % this.count) + 1);
       return element("button", { "aria-label": label, onclick }, text);
     };
     const events = { onchange: () => this.typed(), onfocus: () => this.field.select() };
@@ -17,11 +17,11 @@ export class Stepper {
 
   set({ noun, number, count }) {
     // The same number again must not wipe out one that is being typed.
-    if (number !== this.number) this.number = this.field.value = number;
+    if (number !== this.number) [this.number, this.field.value] = [number, number || ""];
     if (!count) [this.number, this.field.value] = [0, ""];
     this.count = this.field.max = count;
     this.field.title = this.field.ariaLabel = `Go to ${noun.toLowerCase()}`;
-    this.root.disabled = count < 2;
+    this.root.disabled = count < (this.number ? 2 : 1);
   }
 
   goTo(number) {
@@ -31,7 +31,7 @@ export class Stepper {
 
   typed() {
     const number = Math.min(Math.max(Math.round(this.field.valueAsNumber), 1), this.count);
-    if (Number.isNaN(number)) this.field.value = this.number;
+    if (Number.isNaN(number)) this.field.value = this.number || "";
     else this.goTo(number);
   }
 }
