@@ -36,7 +36,7 @@ def main() -> None:
     style = "".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
     st.html(f"<style>{style}</style>")
     visitor = current_visitor()
-    with visitor.sources.turns.page(QueueNotice(visitor).show):
+    with visitor.sources.turns.page(QueueNotice(visitor).show), visitor.jobs.page_first():
         show_page(visitor)
 
 

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from passlens.core.support.errors import PasslensError
@@ -10,6 +11,9 @@ from passlens.core.support.errors import PasslensError
 from .turns import Turns
 
 T = TypeVar("T")
+
+# Not for ever, since the page may be waiting for a result that the job is working out.
+_PAGE_FIRST_SECONDS = 3
 
 _unfinished: set["Job[Any]"] = set()
 
@@ -77,6 +81,24 @@ class Jobs:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
         self._jobs: dict[str, Job[Any]] = {}
+        self._page_ends: set[float] = set()  # when each run of the script stops coming first
+
+    @contextmanager
+    def page_first(self) -> Iterator[None]:
+        """Around a run of the script, which would otherwise share the GIL with the check."""
+        end = time.monotonic() + _PAGE_FIRST_SECONDS
+        self._page_ends.add(end)
+        try:
+            yield
+        finally:
+            self._page_ends.discard(end)
+
+    def give_way(self, job: Job[Any]) -> None:
+        """A `tick` for work that nobody asked for."""
+        job.tick()
+        while time.monotonic() < max(self._page_ends.copy(), default=0):
+            time.sleep(0.02)
+            job.tick()
 
     def get(self, name: str, key: Hashable) -> Job[Any] | None:
         """The job of this name, if it was started for this key."""

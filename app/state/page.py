@@ -115,18 +115,18 @@ class Page:
         run, make_checker = self.run, self.checker_maker()
         if len(self.checks) > len(run.rows):
             return
-        key, cache = self._checks_key(), self.workspace.cache
+        key, cache, jobs = self._checks_key(), self.workspace.cache, self.visitor.jobs
 
         # The check's matrix products take every core, and the browser has yet to draw the graph.
         head_start = min(len(run.original.model.graph) * _DRAW_SECONDS_PER_NODE, 1)
 
         def check_all(job: Job[Checks]) -> Checks:
-            checker = make_checker(on_node=lambda _: job.tick())
+            checker = make_checker(on_node=lambda _: jobs.give_way(job))
             checks: Checks = {None: checker.check_run(run)}
             job.result = checks
             for row in run.rows:
                 checks[row.slot] = checker.check_row(row)
             return cache.get(key, lambda: checks, lambda _: _CHECK_BYTES * len(checks))
 
-        job = self.visitor.jobs.ensure("checks", key, check_all, head_start)
+        job = jobs.ensure("checks", key, check_all, head_start)
         self.watched.append(lambda: len(job.result or {}) > len(self.checks) or not job.running)

@@ -90,7 +90,8 @@ export class Viewer {
   }
 
   restyle() {
-    if (!this.data || !this.stage.clientWidth) return;
+    // The page's style sheet, which gives the stage its height, can arrive after the picture.
+    if (!this.data || !this.stage.clientWidth || !this.stage.clientHeight) return;
     this.panes.forEach(measurePane);
     this.look = currentLook(this.root, this.themes, this.scale);
     for (const name of ["background", "removed", "added", "altered"]) {
