@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from ..support.text import format_count, plural
 from .ranking import stretches
@@ -18,7 +17,7 @@ def fold(scene: Scene, groups: Mapping[str, str]) -> Scene:
     for link in scene.links:
         source, target = groups.get(link.source, link.source), groups.get(link.target, link.target)
         if source != target:
-            links[source, target, link.tensor] = replace(link, source=source, target=target)
+            links[source, target, link.tensor] = link._replace(source=source, target=target)
     members = defaultdict(list)
     for position, (spot, card) in enumerate(scene.cards.items()):
         members[groups.get(spot, spot)].append((position, card))

@@ -55,8 +55,8 @@ class Levels:
 
 def split_into_levels(sides: Sequence[Side], options: ViewOptions) -> Levels:
     """A diff is always one graph."""
-    scenes, paths = unfolded(sides, replace(options, merged=True))
-    scenes = [with_labels(scene) for scene in scenes]
+    bare, paths = unfolded(sides, replace(options, merged=True))
+    scenes = [scene.filled_in() for scene in bare]
     whole = merge(*scenes) if len(scenes) > 1 else scenes[0]
     opened, blocks = overview(paths), all_blocks(paths.values())
     if not blocks:
@@ -114,7 +114,7 @@ def _block_card(spot: str, members: Sequence[str], scenes: Sequence[Scene]) -> C
     assert card is not None
     counts = {end: sum(m.startswith(f"{end}:") for m in members) for end in ("input", "output")}
     ends = ", ".join(plural(count, end) for end, count in counts.items() if count)
-    return replace(card, rows=(*card.rows, (ends, ""))) if ends else card
+    return card._replace(rows=(*card.rows, (ends, ""))) if ends else card
 
 
 def _pieces(link: Link, paths: Paths) -> Iterator[tuple[str, Link]]:
@@ -124,7 +124,7 @@ def _pieces(link: Link, paths: Paths) -> Iterator[tuple[str, Link]]:
         source = sources.get(block) or repr((_ENTRY, block, link.source, link.tensor))
         target = targets.get(block) or repr((_EXIT, block, link.source, link.tensor))
         if source != target:
-            yield block, replace(link, source=source, target=target)
+            yield block, link._replace(source=source, target=target)
 
 
 def _add_link(level: Level, link: Link, maker: str, title: str) -> None:
@@ -132,7 +132,7 @@ def _add_link(level: Level, link: Link, maker: str, title: str) -> None:
     level.cards.setdefault(link.target, Card("port", _EXIT, title))
     key = (*link.edge, link.tensor, maker)
     if level.links.setdefault(key, link).change != link.change:
-        level.links[key] = replace(link, change="")
+        level.links[key] = link._replace(change="")
 
 
 def level_picture(block: str, level: Level, layout: Layout, used: Stencils) -> dict[str, Any]:

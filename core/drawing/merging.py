@@ -1,7 +1,6 @@
 """The two sides of a diff as one scene, with what was removed and what was added in place."""
 
 from collections import Counter
-from dataclasses import replace
 from itertools import chain
 
 from .grouping import block_rows
@@ -25,9 +24,8 @@ def merged_card(old: Card | None, new: Card | None) -> Card:
     if old is None or new is None:
         only, side, change = (old, 0, "removed") if old else (new, 1, "added")
         assert only is not None
-        return replace(only, sides=(side,), change=change if only.kind in _BORDERS else only.change)
-    card = replace(
-        new,
+        return only._replace(sides=(side,), change=change if only.kind in _BORDERS else only.change)
+    card = new._replace(
         sides=(0, 1),
         label=_from_to(old.label, new.label),
         nodes=tuple(dict.fromkeys(new.nodes + old.nodes)),
@@ -38,16 +36,16 @@ def merged_card(old: Card | None, new: Card | None) -> Card:
     if new.kind == "block" and new.nodes:
         tally = Counter(old.tally) | Counter(new.tally)
         rows = block_rows(len(old.nodes), len(new.nodes), new.parameters, tally)
-        return replace(card, rows=rows, change="altered" if tally else "")
+        return card._replace(rows=rows, change="altered" if tally else "")
     if new.kind in ("gap", "block"):
         return card
     if new.kind == "node":
         rows = (new.rows[0], *_merged_rows(old.rows[1:], new.rows[1:]))  # the first is its name
-        return replace(card, title=_from_to(old.title, new.title), rows=rows)
+        return card._replace(title=_from_to(old.title, new.title), rows=rows)
     if old.title != new.title:
-        card = replace(card, title=_from_to(old.title, new.title), change="altered")
+        card = card._replace(title=_from_to(old.title, new.title), change="altered")
     types = (" ".join(name for name, _ in each.rows) for each in (old, new))
-    return replace(card, rows=((text, ""),) if (text := _from_to(*types)) else ())
+    return card._replace(rows=((text, ""),) if (text := _from_to(*types)) else ())
 
 
 def _merged_rows(old: tuple[Row, ...], new: tuple[Row, ...]) -> list[Row]:
@@ -69,7 +67,7 @@ def _merged_links(before: Scene, after: Scene) -> list[Link]:
     links = [link for link in after.links if link.edge in old_edges]
     for scene, others, change in ((before, new_edges, "removed"), (after, old_edges, "added")):
         links += [
-            link if link.edge in spliced else replace(link, change=change)
+            link if link.edge in spliced else link._replace(change=change)
             for link in scene.links
             if link.edge not in others and link.edge not in skipped
         ]

@@ -28,11 +28,13 @@ def with_stacks(paths: Paths, parameters: Mapping[str, int], edges: Edges) -> Pa
                 siblings[path[:depth]][block] = None
     feeds = _feeds(paths, edges)
     stack_of: dict[str, str] = {}
+    taken: set[str] = set()
     for blocks in siblings.values():
         for run in _runs(list(blocks), weights, feeds):
             name = f"{_stem(run)} {STACK_SIGN}{len(run)}"
-            if name in stack_of.values():
+            if name in taken:
                 name = f"{run[0]} {STACK_SIGN}{len(run)}"
+            taken.add(name)
             stack_of |= dict.fromkeys(run, name)
     stacked = {
         path: tuple(name for block in path for name in (stack_of.get(block), block) if name)

@@ -11,6 +11,7 @@ import onnx_ir as ir
 from ..model.scopes import MAIN, ModelIndex
 from ..shapes import BoundShapes
 from ..shapes.bounds.labels import dim_formula, shape_label
+from .bare_scene import BareScene, Label
 from .blocks import (
     Paths,
     all_blocks,
@@ -23,7 +24,7 @@ from .blocks import (
 from .grouping import far_from, fold
 from .merging import merge
 from .overlay import all_edges, all_spots
-from .scene import Scene, build_scene, spot_of, with_labels
+from .scene import Scene, spot_of
 from .stacks import ends_by_layer, with_stacks
 
 # Given the nodes that a card stands for: its colour and a note, or None to leave it as it is.
@@ -81,34 +82,36 @@ def build_view(sides: Sequence[Side], options: ViewOptions, paint: Paint | None 
 
 def folded_view(
     sides: Sequence[Side],
-    scenes: Sequence[Scene],
+    bare: Sequence[BareScene],
     paths: Paths,
     options: ViewOptions,
     paint: Paint | None = None,
 ) -> View:
     """From what `unfolded` gave, which is the slow part and serves any choice of blocks."""
     is_merged = options.merged and len(sides) > 1
-    spots, edges = all_spots(scenes), all_edges(scenes)
-    cards = [(spot, card) for scene in scenes for spot, card in scene.cards.items()]
+    edges = all_edges(bare)
+    cards = [(spot, card) for scene in bare for spot, card in scene.cards.items()]
     blocks = {card.name: paths[spot] for spot, card in cards if spot in paths}
 
     groups: dict[str, str] = {}
     if focus := [spot for spot, card in cards if options.around in card.nodes]:
-        groups = far_from(focus, spots, edges, _NEAR_THE_FOCUS)
+        groups = far_from(focus, all_spots(bare), edges, _NEAR_THE_FOCUS)
     elif options.changes_only and (changed := [spot for spot, card in cards if card.change]):
-        groups = far_from(changed, spots, edges, _NEAR_A_CHANGE)
+        groups = far_from(changed, all_spots(bare), edges, _NEAR_A_CHANGE)
     shown = {spot: path for spot, path in paths.items() if spot not in groups}
     opened = _open_blocks(shown, options, blocks)
     frames: Paths = {}
+    closed_at = {path: outermost_closed(path, opened) for path in set(shown.values())}
     for spot, path in shown.items():
-        if (block := outermost_closed(path, opened)) is not None:
-            groups[spot] = spot_of("block", block)
-            path = path[: path.index(block)]
-        frames[groups.get(spot, spot)] = path
+        if (block := closed_at[path]) is None:
+            frames[spot] = path
+        else:
+            groups[spot] = group = spot_of("block", block)
+            frames[group] = path[: path.index(block)]
     for end, group in ends_by_layer(shown, edges, opened).items():
-        if not any(scene.cards[end].change for scene in scenes if end in scene.cards):
+        if not any(scene.cards[end].change for scene in bare if end in scene.cards):
             groups[end] = group
-    scenes = [_painted(with_labels(fold(scene, groups)), paint) for scene in scenes]
+    scenes = [_painted(scene.filled_in(fold(scene, groups)), paint) for scene in bare]
     if is_merged:
         scenes = [merge(*scenes)]
     # Frames around every module of a flat graph would only be clutter.
@@ -118,14 +121,14 @@ def folded_view(
     return View(sides, scenes, {} if everything_is_open else frames, blocks, as_blocks)
 
 
-def unfolded(sides: Sequence[Side], options: ViewOptions) -> tuple[list[Scene], Paths]:
+def unfolded(sides: Sequence[Side], options: ViewOptions) -> tuple[list[BareScene], Paths]:
     """A scene for each side with every node on it, and the blocks around each of their spots."""
     is_merged = options.merged and len(sides) > 1
     scenes = [
-        build_scene(
+        BareScene(
             side.index,
             side.scope_twins.get(options.scope, options.scope),
-            cache(partial(_shape_labels, side.bound, options.sizes)),
+            _labeller(side.bound, options.sizes),
             side.bound.node_parameters,
             side.changes,
             _without_heirs(side.twins, sides[0]) if is_merged else side.twins,
@@ -134,14 +137,22 @@ def unfolded(sides: Sequence[Side], options: ViewOptions) -> tuple[list[Scene], 
         )
         for side in sides
     ]
-    return scenes, _block_paths(sides, scenes, all_spots(scenes))
+    return scenes, _block_paths(scenes)
 
 
-def _shape_labels(bound: BoundShapes, sizes: str, value: ir.Value) -> tuple[str, str]:
-    formulas, bounds = shape_label(bound[value], dim_formula), shape_label(bound[value])
-    if formulas == bounds:
-        return formulas, ""
-    return (formulas, bounds) if sizes == "formulas" else (bounds, formulas)
+def _labeller(bound: BoundShapes, sizes: str) -> Label:
+    known: dict[Hashable, tuple[str, str]] = {}  # thousands of tensors share a few shapes
+
+    @cache
+    def label(value: ir.Value) -> tuple[str, str]:
+        tensor = bound[value]
+        if (texts := known.get(key := (tensor.dims, tensor.container))) is None:
+            formulas, bounds = shape_label(tensor, dim_formula), shape_label(tensor)
+            first, other = (formulas, bounds) if sizes == "formulas" else (bounds, formulas)
+            texts = known[key] = first, other if other != first else ""
+        return texts
+
+    return label
 
 
 def _without_heirs(twins: Mapping[str, str], first: Side) -> dict[str, str]:
@@ -150,14 +161,9 @@ def _without_heirs(twins: Mapping[str, str], first: Side) -> dict[str, str]:
     return {own: other for own, other in twins.items() if other not in gone}
 
 
-def _block_paths(sides: Sequence[Side], scenes: Sequence[Scene], spots: Sequence[str]) -> Paths:
-    nodes = {
-        spot: side.index.nodes[card.name]
-        for side, scene in reversed(list(zip(sides, scenes, strict=True)))
-        for spot, card in scene.cards.items()
-        if card.kind == "node"
-    }
-    modules = {spot: module_path(nodes[spot]) for spot in spots if spot in nodes}
+def _block_paths(scenes: Sequence[BareScene]) -> Paths:
+    nodes = {spot: node for scene in scenes[::-1] for spot, node in scene.nodes.items()}
+    modules = {spot: module_path(nodes[spot]) for spot in all_spots(scenes) if spot in nodes}
     cards = {spot: card for scene in scenes[::-1] for spot, card in scene.cards.items()}
     # A node that only joined its readers' block says nothing of how that layer is built.
     parameters = {spot: cards[spot].parameters if path else 0 for spot, path in modules.items()}
@@ -185,5 +191,5 @@ def _painted(scene: Scene, paint: Paint | None) -> Scene:
         if card.nodes and card.kind != "gap" and (coat := paint(card.nodes)) is not None:
             colour, note = coat
             rows = (*card.rows, ("", note)) if note else card.rows
-            cards[spot] = replace(card, colour=colour, rows=rows)
+            cards[spot] = card._replace(colour=colour, rows=rows)
     return Scene(cards, scene.links)

@@ -24,7 +24,7 @@ from .costs import Work, count_flops, work_in
 from .decoding import Decoding
 from .maxima import Basis, Kind, Maxima, SymbolBound, equal_groups, largest_that_fits
 from .memory import Schedule, is_weight
-from .parameters import count_parameters
+from .parameters import count_parameters, total_parameters
 from .quantization import Quantization, quantization_of
 from .roofline import Machine, Roofline, roofline_of
 
@@ -303,16 +303,16 @@ class BoundShapes:
         return roofline_of(self._work, Machine(gflops, bandwidth))
 
     @cached_property
-    def _parameters(self) -> tuple[dict[str, int], int]:
+    def _parameters(self) -> tuple[dict[str, int], dict[ir.Value, int]]:
         return count_parameters(self.model, self.shapes)
 
     @property
     def node_parameters(self) -> dict[str, int]:
         return self._parameters[0]
 
-    @property
+    @cached_property
     def parameters(self) -> int:
-        return self._parameters[1]
+        return total_parameters(self._parameters[1], self.shapes)
 
     @property
     def assumption(self) -> str | None:

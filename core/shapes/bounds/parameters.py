@@ -3,9 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import NDArray
 
 from ...model import all_nodes, constant_array
 from ...ops import Trait, is_kind, operator_of
@@ -18,8 +20,8 @@ _NOT_PARAMETERS = (ir.DataType.INT64, ir.DataType.BOOL, ir.DataType.STRING)
 _PLACES_COMPARED = 4096  # of two matrices that may be one
 
 
-def count_parameters(model: ir.Model, shapes: Shapes) -> tuple[dict[str, int], int]:
-    """The parameters of the weights that each node reads, and of all that any does."""
+def count_parameters(model: ir.Model, shapes: Shapes) -> tuple[dict[str, int], dict[ir.Value, int]]:
+    """The parameters of the weights that each node reads, and of each weight that any does."""
     by_node: dict[str, int] = {}
     by_weight: dict[ir.Value, int] = {}
     for node in all_nodes(model):
@@ -27,15 +29,20 @@ def count_parameters(model: ir.Model, shapes: Shapes) -> tuple[dict[str, int], i
         for position, value in enumerate(node.inputs):
             if value is not None and is_weight(value):
                 own[value] = max(own.get(value, 0), _count(value, node, position, shapes))
+                by_weight[value] = max(own[value], by_weight.get(value, 0))
         by_node[node.name or ""] = sum(own.values())
-        by_weight |= {value: max(count, by_weight.get(value, 0)) for value, count in own.items()}
+    return by_node, by_weight
+
+
+def total_parameters(by_weight: Mapping[ir.Value, int], shapes: Shapes) -> int:
+    """Unlike the counts by node, this reads some of the weights."""
     repeated = sum(by_weight[value] for value in _tied_copies(by_weight, shapes))
-    return by_node, sum(by_weight.values()) - repeated
+    return sum(by_weight.values()) - repeated
 
 
 def _count(weight: ir.Value, node: ir.Node, position: int, shapes: Shapes) -> int:
-    shape, dtype = shapes[weight].static_shape, shapes[weight].dtype
-    if not shape or dtype in _NOT_PARAMETERS:
+    dtype = (info := shapes[weight]).dtype
+    if dtype in _NOT_PARAMETERS or not (shape := info.static_shape):
         return 0
     return max(
         operator_of(reader).parameters(ReadWeight(reader, at, math.prod(shape), dtype))
@@ -57,23 +64,21 @@ def _final_readers(node: ir.Node, position: int) -> Iterator[tuple[ir.Node, int]
 
 def _tied_copies(counts: Mapping[ir.Value, int], shapes: Shapes) -> Iterator[ir.Value]:
     """The tables that repeat a product's weight, as an embedding does that is tied to the head."""
-    factors, tables = defaultdict(list), []
+    factors, tables = defaultdict(list), defaultdict(list)
     for value, count in counts.items():
         if count and (shapes[value].rank or 0) > 1:
             readers = (reader for use in value.uses() for reader in _final_readers(*use))
-            if any(operator_of(node).weight == position for node, position in readers):
-                factors[count, shapes[value].dtype].append(value)
-            else:
-                tables.append(value)
-    for table in tables:
-        if any(_are_alike(table, factor) for factor in factors[counts[table], shapes[table].dtype]):
-            yield table
+            is_factor = any(operator_of(node).weight == position for node, position in readers)
+            (factors if is_factor else tables)[count, shapes[value].dtype].append(value)
+    for kind in tables.keys() & factors.keys():
+        arrays = [array for array in map(constant_array, factors[kind]) if array is not None]
+        samples = {_sample(each) for array in arrays for each in (array, array.T)}
+        for table in tables[kind]:
+            if (array := constant_array(table)) is not None and _sample(array) in samples:
+                yield table
 
 
-def _are_alike(table: ir.Value, factor: ir.Value) -> bool:
-    """Whether one is the other, reshaped or transposed. A sample tells that of trained numbers."""
-    first, second = constant_array(table), constant_array(factor)
-    if first is None or second is None or first.size != second.size:
-        return False
-    places = np.linspace(0, first.size - 1, _PLACES_COMPARED).astype(np.intp)
-    return any(np.array_equal(first.flat[places], each.flat[places]) for each in (second, second.T))
+def _sample(array: NDArray[Any]) -> tuple[int, bytes]:
+    """Of trained numbers, a sample tells whether one matrix is another, reshaped."""
+    places = np.linspace(0, array.size - 1, min(array.size, _PLACES_COMPARED)).astype(np.intp)
+    return array.size, array.flat[places].tobytes()

@@ -3,7 +3,7 @@
 import pytest
 
 from passlens import core
-from passlens.core.drawing.scene import build_scene
+from passlens.core.drawing.bare_scene import BareScene
 from passlens.core.drawing.view import Side
 from passlens.core.facts.graph_facts import node_blocks
 from passlens.core.inputs import generate_inputs
@@ -40,7 +40,7 @@ def test_a_forests_card_and_inspector_give_its_trees_nodes_and_depth():
     nodes, depth = sum(tree.node_count for tree in trees), max(tree.max_depth for tree in trees)
     figures = [("trees", "5"), ("nodes", str(nodes)), ("depth", str(depth))]
     index = ModelIndex(model)
-    card = build_scene(index, "", lambda _: ("", ""), {}, {}, {}).cards[f"node:{name}"]
+    card = BareScene(index, "", lambda _: ("", ""), {}, {}, {}).filled_in().cards[f"node:{name}"]
     assert list(card.rows[1:]) == figures
 
     blocks = node_blocks(Side(0, "", index, core.infer_bounds(model)), name, [], [])
