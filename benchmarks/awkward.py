@@ -42,6 +42,7 @@ DOUBTFUL = 12  # a case that grows by more is run five times
 TINY = 12  # nodes of the run that warms a child up
 # Less than this is noise, so a smaller figure counts as this much.
 LEAST_SECONDS, LEAST_MIB = 0.02, 4
+FAIR_REFUSALS = "too large for a PNG|make-dynamic declined"
 FORK = multiprocessing.get_context("fork")
 
 
@@ -65,9 +66,10 @@ COMMANDS = {
     "quantize": optimize("quantize"),
     "partition": optimize("partition{backend=onnxruntime blocklist=Tanh,Max}"),
     "memory": optimize("order-for-memory"),
+    "batch": optimize("set-batch{size=2},make-dynamic"),
     "edits": optimize(
-        "inline-functions,set-batch{size=2},make-dynamic{axes=x[0]:rows},rename{from=x to=z},"
-        "set-attribute{node=last name=alpha value=0.5},downgrade-opset,extract{outputs=y}"
+        "inline-functions,rename{from=x to=z},set-attribute{node=last name=alpha value=0.5},"
+        "downgrade-opset,extract{outputs=y}"
     ),
 }
 
@@ -149,9 +151,9 @@ def in_child(command: str, model: Path, tiny: Path, scratch: str, reply: Connect
     before = used_so_far()
     code = run_command(command, model)
     after = used_so_far()
-    failure = ""
-    if code not in (0, int(command == "diff")):
-        failure = f"exit {code}: {' '.join(Path('errors').read_text().split())[-160:]}"
+    errors = " ".join(Path("errors").read_text().split())
+    is_answer = code in (0, int(command == "diff")) or re.search(FAIR_REFUSALS, errors)
+    failure = "" if is_answer else f"exit {code}: {errors[-160:]}"
     reply.send(Cost(after.seconds - before.seconds, after.mib - before.mib, failure))
 
 

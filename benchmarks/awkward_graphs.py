@@ -186,6 +186,31 @@ def strided_slices(g, size):
 
 
 @awkward
+def halving_slices(g, size):
+    """The divisor of the length's formula doubles at each step."""
+    cut, rows = (g.ints(0), g.ints(2**62), g.ints(0), g.ints(2)), g.weight(np.ones((3, 4)))
+    return repeated(size // 2, lambda t, _: g("Concat", g("Slice", t, *cut), rows, axis=0))
+
+
+@awkward
+def unnamed_axes(g, size):
+    """A Concat shows them all to be equal."""
+    return g("Concat", "x", *(g("Tanh", g.input((None, 4))) for _ in range(size // 2)), axis=1)
+
+
+@awkward
+def nonempty_symbols(g, size):
+    """Each Reshape takes another symbol to be at least 1."""
+    ends = g.ints(2), g.ints(2)
+
+    def reshaped(tensor):
+        target = g("Concat", ends[0], g("Shape", tensor, end=1), ends[1], axis=0)
+        return g("ReduceMax", g("Reshape", tensor, target), keepdims=0)
+
+    return repeated(size // 5, lambda t, at: g("Add", t, reshaped(g.input((f"n{at}", 4)))))
+
+
+@awkward
 def symbols(g, size):
     """The last length is a sum of all the symbols."""
     return repeated(

@@ -149,7 +149,11 @@ def _extreme(form: Form, operands: tuple[Expr, ...]) -> Expr:
         parts = [part + nested[0][1] for part in nested[0][0].operands] if nested else [operand]
         flat.update(dict.fromkeys(parts))
 
+    free = {expr for expr in flat if expr.weight == 2 and expr.as_symbol()}  # with no limit
+
     def beats(winner: Expr, loser: Expr) -> bool:
+        if winner in free and loser in free:
+            return False
         return winner.at_least(loser) if form is Form.MAX else loser.at_least(winner)
 
     kept: list[Expr] = []
@@ -202,14 +206,16 @@ def map_atoms(expr: Expr, replace: Callable[[Atom], Expr]) -> Expr:
 
 
 def substitute(expr: Expr, replacements: Mapping[str, Expr | int]) -> Expr:
+    names = replacements.keys()
+
     def replace(atom: Atom) -> Expr:
-        if atom.symbols.isdisjoint(replacements):
+        if names.isdisjoint(atom.symbols):
             return from_atom(atom)
         if atom.name:
             return as_expr(replacements[atom.name])
         return _BUILDERS[atom.form](*(substitute(part, replacements) for part in atom.operands))
 
-    return expr if expr.symbols.isdisjoint(replacements) else map_atoms(expr, replace)
+    return expr if names.isdisjoint(expr.symbols) else map_atoms(expr, replace)
 
 
 def contains(expr: Expr, wanted: Callable[[Atom], bool]) -> bool:
@@ -222,7 +228,7 @@ def contains(expr: Expr, wanted: Callable[[Atom], bool]) -> bool:
 
 def loosen(expr: Expr, unwanted: Callable[[Atom], bool], upward: bool = True) -> Expr | None:
     """An upper (or lower) bound that is free of the unwanted symbols and broadcasts, if any."""
-    result = ZERO
+    parts = []
     for monomial, scale in expr.terms:
         factors = [from_atom(atom) for atom in monomial]
         if any(contains(factor, unwanted) for factor in factors):
@@ -234,8 +240,8 @@ def loosen(expr: Expr, unwanted: Callable[[Atom], bool], upward: bool = True) ->
                 return None
             if len(factors) > 1:
                 factors = [maximum(factor, 0) for factor in factors]
-        result += product(factors) * scale
-    return result
+        parts.append(product(factors) * scale)
+    return total(parts)
 
 
 def _loosen_atom(atom: Atom, unwanted: Callable[[Atom], bool], upward: bool) -> Expr | None:

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
 from functools import lru_cache, reduce
 from operator import attrgetter
 
 CACHE_SIZE = 1 << 14
+_NO_NAMES: frozenset[str] = frozenset()
 
 
 class Form(Enum):
@@ -32,11 +33,21 @@ class Atom:
     A symbol has a `name`, and as its one operand the upper limit that is proven for it, if any.
     """
 
-    __slots__ = ("__weakref__", "form", "name", "operands", "symbols", "text", "weight")
+    __slots__ = (
+        "__weakref__",
+        "form",
+        "magnitude",
+        "name",
+        "operands",
+        "symbols",
+        "text",
+        "weight",
+    )
 
     def __init__(self, form: Form, name: str, operands: tuple[Expr, ...]) -> None:
         self.form, self.name, self.operands = form, name, operands
         self.weight: int = 1 + sum(operand.weight for operand in operands)
+        self.magnitude: int = 0 if name else max(each.magnitude for each in operands)
         self.symbols: frozenset[str] = (
             frozenset([name]) if name else frozenset().union(*(o.symbols for o in operands))
         )
@@ -64,16 +75,23 @@ Term = tuple[Monomial, int]
 class Expr:
     """An immutable expression. `==` compares formulas, and works against an `int` too."""
 
-    __slots__ = ("_hash", "_int", "symbols", "terms", "weight")
+    __slots__ = ("_hash", "_int", "magnitude", "symbols", "terms", "weight")
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
         """Use `const`, `symbol` and arithmetic instead: the terms must already be canonical."""
         self.terms = terms
-        atoms = [atom for monomial, _ in terms for atom in monomial]
-        self.symbols: frozenset[str] = frozenset().union(*(atom.symbols for atom in atoms))
-        self.weight: int = len(terms) + sum(atom.weight for atom in atoms)
-        self._int = None if atoms else terms[0][1] if terms else 0
-        self._hash = hash(terms if atoms else self._int)
+        weight, magnitude, names = len(terms), 0, []
+        for monomial, coefficient in terms:
+            magnitude |= coefficient if coefficient >= 0 else ~coefficient
+            for atom in monomial:
+                weight += atom.weight
+                magnitude |= atom.magnitude
+                names.append(atom.symbols)
+        self.weight: int = weight
+        self.magnitude: int = magnitude  # has as many bits as its largest number, at any depth
+        self.symbols: frozenset[str] = names[0] if len(names) == 1 else _NO_NAMES.union(*names)
+        self._int = None if names else terms[0][1] if terms else 0
+        self._hash = hash(terms if names else self._int)
 
     def as_int(self) -> int | None:
         return self._int
@@ -113,7 +131,8 @@ class Expr:
         """Whether this is proven for all sizes, given that the `nonempty` symbols are not 0."""
         if self._int is not None:
             return self._int >= 0
-        return ranges.proves_nonnegative(self, frozenset((name, 1) for name in nonempty))
+        floors = frozenset((name, 1) for name in nonempty) if nonempty else frozenset()
+        return ranges.proves_nonnegative(self, floors)
 
     def at_least(self, other: Expr | int, nonempty: Iterable[str] = ()) -> bool:
         return (self - other).is_nonnegative(nonempty)
@@ -196,7 +215,10 @@ def product(factors: Iterable[Expr]) -> Expr:
 
 
 def total(parts: Iterable[Expr]) -> Expr:
-    return reduce(_add, parts, ZERO)
+    first, second, *rest = *parts, ZERO, ZERO
+    if len(rest) <= 2:  # most sums are of two parts, and those are cached
+        return _add(first, second)
+    return from_terms(term for part in (first, second, *rest) for term in part.terms)
 
 
 def _term_order(term: Term) -> tuple[int, list[str]]:
@@ -223,10 +245,14 @@ def _multiply(left: Expr, right: Expr) -> Expr:
 def _evaluate_atom(atom: Atom, sizes: Mapping[str, int]) -> int:
     if atom.name:
         return sizes[atom.name]
-    values = [operand.evaluate(sizes) for operand in atom.operands]
-    if atom.form is Form.DIV:
+    return result_of(atom.form, [operand.evaluate(sizes) for operand in atom.operands])
+
+
+def result_of(form: Form, values: Sequence[int]) -> int:
+    """Of an operation on numbers."""
+    if form is Form.DIV:
         return values[0] // values[1]
-    if atom.form is Form.MIN or (atom.form is Form.BROADCAST and 0 in values):
+    if form is Form.MIN or (form is Form.BROADCAST and 0 in values):
         return min(values)
     return max(values)
 

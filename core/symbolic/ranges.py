@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from .expr import CACHE_SIZE, Atom, Expr, Form, from_atom, from_terms, product, total
+from .samples import is_seen_negative
 
 # An int, or an infinity. No other float occurs.
 Number = int | float
@@ -25,6 +26,8 @@ _MOST_SPLITS = 1500
 @lru_cache(CACHE_SIZE)
 def proves_nonnegative(expr: Expr, floors: frozenset[tuple[str, int]]) -> bool:
     """`floors` holds the least value of those symbols that are known to be above 0."""
+    if is_seen_negative(expr, floors):  # far cheaper than a proof that fails
+        return False
     return Ranges({name: (low, math.inf) for name, low in floors}).least(expr, enough=0) >= 0
 
 

@@ -116,7 +116,7 @@ class _Run:
     def _size_when_an_input_is_empty(self, value: ir.Value) -> int:
         """`x[:n-1]` is largest at n = 0. The peak leaves that out, but a place must hold it."""
         bound = self._bound
-        if not bound.shapes.assumed_nonempty(value):
+        if not bound.shapes.caveats(value).nonempty:
             return 0
         sizes = tuple(each.size for each in widened_sizes(bound.model, bound.shapes, value))
         return bound.bytes_of(TensorInfo(bound.shapes[value].dtype, sizes)) or 0 if sizes else 0

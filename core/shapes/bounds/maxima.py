@@ -156,7 +156,10 @@ class Maxima:
 
     def _bound_inputs(self) -> None:
         formulas = _defining_formulas(self._shapes)
+        firm = equal_groups(self._shapes, firm_only=True)
+        firm_group = {s.name: number for number, group in enumerate(firm) for s in group}
         for group in equal_groups(self._shapes):
+            default = self._default(group)
             direct = {s.name: bound for s in group if (bound := self._direct(s.name))}
             # A limit of one's own beats one that comes from B and S.
             leader = min(
@@ -166,9 +169,10 @@ class Maxima:
                 if record.name in direct and (record.name in self._own or leader == record.name):
                     self._set(record.name, direct[record.name])
                 elif leader is not None:
-                    self._set(record.name, self._follow(record, leader, direct[leader], group))
+                    must_equal = firm_group[record.name] == firm_group[leader]
+                    self._set(record.name, _following(leader, direct[leader], must_equal, default))
                 elif len(group) > 1 or record.name not in formulas:
-                    self._set(record.name, self._default(group))
+                    self._set(record.name, default)
         for name, formula in formulas.items():
             if name not in self.symbols:
                 self._set(name, self.derive(formula, f"equals {formula}"))
@@ -183,18 +187,6 @@ class Maxima:
             most = min(length.max, longest_context(self._shapes) or length.max)
             if old is None or most > old:
                 self._set(name, replace(length, max=most, assumed=length.assumed or old is None))
-
-    def _follow(
-        self, record: Symbol, leader: str, bound: SymbolBound, group: list[Symbol]
-    ) -> SymbolBound:
-        """An axis that only broadcasts with the leader may be longer, so B or S go first."""
-        must_equal = any(
-            record in firm and self._shapes.symbols[leader] in firm
-            for firm in equal_groups(self._shapes, firm_only=True)
-        )
-        if not must_equal and (default := self._default(group)).max is not None:
-            return default
-        return replace(bound, source=f"equals {leader}", assumed=bound.assumed or not must_equal)
 
     def _direct(self, name: str) -> SymbolBound | None:
         if name in self._own:
@@ -226,6 +218,15 @@ class Maxima:
         if own is not None and (bound.max is None or own < bound.max):
             return SymbolBound(own, Basis.OWN, "its own bound", assumed=True)
         return bound
+
+
+def _following(
+    leader: str, bound: SymbolBound, must_equal: bool, default: SymbolBound
+) -> SymbolBound:
+    """An axis that only broadcasts with the leader may be longer, so B or S go first."""
+    if not must_equal and default.max is not None:
+        return default
+    return replace(bound, source=f"equals {leader}", assumed=bound.assumed or not must_equal)
 
 
 def _bits(dtype: ir.DataType) -> int:
@@ -277,8 +278,9 @@ def equal_groups(shapes: Shapes, firm_only: bool = False) -> list[list[Symbol]]:
         if constraint.kind != "equal" or not left or not right or groups[left] is groups[right]:
             continue
         if constraint.is_firm or (not firm_only and _look_alike(left, right, shapes)):
-            merged = groups[left] + groups[right]
-            groups.update(dict.fromkeys(merged, merged))
+            smaller, larger = sorted((groups[left], groups[right]), key=len)
+            larger += smaller
+            groups.update(dict.fromkeys(smaller, larger))
     order = {name: position for position, name in enumerate(shapes.input_symbols)}
     return [
         [shapes.symbols[name] for name in sorted(group, key=order.__getitem__)]
@@ -331,7 +333,7 @@ def _defining_formulas(shapes: Shapes) -> dict[str, Expr]:
             if (
                 name
                 and not other.as_symbol()
-                and name not in used | other.symbols | formulas.keys()
+                and not any(name in names for names in (used, other.symbols, formulas))
             ):
                 formulas[name] = other
                 used |= other.symbols

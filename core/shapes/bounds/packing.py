@@ -4,6 +4,7 @@ Finding the smallest such arena is NP-hard. This tries several orders of placing
 keeps the best. It knows nothing of ONNX.
 """
 
+import math
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ _WIDEST_ELEMENT = 16
 _CLOSE_ENOUGH = 1.005  # times the least that any placement needs
 # A round costs one step for each pair of buffers that meet, and there can be n² of those.
 _MOST_PAIRS = 1_500_000
+_CROWDED = 64  # pairs for each buffer
 _MOST_STEPS = 6_000_000
 _MOST_ROUNDS = 200
 
@@ -38,10 +40,11 @@ def pack(buffers: Sequence[Buffer]) -> list[int]:
     """The offset of each buffer. The same buffers always get the same offsets."""
     least = max(bytes_in_use(buffers), default=0)
     best: list[int] = []
+    smallest = math.inf
     for offsets in _placements(buffers):
-        if not best or extent(buffers, offsets) < extent(buffers, best):
-            best = offsets
-        if extent(buffers, best) <= least * _CLOSE_ENOUGH:
+        if (size := extent(buffers, offsets)) < smallest:
+            best, smallest = offsets, size
+        if smallest <= least * _CLOSE_ENOUGH:
             break
     return best
 
@@ -61,21 +64,24 @@ def bytes_in_use(buffers: Sequence[Buffer]) -> list[int]:
 
 
 def _placements(buffers: Sequence[Buffer]) -> Iterator[list[int]]:
-    if (neighbours := _neighbours(buffers)) is not None:
-        yield from _greedy_placements(buffers, neighbours)
-    yield _as_they_come(buffers)
-
-
-def _neighbours(buffers: Sequence[Buffer]) -> list[list[int]] | None:
-    """For each buffer, those that are in use together with it. None if they are too many."""
     spans = sorted((*span, i) for i, each in enumerate(buffers) if each.size for span in each.spans)
-    neighbours: list[list[int]] = [[] for _ in buffers]
+    ends = sorted(last for _, last, _ in spans)
+    # Each span meets those that start before it, less those that have ended by then.
+    pairs = sum(before - bisect_left(ends, span[0]) for before, span in enumerate(spans))
+    if is_crowded := pairs > min(_CROWDED * len(buffers), _MOST_PAIRS):
+        yield _as_they_come(buffers)  # it may be good enough
+    if pairs <= _MOST_PAIRS:
+        yield from _greedy_placements(buffers, _neighbours(len(buffers), spans))
+    if not is_crowded:
+        yield _as_they_come(buffers)
+
+
+def _neighbours(count: int, spans: Sequence[tuple[int, int, int]]) -> list[list[int]]:
+    """For each buffer, those that are in use together with it. A span ends with its buffer."""
+    neighbours: list[list[int]] = [[] for _ in range(count)]
     in_use: list[tuple[int, int]] = []
-    pairs = 0
     for first, last, new in spans:
         in_use = [entry for entry in in_use if entry[0] >= first]
-        if (pairs := pairs + len(in_use)) > _MOST_PAIRS:
-            return None
         for _, old in in_use:
             neighbours[old].append(new)
             neighbours[new].append(old)

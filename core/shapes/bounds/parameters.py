@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,8 @@ def _final_readers(node: ir.Node, position: int) -> Iterator[tuple[ir.Node, int]
 
 def _tied_copies(counts: Mapping[ir.Value, int], shapes: Shapes) -> Iterator[ir.Value]:
     """The tables that repeat a product's weight, as an embedding does that is tied to the head."""
-    factors, tables = defaultdict(list), defaultdict(list)
+    factors: dict[Hashable, list[ir.Value]] = defaultdict(list)
+    tables: dict[Hashable, list[ir.Value]] = defaultdict(list)
     for value, count in counts.items():
         if count and (shapes[value].rank or 0) > 1:
             readers = (reader for use in value.uses() for reader in _final_readers(*use))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from ...model import all_graphs, all_nodes, dtype_name
 from ...model.axes import is_placeholder
 from ...symbolic.expr import Expr, const, symbol
 from .findings import Problem
-from .info import TensorInfo
+from .info import Sizes, TensorInfo
 
 if TYPE_CHECKING:
     from .whole_model import Shapes
@@ -81,7 +81,8 @@ def _verdicts(model: ir.Model, shapes: Shapes) -> Iterator[_Verdict]:
     formals = (v for graph in all_graphs(model) if graph is not model.graph for v in graph.inputs)
     given = {*model.graph.inputs, *model.graph.initializers.values()}
     for value in dict.fromkeys([*model.graph.outputs, *results, *formals]):
-        if not isinstance(value.type, ir.TensorType) or value in given:
+        # `isinstance` is slow here, since onnx-ir's types derive from a Protocol.
+        if type(value.type) is not ir.TensorType or value in given:
             continue
         if shapes.caveats(value).assumed:
             continue
@@ -90,11 +91,8 @@ def _verdicts(model: ir.Model, shapes: Shapes) -> Iterator[_Verdict]:
         verdict = _Verdict(value, info, wrong_type, False, set(), set())
         if value.shape is not None and info.sizes is not None:
             verdict.wrong_rank = len(value.shape) != len(info.sizes)
-            for axis, size in enumerate(() if verdict.wrong_rank else info.sizes):
-                claim = judge.meaning(value.shape[axis], size)
-                if claim != size:
-                    differs = judge.differ(claim, size)
-                    (verdict.wrong_axes if differs else verdict.unproven_axes).add(axis)
+            if not verdict.wrong_rank:
+                verdict.wrong_axes, verdict.unproven_axes = judge.doubts(value.shape, info.sizes)
         yield verdict
 
 
@@ -102,9 +100,19 @@ class _Judge:
     """Compares a declared size with a derived one, on input sizes that the model accepts."""
 
     def __init__(self, shapes: Shapes) -> None:
-        self._shapes = shapes
+        self._shapes, self._inputs = shapes, set(shapes.input_symbols)
         self._meanings = {name: symbol(name) for name in shapes.input_symbols} | {**shapes.solved}
         self._samples: list[dict[str, int]] | None = None
+        self._doubts: dict[Hashable, tuple[set[int], set[int]]] = {}
+
+    def doubts(self, declared: ir.Shape, sizes: Sizes) -> tuple[set[int], set[int]]:
+        """The axes that are declared wrongly, and those that cannot be confirmed."""
+        if (found := self._doubts.get(key := (declared.dims, sizes))) is None:
+            wrong, unproven = found = self._doubts[key] = set(), set()
+            for axis, size in enumerate(sizes):
+                if (claim := self.meaning(declared[axis], size)) != size:
+                    (wrong if self.differ(claim, size) else unproven).add(axis)
+        return found
 
     def meaning(self, dim: _DeclaredDim, size: Expr) -> Expr:
         """What a declaration claims. A name that no input has means the size it first stood for."""
@@ -117,7 +125,7 @@ class _Judge:
     def differ(self, claim: Expr, size: Expr) -> bool:
         if claim.at_least(size + 1) or size.at_least(claim + 1):
             return True
-        if not (claim.symbols | size.symbols) <= set(self._shapes.input_symbols):
+        if not (claim.symbols | size.symbols) <= self._inputs:
             return False
         try:
             return any(claim.evaluate(s) != size.evaluate(s) for s in self._valid_samples())

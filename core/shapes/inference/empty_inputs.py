@@ -15,6 +15,8 @@ from .interface import Refinements
 from .op import Op
 from .whole_model import Shapes, infer_from
 
+_MOST_TRIED = 32  # symbols. Each costs an inference, so sizes that rest on others count as assumed
+
 
 class Widened(NamedTuple):
     size: Expr
@@ -26,7 +28,11 @@ def widened_sizes(model: ir.Model, shapes: Shapes, value: ir.Value) -> list[Wide
     """The value's sizes, grown to cover each run in which one input symbol is 0."""
     sizes = shapes[value].sizes or ()
     result = [Widened(size) for size in sizes]
-    for name in sorted(shapes.assumed_nonempty(value)):
+    if not (names := shapes.caveats(value).nonempty):
+        return result
+    if not names <= set(shapes.all_assumed_nonempty[:_MOST_TRIED]):
+        return [Widened(size, exact=False, assumed=True) for size in sizes]
+    for name in sorted(names):
         if name not in shapes.when_empty:
             shapes.when_empty[name] = _infer_at_zero(model, shapes, name)
         if (case := shapes.when_empty[name]) is None:
@@ -56,7 +62,7 @@ def _fills_from_nothing(op: Op) -> bool:
     """Whether this is a Reshape that can only run if a second input symbol is 0 too."""
     if op.type != "Reshape" or not op.outputs or (sizes := op.outputs[0].sizes) is None:
         return False
-    is_filled = all(size.at_least(1, op.scope.run.inputs) for size in sizes)
+    is_filled = all(size.at_least(1, size.symbols & op.scope.run.inputs.keys()) for size in sizes)
     return is_filled and product(op[0].sizes or ()) == 0
 
 

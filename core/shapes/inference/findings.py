@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from ...model.axes import NamedAxis
 from ...symbolic.expr import Expr, Form
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -103,14 +105,21 @@ class Caveats(NamedTuple):
         if other is NO_CAVEATS:
             return self
         return Caveats(
-            self.nonempty | other.nonempty,
+            _union(self.nonempty, other.nonempty),
             self.assumed or other.assumed,
             self.lost_at or other.lost_at,
-            self.sources | other.sources,
+            _union(self.sources, other.sources),
         )
 
 
 NO_CAVEATS = Caveats()
+
+
+def _union(first: frozenset[T], second: frozenset[T]) -> frozenset[T]:
+    """One of the two where it holds the other, so that a graph's values share their sets."""
+    if first is second or second <= first:
+        return first
+    return second if first <= second else first | second
 
 
 class Least(NamedTuple):

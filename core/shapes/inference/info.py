@@ -147,7 +147,7 @@ def declarable_type(info: TensorInfo) -> ir.TypeProtocol | None:
 @lru_cache(CACHE_SIZE)
 def is_manageable(expr: Expr) -> bool:
     """Whether a formula is short enough to carry on with, and its numbers fit in 64 bits."""
-    return expr.weight <= _MOST_WEIGHT and all(-(2**63) <= c < 2**63 for _, c in expr.terms)
+    return expr.weight <= _MOST_WEIGHT and expr.magnitude < 2**63
 
 
 def as_ints(exprs: Iterable[Expr | None]) -> tuple[int, ...] | None:

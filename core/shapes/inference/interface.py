@@ -1,12 +1,13 @@
 """The facts that inference starts from: the inputs' declarations, and what nodes demand of them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
 from ...model import MapType
-from ...model.axes import axes_by_name, is_placeholder, shared_names
+from ...model.axes import NamedAxis, axes_by_name, is_placeholder, shared_names
 from ...symbolic.expr import Expr, Form, const, symbol
 from .findings import Caveats, Constraint, Findings, Symbol
 from .hints import Hint
@@ -27,14 +28,26 @@ class Refinements:
         """Take in a round's findings, and tell whether any was new."""
         before = len(self.ranks) + len(self.sizes)
         self.ranks |= findings.ranks
+        solver = _Solver(self.sizes, findings.symbols)
         for constraint in findings.constraints:
             if constraint.kind == "equal" and constraint.is_firm:
-                self._solve(constraint, findings.symbols)
+                solver.solve(constraint)
         return len(self.ranks) + len(self.sizes) > before
 
-    def _solve(self, constraint: Constraint, symbols: Mapping[str, Symbol]) -> None:
+
+class _Solver:
+    """Adds to `sizes` the symbols that equations pin to a number or to another symbol."""
+
+    def __init__(self, sizes: dict[str, Expr], symbols: Mapping[str, Symbol]) -> None:
+        self._sizes, self._symbols = sizes, symbols
+        self._order = {name: position for position, name in enumerate(symbols)}
+        self._replaced_by: dict[str | None, list[str]] = defaultdict(list)
+        for name, size in sizes.items():
+            self._replaced_by[size.as_symbol()].append(name)
+
+    def solve(self, constraint: Constraint) -> None:
         try:
-            difference = (constraint.left - constraint.right).substitute(self.sizes)
+            difference = (constraint.left - constraint.right).substitute(self._sizes)
         except ZeroDivisionError:
             return
         if not all(atom.form is Form.INPUT for atom in difference.atoms()):
@@ -43,18 +56,18 @@ class Refinements:
             case [((atom,), scale), ((), offset)] if offset % scale == 0 and offset * scale < 0:
                 self._replace(atom.name, const(-offset // scale))
             case [((first,), a), ((second,), b)] if a == -b:
-                order = list(symbols)
                 kept, dropped = sorted(
-                    (symbols[first.name], symbols[second.name]),
-                    key=lambda s: (not s.named, order.index(s.name)),
+                    (self._symbols[first.name], self._symbols[second.name]),
+                    key=lambda s: (not s.named, self._order[s.name]),
                 )
                 # A name that the file gives is the user's handle on that axis, so it stays.
                 if not dropped.named:
                     self._replace(dropped.name, symbol(kept.name))
 
     def _replace(self, name: str, size: Expr) -> None:
-        self.sizes = {key: old.substitute({name: size}) for key, old in self.sizes.items()}
-        self.sizes[name] = size
+        names = [*self._replaced_by.pop(name, ()), name]
+        self._sizes.update(dict.fromkeys(names, size))
+        self._replaced_by[size.as_symbol()] += names
 
 
 class Interface:
@@ -69,6 +82,10 @@ class Interface:
         self._untied = shared.keys() & known.may_differ
         self.tied = {name: axes for name, axes in shared.items() if name not in self._untied}
         self.caveats: dict[ir.Value, Caveats] = {}
+        self._tied_in: dict[str, list[NamedAxis]] = defaultdict(list)  # by input
+        for at in (at for axes in self.tied.values() for at in axes):
+            self._tied_in[at.input].append(at)
+        self._axes: dict[str, dict[tuple[str, int], None]] = defaultdict(dict)  # by symbol
         self.inputs = [self._info(value) for value in graph.inputs]
         # The size of each axis under a name that is no symbol.
         self.aliases = {
@@ -76,13 +93,15 @@ class Interface:
             for name, axes in self._declared_names.items()
             if not self._is_symbol(name)
         }
+        for name, places in self._axes.items():
+            findings.symbols[name] = replace(findings.symbols[name], axes=tuple(places))
 
     def _is_symbol(self, name: str | None) -> bool:
         return not is_placeholder(name) and name not in self._untied
 
     def _info(self, value: ir.Value) -> TensorInfo:
         name = value.name or ""
-        if sources := [at for axes in self.tied.values() for at in axes if at.input == name]:
+        if sources := self._tied_in.get(name):
             self.caveats[value] = Caveats(sources=frozenset(sources))
         if isinstance(value.type, _CONTAINERS):
             return self._container(name, value.type, value.shape)
@@ -134,8 +153,7 @@ class Interface:
         name = given or self._unused(f"{input_name}[{axis}]")
         size = self._known.sizes.get(name, symbol(name))
         if kept := size.as_symbol():
-            symbols = self._findings.symbols
-            record = symbols.get(kept, Symbol(kept, named=kept in self._declared_names))
-            axes = tuple(dict.fromkeys([*record.axes, (input_name, axis)]))
-            symbols[kept] = replace(record, axes=axes)
+            if kept not in self._findings.symbols:
+                self._findings.symbols[kept] = Symbol(kept, named=kept in self._declared_names)
+            self._axes[kept][input_name, axis] = None
         return size

@@ -27,28 +27,54 @@ class NotKnownError(Exception):
 
 
 class Op:
-    __slots__ = ("bodies", "caveats", "inputs", "node", "outputs", "repeats", "scope")
+    __slots__ = (
+        "_node",
+        "_scope",
+        "bodies",
+        "caveats",
+        "inputs",
+        "is_unique",
+        "outputs",
+        "repeats",
+    )
 
     def __init__(
         self, node: ir.Node, scope: Scope, inputs: list[TensorInfo | None], caveats: Caveats
     ) -> None:
-        self.node, self.scope, self.inputs, self.caveats = node, scope, inputs, caveats
+        self._node, self._scope, self.inputs, self.caveats = node, scope, inputs, caveats
         self.outputs: list[TensorInfo] = []
         self.bodies: tuple[Scope, ...] = ()  # the subgraphs or the function that it may run
         self.repeats: Expr | None = None  # how often a loop runs its body
+        # Unless the rule takes `node` or `scope`, its results serve for later nodes like it.
+        self.is_unique = False
 
     # Reading the node
 
     @property
+    def node(self) -> ir.Node:
+        self.is_unique = True
+        return self._node
+
+    @property
+    def scope(self) -> Scope:
+        self.is_unique = True
+        return self._scope
+
+    @property
+    def may_assume(self) -> bool:
+        """Whether the facts are for bounds. Those for passes must hold for every input."""
+        return self._scope.run.assume
+
+    @property
     def type(self) -> str:
-        return self.node.op_type
+        return self._node.op_type
 
     @property
     def opset(self) -> int:
-        return self.scope.opsets.get(self.node.domain, 1)
+        return self._scope.opsets.get(self._node.domain, 1)
 
     def attr(self, name: str, default: Any = None) -> Any:
-        attribute = self.scope.resolve(self.node.attributes.data.get(name))
+        attribute = self._scope.resolve(self._node.attributes.data.get(name))
         return default if attribute is None else attribute.value
 
     def required(self, name: str) -> Any:
@@ -72,8 +98,8 @@ class Op:
             return info.sizes
         if rank is None or rank > MOST_ELEMENTS:
             raise NotKnownError
-        if info.shaped_like is not None and self.scope.branch is None:
-            self.scope.findings.ranks.setdefault(info.shaped_like, rank)
+        if info.shaped_like is not None and self._scope.branch is None:
+            self._scope.findings.ranks.setdefault(info.shaped_like, rank)
         return tuple(self.fresh(f"in{index}_{axis}") for axis in range(rank))
 
     def elements(self, index: int) -> Elements:
@@ -135,7 +161,7 @@ class Op:
             return number >= 0
         if expr.is_nonnegative(nonempty):
             return True
-        least = self.scope.least
+        least = self._scope.least
         if (known := least.get(expr - expr.offset)) and known.value + expr.offset >= 0:
             self.caveats = self.caveats.merge(known.caveats)
             return True
@@ -151,15 +177,16 @@ class Op:
         """Note that `expr >= 0` in every run that gets past this node."""
         if self.knows(expr):
             return
-        self.scope.least[expr - expr.offset] = Least(-expr.offset, self.caveats)
+        self.scope.repeatable.clear()  # their rules may now prove more
+        self._scope.least[expr - expr.offset] = Least(-expr.offset, self.caveats)
         if first := threshold(expr):
             (name,) = expr.symbols
-            if name not in self.scope.least or self.scope.least[name].value < first:
-                self.scope.least[name] = Least(first, self.caveats)
+            if name not in self._scope.least or self._scope.least[name].value < first:
+                self._scope.least[name] = Least(first, self.caveats)
 
     def simplest(self, size: Expr) -> Expr:
         """The size, shortened by the least value that earlier nodes have shown it to have."""
-        known = self.scope.least.get(size - size.offset) if self.scope.run.assume else None
+        known = self._scope.least.get(size - size.offset) if self._scope.run.assume else None
         if known is None or (short := given_at_least(size, known.value + size.offset)) == size:
             return size
         self.caveats = self.caveats.merge(known.caveats)
@@ -167,7 +194,7 @@ class Op:
 
     def assumable(self, expr: Expr) -> frozenset[str]:
         """Those of its symbols that may be taken to be at least 1."""
-        return expr.symbols & self.scope.run.assumable
+        return expr.symbols & self._scope.run.assumable
 
     def is_filled(self, sizes: Iterable[Expr]) -> bool:
         """Whether no size is 0, taking symbols to be non-empty where that is allowed and needed."""
@@ -185,9 +212,9 @@ class Op:
         self, kind: Relation, left: Expr, right: Expr, or_one: bool = False, advised: bool = False
     ) -> None:
         if left.symbols or right.symbols:
-            node, branch = self.scope.blame(self.node), self.scope.branch
+            node, branch = self._scope.blame(self._node), self._scope.branch
             constraint = Constraint(kind, left, right, node, or_one, branch, advised)
-            self.scope.findings.constraints[constraint] = None
+            self._scope.findings.constraints[constraint] = None
 
     def equal(self, left: Expr, right: Expr | int, what: str = "sizes") -> Expr:
         """Demand that two sizes agree, and return the simpler formula."""
@@ -197,7 +224,7 @@ class Op:
         if left.at_least(right + 1) or right.at_least(left + 1):
             raise ShapeError(f"the {what} {left} and {right} differ")
         self.demand("equal", left, right)
-        return min(left, right, key=self.scope.run.obscurity)
+        return min(left, right, key=self._scope.run.obscurity)
 
     def need(self, size: Expr, least: Expr | int, otherwise: str) -> None:
         """Demand that `size >= least`. `otherwise` words the error when it never is."""

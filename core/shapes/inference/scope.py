@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Hashable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import onnx_ir as ir
 
 from ...model import captured_values, constant_tensor
+from ...model.axes import NamedAxis
 from ...support.text import listing
 from ...symbolic.expr import Expr, Form, symbol
 from . import fallback
@@ -20,6 +21,8 @@ from .op import NotKnownError, Op, ShapeError
 from .registry import RULES
 
 _VISIT_COST = 50  # of setting up a visit to a graph, in nodes
+_MOST_CAVEATS = 256
+_PLAIN_ATTRIBUTES = frozenset(ir.AttributeType[name] for name in ("INT", "INTS", "FLOAT", "STRING"))
 NODE_FAULTS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -32,6 +35,7 @@ class Run:
     inputs: dict[str, Expr]  # the input symbols, in the order of their first use
     assumable: frozenset[str]
     hints: Mapping[str, Hint]
+    tied_axes: frozenset[NamedAxis] = frozenset()  # the input axes that share a name
     owners: dict[str, object] = field(default_factory=dict)  # of each fresh symbol's name
     generation: int = 0  # counts the nodes added later, whose ids may have been used before
     trial_credit: int = 100_000  # nodes left to visit in search of loops' fixed points
@@ -39,6 +43,14 @@ class Run:
     def obscurity(self, expr: Expr) -> tuple[bool, int]:
         """Orders equal formulas: the shortest over input symbols is the best."""
         return not expr.symbols <= self.inputs.keys(), expr.weight
+
+    def shortened(self, caveats: Caveats) -> Caveats:
+        """A value that rests on very many axes is said to rest on all, which is one shared set."""
+        if len(caveats.sources) > _MOST_CAVEATS:
+            caveats = caveats._replace(sources=self.tied_axes)
+        if len(caveats.nonempty) > _MOST_CAVEATS:
+            caveats = caveats._replace(nonempty=self.assumable)
+        return caveats
 
 
 @dataclass
@@ -57,6 +69,7 @@ class Scope:
     # What holds once the nodes so far have run, and so must not outlive a subgraph:
     least: MutableMapping[Expr | str, Least] = field(default_factory=dict)  # by formula or symbol
     symbols_made: MutableMapping[object, Expr] = field(default_factory=dict)
+    repeatable: dict[Hashable, Op] = field(default_factory=dict)  # by `_likeness`
     ops: list[Op] = field(default_factory=list)
     graph: ir.Graph | None = None
     never_runs: bool = False
@@ -68,6 +81,7 @@ class Scope:
             branch=branch or self.branch,
             least=ChainMap({}, self.least),
             symbols_made=ChainMap({}, self.symbols_made),
+            repeatable={},
             ops=[],
             never_runs=False,
         )
@@ -133,19 +147,20 @@ class Scope:
                 continue
             inputs.append(facts.get(value) or self.info(value))
             if value in all_caveats:
-                caveats = caveats.merge(all_caveats[value])
+                caveats = self.run.shortened(caveats.merge(all_caveats[value]))
         # A loop's next turn starts from what the last made of the captured values.
         for value in captured_values(node) if all_caveats and node.attributes.data else ():
             if value in all_caveats and (sources := all_caveats[value].sources):
-                caveats = caveats.merge(Caveats(sources=sources))
+                caveats = self.run.shortened(caveats.merge(Caveats(sources=sources)))
         op = Op(node, self, inputs, caveats)
-        results = self.apply_rule(op)
+        likeness = None if self.run.hints else _likeness(node, op)
+        if (alike := self.repeatable.get(likeness)) is not None:
+            results, op.caveats = alike.outputs, alike.caveats
+        else:
+            results = self.apply_rule(op)[: len(node.outputs)]
+            results = [_with_short_formulas(op, *result) for result in enumerate(results)]
         for position, value in enumerate(node.outputs):
-            info = (
-                _with_short_formulas(op, position, results[position])
-                if position < len(results)
-                else UNKNOWN
-            )
+            info = results[position] if position < len(results) else UNKNOWN
             if self.run.hints and value.name in self.run.hints and value.graph is self.graph:
                 info = apply_hint(op, value, info)
             if info.sizes is None and info.contents is None:
@@ -160,10 +175,12 @@ class Scope:
                 all_caveats[value] = caveats
             elif all_caveats:
                 all_caveats.pop(value, None)
+        if likeness and not op.is_unique:
+            self.repeatable[likeness] = op
         return op
 
     def apply_rule(self, op: Op) -> list[TensorInfo]:
-        node = op.node
+        node = op._node  # `op.node` would count as the rule's reading it
         try:
             rule = RULES.of(node)
             function = (
@@ -212,8 +229,19 @@ class Scope:
     def output_caveats(self) -> Caveats:
         merged = NO_CAVEATS
         for value in self.graph.outputs if self.graph is not None else ():
-            merged = merged.merge(self.caveats.get(value, NO_CAVEATS))
+            merged = self.run.shortened(merged.merge(self.caveats.get(value, NO_CAVEATS)))
         return merged
+
+
+def _likeness(node: ir.Node, op: Op) -> Hashable:
+    """All that a rule sees without `op.node` and `op.scope`. A model's layers repeat it."""
+    settings = []
+    for name, attribute in node.attributes.data.items():
+        if attribute.type not in _PLAIN_ATTRIBUTES or attribute.is_ref():
+            return None
+        value = attribute.value
+        settings.append((name, tuple(value) if isinstance(value, list) else value))
+    return node.op_identifier(), len(node.outputs), op.caveats, tuple(op.inputs), *settings
 
 
 def _is_plain(node: ir.Node) -> bool:

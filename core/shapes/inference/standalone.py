@@ -21,7 +21,7 @@ def infer_alone(
     )
     names = sorted({name for term in terms if term is not None for name in term.symbols})
     sizes = {name: symbol(name) for name in names}
-    run = Run({}, False, sizes, frozenset(names), {}, dict.fromkeys(names))
+    run = Run({}, False, sizes, frozenset(names), {}, owners=dict.fromkeys(names))
     scope = Scope(run, Findings({name: Symbol(name) for name in names}), opsets, dict(known))
     scope.infer_graph(graph, [known.get(value, UNKNOWN) for value in graph.inputs])
     return scope.info

@@ -66,7 +66,7 @@ def infer_from(
     """Infer in rounds, each starting from what the last has shown about the inputs."""
     for _ in range(_MOST_ROUNDS):
         scope, interface = _infer_once(model, hints, known, assume, empty)
-        used = set().union(*(caveats.nonempty for caveats in set(scope.caveats.values())))
+        used = set().union(*{caveats.nonempty for caveats in scope.caveats.values()})
         decoder = find_decoder(model.graph, scope.info, scope.findings.constraints)
         empty |= scope.findings.concatenated.union(decoder.pasts if decoder else ())
         if not (assume and known.learn(scope.findings)) and used.isdisjoint(empty):
@@ -86,7 +86,8 @@ def _infer_once(
     findings = Findings()
     interface = Interface(model.graph, hints, known, findings)
     inputs = {name: symbol(name) for name, s in findings.symbols.items() if s.is_input}
-    run = Run(model.functions, assume, inputs, frozenset(inputs.keys() - empty), hints)
+    tied = frozenset(axis for axes in interface.tied.values() for axis in axes)
+    run = Run(model.functions, assume, inputs, frozenset(inputs.keys() - empty), hints, tied)
     run.owners.update(dict.fromkeys(findings.symbols))
     scope = Scope(run, findings, dict(model.opset_imports))
     scope.caveats.update(interface.caveats)
@@ -155,6 +156,12 @@ class Shapes:
     def assumed_nonempty(self, *values: ir.Value) -> frozenset[str]:
         """The input symbols that the facts of these values take to be at least 1."""
         return frozenset().union(*(self.caveats(value).nonempty for value in values))
+
+    @cached_property
+    def all_assumed_nonempty(self) -> list[str]:
+        """The input symbols that any value's facts take to be at least 1, in order."""
+        assumed = set().union(*{caveats.nonempty for caveats in self._caveats.values()})
+        return [name for name in self._run.inputs if name in assumed]
 
     def trail(self, value: ir.Value, axis: int) -> list[ir.Value]:
         """The values that a size came through, from this one back to the first that has it."""

@@ -71,4 +71,4 @@ def _is_one_along_with(other: Expr, size: Expr) -> bool:
             return other.evaluate({name: 1}) == 1
         except ZeroDivisionError:
             return False
-    return size.at_least(other) and other.at_least(1)
+    return other.at_least(1) and size.at_least(other)

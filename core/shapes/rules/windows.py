@@ -35,7 +35,7 @@ def _is_same_padded(op: Op) -> bool:
 def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool) -> list[Expr]:
     counts: list[Expr] = []
     for size, (extent, stride, before, after) in zip(spatial, _geometry(op, kernel), strict=True):
-        if op.scope.run.assume:
+        if op.may_assume:
             # No runtime slides a window over less, and knowing so keeps formulas from nesting.
             is_free = is_pool or _is_same_padded(op)
             least = size - 1 if is_free else size + before + after - extent
