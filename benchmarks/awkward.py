@@ -143,7 +143,7 @@ def used_so_far() -> Cost:
 def in_child(command: str, model: Path, tiny: Path, scratch: str, reply: Connection) -> None:
     os.setpgid(0, 0)
     os.chdir(scratch)
-    os.environ["XDG_CACHE_HOME"] = scratch  # so that no layout is found on disk
+    os.environ["PASSLENS_CACHE_DIR"] = scratch  # so that no layout is found on disk
     with Path(os.devnull).open("w") as nowhere, Path("errors").open("w") as errors:
         os.dup2(nowhere.fileno(), 1)
         os.dup2(errors.fileno(), 2)

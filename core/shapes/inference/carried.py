@@ -195,7 +195,7 @@ class Loop:
         op = self._op
         # With no iteration, the other axes are whatever a runtime can guess. Bounds can ignore
         # that, since the tensor is empty. Passes cannot.
-        if info.sizes is None or not (op.may_assume or op.is_filled([self._repeats])):
+        if info.sizes is None or not (op.may_assume() or op.is_filled([self._repeats])):
             return TensorInfo(info.dtype)
         sizes = [
             op.at_most(f"scan{index}_axis{position}", self.bound(size))

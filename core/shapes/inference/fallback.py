@@ -134,7 +134,7 @@ def as_declared(op: Op, position: int, info: TensorInfo) -> TensorInfo:
     """For an output of unknown rank: what the file declares, if an unknown operator is why."""
     value, scope = op.node.outputs[position], op.scope
     lost_at = op.caveats.lost_at or scope.blame(op.node)
-    if not scope.run.assume or scope.calls or lost_at not in scope.findings.without_rule:
+    if scope.calls or lost_at not in scope.findings.without_rule or not op.may_assume():
         return info
     if not isinstance(value.type, ir.TensorType) or (value.shape is None and info.dtype):
         return info

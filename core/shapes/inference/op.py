@@ -60,9 +60,12 @@ class Op:
         self.is_unique = True
         return self._scope
 
-    @property
     def may_assume(self) -> bool:
-        """Whether the facts are for bounds. Those for passes must hold for every input."""
+        """Whether the facts are for bounds. Those for passes must hold for every input.
+
+        Ask this last: if no rule asks, one inference serves both.
+        """
+        self._scope.run.was_asked = True
         return self._scope.run.assume
 
     @property
@@ -186,8 +189,9 @@ class Op:
 
     def simplest(self, size: Expr) -> Expr:
         """The size, shortened by the least value that earlier nodes have shown it to have."""
-        known = self._scope.least.get(size - size.offset) if self._scope.run.assume else None
-        if known is None or (short := given_at_least(size, known.value + size.offset)) == size:
+        known = self._scope.least.get(size - size.offset)
+        short = size if known is None else given_at_least(size, known.value + size.offset)
+        if known is None or short == size or not self.may_assume():
             return size
         self.caveats = self.caveats.merge(known.caveats)
         return short

@@ -37,6 +37,7 @@ class Run:
     hints: Mapping[str, Hint]
     tied_axes: frozenset[NamedAxis] = frozenset()  # the input axes that share a name
     owners: dict[str, object] = field(default_factory=dict)  # of each fresh symbol's name
+    was_asked: bool = False  # whether `assume` has played a part
     generation: int = 0  # counts the nodes added later, whose ids may have been used before
     trial_credit: int = 100_000  # nodes left to visit in search of loops' fixed points
 

@@ -64,14 +64,17 @@ def infer_from(
     model: ir.Model, hints: Mapping[str, Hint], known: Refinements, assume: bool, empty: set[str]
 ) -> Shapes:
     """Infer in rounds, each starting from what the last has shown about the inputs."""
+    is_neutral = not (hints or empty or known.sizes or known.may_differ)
     for _ in range(_MOST_ROUNDS):
         scope, interface = _infer_once(model, hints, known, assume, empty)
+        has_news = (known if assume else Refinements()).learn(scope.findings)
+        is_neutral = is_neutral and not (has_news or scope.run.was_asked)
         used = set().union(*{caveats.nonempty for caveats in scope.caveats.values()})
         decoder = find_decoder(model.graph, scope.info, scope.findings.constraints)
         empty |= scope.findings.concatenated.union(decoder.pasts if decoder else ())
-        if not (assume and known.learn(scope.findings)) and used.isdisjoint(empty):
+        if not (assume and has_news) and used.isdisjoint(empty):
             break
-    return Shapes(model, scope, interface, frozenset(empty), known, decoder)
+    return Shapes(model, scope, interface, frozenset(empty), known, decoder, is_neutral)
 
 
 def visit_again(model: ir.Model, shapes: Shapes) -> Scope:
@@ -106,7 +109,9 @@ class Shapes:
         empty: frozenset[str],
         known: Refinements,
         decoder: Decoder | None,
+        is_neutral: bool,
     ) -> None:
+        self._is_neutral = is_neutral  # the facts would be the same with the other `assume`
         self.decoder = decoder
         self.symbols: dict[str, Symbol] = scope.findings.symbols
         self.problems: list[Problem] = list(scope.findings.problems)
@@ -124,6 +129,7 @@ class Shapes:
         # The bounds layer reads costs from the visit. Passes need not keep it alive.
         self.visit = scope if scope.run.assume else None
         self.schedule: Schedule | None = None  # made by the first `bound_shapes`
+        self._walk = scope if is_neutral else None  # for `for_display`, until a rewrite
         self._demands = list(scope.findings.constraints)
         self._run, self._opsets = scope.run, scope.opsets
         self._facts, self._caveats = scope.facts, scope.caveats
@@ -194,6 +200,7 @@ class Shapes:
 
     def add_node(self, node: ir.Node, opsets: Mapping[str, int] | None = None) -> None:
         """Infer a node that a rewrite has made or altered, from the facts of its inputs."""
+        self._is_neutral, self._walk = False, None
         if _has_open_attributes(node):
             for value in node.outputs:
                 self._facts.pop(value, None)
@@ -217,6 +224,7 @@ class Shapes:
         A constant, or a value that inference already saw, keeps its own: they are no worse, and
         those of `old` may hold only inside the branch that it is in.
         """
+        self._is_neutral, self._walk = False, None
         is_new = new in self._added or new not in self._facts
         info = self[old]
         if not is_new or info.sizes is None or constant_tensor(new) is not None:
@@ -236,10 +244,30 @@ class Shapes:
         other._facts = {mapping[v]: info for v, info in self._facts.items() if v in mapping}
         other._caveats = {mapping[v]: c for v, c in self._caveats.items() if v in mapping}
         other._in_functions = {mapping[v] for v in self._in_functions if v in mapping}
-        other._added = set()
+        other._added = {mapping[v] for v in self._added if v in mapping}
+        other._walk = None
         other._run = replace(self._run, owners=dict(self._run.owners))
         if model is not None:
             other._run.functions, other._opsets = model.functions, model.opset_imports
+        return other
+
+    def for_passes(self) -> Shapes | None:
+        """What `assume=False` gives, if that needs no inference. Rewrite only a `copy_for` it."""
+        if not self._is_neutral:
+            return None
+        other = copy.copy(self)
+        other._run = replace(self._run, assume=False)
+        other.visit = other.schedule = None
+        other.problems = [problem for problem in self.problems if problem.kind != "stale"]
+        return other
+
+    def for_display(self, model: ir.Model) -> Shapes | None:
+        """What `assume=True` gives, if that needs no inference. `model` must stay as it is."""
+        if self._walk is None:
+            return None
+        other = copy.copy(self)
+        other._run, other.visit = replace(self._run, assume=True), self._walk
+        other.problems = [*self._walk.findings.problems, *stale_declarations(model, other)]
         return other
 
     def _merge_calls(self, scope: Scope) -> None:

@@ -54,7 +54,7 @@ def _takes_the_rest(
     # products. Bounds can ignore that, since the tensor is empty. Passes cannot.
     if all(op.knows(size - 1) for size in uncancelled):
         return True
-    return op.is_filled(filter(None, sizes)) or op.is_filled(uncancelled) or op.may_assume
+    return op.is_filled(filter(None, sizes)) or op.is_filled(uncancelled) or op.may_assume()
 
 
 def _cancel(first: Sizes, second: list[Expr]) -> tuple[list[Expr], list[Expr]]:
@@ -147,10 +147,14 @@ def _is_an_even_split(op: Op, target: tuple[Expr | None, ...], size: Expr) -> bo
 
     That is good enough for bounds, which are shown beside the constraints, and not for passes.
     """
-    if not op.may_assume or any(other is None or other == -1 for other in target):
+    if any(other is None or other == -1 for other in target):
         return False
     whole = product(op.sizes(0))
-    if whole == product(filter(None, target)) or not op.is_filled(op.sizes(0)):
+    if (
+        whole == product(filter(None, target))
+        or not op.may_assume()
+        or not op.is_filled(op.sizes(0))
+    ):
         return False
     op.demand("at_least", size, ONE, advised=True)
     return True

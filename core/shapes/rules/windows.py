@@ -35,13 +35,11 @@ def _is_same_padded(op: Op) -> bool:
 def _window_counts(op: Op, spatial: Sizes, kernel: Sequence[Expr], is_pool: bool) -> list[Expr]:
     counts: list[Expr] = []
     for size, (extent, stride, before, after) in zip(spatial, _geometry(op, kernel), strict=True):
-        if op.may_assume:
-            # No runtime slides a window over less, and knowing so keeps formulas from nesting.
-            is_free = is_pool or _is_same_padded(op)
-            least = size - 1 if is_free else size + before + after - extent
-            if least.symbols:
-                op.learn(least)
-                size = op.simplest(size)
+        # No runtime slides a window over less, and knowing so keeps formulas from nesting.
+        least = size - 1 if is_pool or _is_same_padded(op) else size + before + after - extent
+        if least.symbols and op.may_assume():
+            op.learn(least)
+            size = op.simplest(size)
         room = size + before + after - extent
         too_small = f"a window of {extent} does not fit in {size + before + after}"
         if _is_same_padded(op):

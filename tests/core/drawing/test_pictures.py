@@ -1,5 +1,5 @@
 import io
-from itertools import combinations
+from itertools import combinations, pairwise
 from xml.etree import ElementTree
 
 import numpy as np
@@ -145,9 +145,10 @@ def test_cancelling_a_layout_ends_its_workers():
     def cancel():
         raise KeyboardInterrupt
 
+    sizes = {str(n): (50 + n, 20) for n in range(5000)}  # so that no two bands are alike
     others = set(psutil.Process().children())
     with pytest.raises(KeyboardInterrupt):
-        draw(view_of(from_proto(deep_network(3000)), blocks="open"), keep_going=cancel)
+        lay_out([Sketch(sizes, list(pairwise(sizes)), {}, {})], keep_going=cancel)
     assert set(psutil.Process().children()) <= others
 
 
