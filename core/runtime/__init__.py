@@ -7,10 +7,10 @@ writing.
 
 from ..support.discovery import import_submodules
 from .compiler import borrowed_note, how_it_runs
-from .interpreter import NodeError
 from .plan import Plan, evaluate_node
 from .registry import KERNELS, kernel
 from .state import Hook, NodeRun
+from .steps import NodeError
 
 __all__ = [
     "KERNELS",

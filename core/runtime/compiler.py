@@ -16,8 +16,9 @@ from ..support.errors import RunError
 from ..support.text import listing, plural
 from . import fallback
 from .borrowing import Borrowed
-from .interpreter import OMITTED, Body, Instruction, Program
+from .interpreter import Body, Program
 from .registry import KERNELS, find_kernel
+from .steps import OMITTED, Instruction
 from .values import Packed, as_value
 
 Way = Literal["kernel", "function", "reference", "onnxruntime", "unsupported"]
@@ -92,7 +93,7 @@ def compile_node(node: ir.Node, opsets: Mapping[str, int], functions: Functions)
     compiler = _Compiler(functions)
     inputs = [compiler.new_cell() for _ in node.inputs]
     step, captures = compiler.step(node, inputs[: len(_given(node))], _Scope(opsets, {}, 0))
-    return compiler.finish(Body(inputs, step.outputs, [step], captures))
+    return compiler.finish(Body(inputs, step.outputs, [step], captures, compiler.frame))
 
 
 class _Compiler:
@@ -100,7 +101,7 @@ class _Compiler:
         self._functions, self._delegates = functions, delegates or {}
         # A function is compiled for each call, and its values then get new cells.
         self._cells: dict[ir.Value, int] = {}
-        self._frame: list[ir.TensorProtocol | Packed | None] = [None]
+        self.frame: list[ir.TensorProtocol | Packed | None] = [None]
         self._unsupported: dict[str, list[str]] = defaultdict(list)
 
     def finish(self, body: Body) -> Program:
@@ -110,11 +111,11 @@ class _Compiler:
                 for operator, ids in sorted(self._unsupported.items())
             ]
             raise RunError(f"There is no implementation of {listing(entries, len(entries))}.")
-        return Program(body, self._frame)
+        return Program(body, self.frame)
 
     def new_cell(self, content: ir.TensorProtocol | Packed | None = None) -> int:
-        self._frame.append(content)
-        return len(self._frame) - 1
+        self.frame.append(content)
+        return len(self.frame) - 1
 
     def _define(self, values: Iterable[ir.Value]) -> list[int]:
         cells = []
@@ -155,7 +156,7 @@ class _Compiler:
             step, captures = self.step(node, self._read_inputs(node, scope), scope)
             steps.append(step)
             if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
-                self._frame[step.outputs[0]] = tensor
+                self.frame[step.outputs[0]] = tensor
                 step.is_constant = True
                 continue
             own.update(step.outputs)
@@ -166,7 +167,8 @@ class _Compiler:
         for cell in freed:
             last_step[cell].frees.append(cell)
         captures = {*last_step, *outputs} - own
-        return Body(inputs, outputs, steps, captures, list(own - freed), scope.depth, graph)
+        leftovers = list(own - freed)
+        return Body(inputs, outputs, steps, captures, self.frame, leftovers, scope.depth, graph)
 
     def step(self, node: ir.Node, inputs: list[int], scope: _Scope) -> tuple[Instruction, set[int]]:
         """The node's step, and the outer cells that its bodies read."""
@@ -179,7 +181,7 @@ class _Compiler:
         way = _choose_way(node, attributes, opset, self._functions)
         outputs = _wanted(node)
         bodies: list[Body] = []
-        copies = 0
+        copies, is_plain, reuses = 0, False, False
         function: Callable[..., Any]
         if way == "kernel":
             kernel = find_kernel(node.domain, node.op_type, opset, ())
@@ -188,7 +190,8 @@ class _Compiler:
             keywords = {name: self._attribute(a, scope) for name, a in attributes.items()}
             keywords |= {name: fact for name, fact in facts.items() if name in kernel.parameters}
             bodies = [value for value in keywords.values() if isinstance(value, Body)]
-            function, copies = partial(kernel.function, **keywords), kernel.copies
+            function, copies, reuses = kernel.bound(keywords), kernel.copies, kernel.reuses
+            is_plain = not node.domain and not bodies
         elif local is not None:
             opsets = {**scope.opsets, **local.opset_imports}
             bodies = [self.body(local.graph, _Scope(opsets, attributes, scope.depth + 1))]
@@ -205,7 +208,8 @@ class _Compiler:
             if way == "unsupported":
                 self._unsupported[_what_is_lacking(node, opset)].append(f"'{node.name}'")
         captures = {cell for body in bodies for cell in body.captures}
-        return Instruction(node, function, inputs, self._define(outputs), copies), captures
+        cells = self._define(outputs)
+        return Instruction(node, function, inputs, cells, copies, is_plain, reuses), captures
 
     def _attribute(self, attribute: ir.Attr, scope: _Scope) -> Any:
         if attribute.type is ir.AttributeType.GRAPH:

@@ -13,8 +13,9 @@ import onnx_ir as ir
 from ..model.legacy import standard_graph
 from ..ops.schemas import default_attributes, find_schema
 from ..support.errors import LimitError
-from .interpreter import NodeError, NodeLimitError, Program
+from .interpreter import Program
 from .state import current_run, reserve
+from .steps import NodeError, NodeLimitError
 from .values import as_value
 
 

@@ -25,6 +25,13 @@ class Kernel:
     parameters: frozenset[str]
     takes_any_attribute: bool  # it has `**attributes`
     packed: Collection[int] = ()
+    widen: bool = False
+    reuses: bool = False
+
+    def bound(self, keywords: dict[str, Any]) -> Callable[..., Any]:
+        """The function for one node, which takes its inputs alone."""
+        function = functools.partial(self.function, **keywords) if keywords else self.function
+        return _widened(function) if self.widen else function
 
 
 KERNELS = OperatorTable[list[Kernel]]("kernel")  # newest version first
@@ -38,6 +45,7 @@ def kernel(
     copies: int = 1,
     widen: bool = False,
     packed: Collection[int] = (),
+    reuses: bool = False,
 ) -> Callable[[Function], Function]:
     """Register a function as the kernel of some operators, from the opset `since` on.
 
@@ -51,13 +59,17 @@ def kernel(
             is checked for them first. Use 0 for a view, or when it calls `reserve` itself.
         widen: Compute float16 and bfloat16 in float32, and round each result once.
         packed: The inputs at which it can take a 4-bit weight as `Packed`, to save memory.
+        reuses: It has a keyword `spare`. If that is given, it is one of the inputs: contiguous,
+            and free to be overwritten with the result.
     """
 
     def register(function: Function) -> Function:
         spec = inspect.getfullargspec(function)
         parameters = frozenset([*spec.args, *spec.kwonlyargs])
-        run = _widened(function) if widen else function
-        entry = Kernel(run, since, copies, parameters, spec.varkw is not None, packed)
+        if reuses:
+            parameters -= {"spare"}  # which is no attribute
+        takes_any = spec.varkw is not None
+        entry = Kernel(function, since, copies, parameters, takes_any, packed, widen, reuses)
         for op_type in op_types.split():
             versions = KERNELS.setdefault(domain, op_type, [])
             if any(other.since == since for other in versions):
@@ -79,11 +91,13 @@ def widened(value: Any) -> Any:
 
 
 def _widened(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def run(*inputs: Any, **attributes: Any) -> Any:
-        if not any(map(_is_half, inputs)):
-            return function(*inputs, **attributes)
-        result = function(*map(widened, inputs), **attributes)
+    def run(*inputs: Any, spare: Any = None) -> Any:
+        for value in inputs:
+            if getattr(value, "dtype", None) in HALF_TYPES:
+                break
+        else:
+            return function(*inputs) if spare is None else function(*inputs, spare=spare)
+        result = function(*map(widened, inputs))
         if not _is_half(inputs[0]):
             return result
         results = result if isinstance(result, tuple) else (result,)

@@ -4,7 +4,6 @@ Kernels reach the run in progress through the functions at the end of this modul
 """
 
 import hashlib
-import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -37,31 +36,37 @@ Hook = Callable[[NodeRun], object]
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_MOST_CONVERTED_BYTES = 256 << 20  # for each plan
+_MOST_KEPT_BYTES = 256 << 20  # for each plan
 
 
 class Weights:
-    """A plan's constants, and the copies of them in other types that kernels have asked for."""
+    """A plan's constants, and what its runs have made of them and kept."""
 
     def __init__(self, arrays: list[Any]) -> None:
         self.arrays = arrays
-        self._ids = set(map(id, arrays))
-        self._copies: dict[tuple[int, np.dtype[Any]], Array] = {}
-        self._bytes = 0
+        self.ids = {*map(id, arrays), id(None)}  # of what lives as long as the plan, unchanged
+        self.derived: dict[Hashable, Any] = {}
         self.prepared: dict[Hashable, tuple[object, Any]] = {}  # each with what it was made from
+        self._kept_bytes = 0
 
-    def converted(self, array: Array, dtype: np.dtype[Any]) -> Array:
-        key = id(array), dtype
-        if (copy := self._copies.get(key)) is not None:
-            return copy
-        reserve(array.shape, dtype)
-        copy = array.astype(dtype)
-        budget = min(_MOST_CONVERTED_BYTES, current_run().max_bytes // 8)
-        if id(array) in self._ids and self._bytes + copy.nbytes <= budget:
-            copy.flags.writeable = False
-            self._copies[key] = copy
-            self._bytes += copy.nbytes
-        return copy
+    def room(self) -> int:
+        """How many more bytes may be kept from run to run."""
+        return min(_MOST_KEPT_BYTES, current_run().max_bytes // 8) - self._kept_bytes
+
+    def charge(self, size: int) -> None:
+        self._kept_bytes += size
+
+    def keep(self, key: Hashable, result: Any) -> None:
+        """Enter it in `derived`, if there is room. Its arrays then count as constants."""
+        parts = result if isinstance(result, tuple) else (result,)
+        arrays = [p for p in parts if isinstance(p, np.ndarray) and id(p) not in self.ids]
+        size = sum([array.nbytes for array in arrays])
+        # Another thread may have been first, and then this result will not live.
+        if size <= max(self.room(), 0) and self.derived.setdefault(key, result) is result:
+            self.charge(size)
+            for array in arrays:
+                array.flags.writeable = False
+                self.ids.add(id(array))
 
 
 # glibc hands freed memory back to the system at once, so that every large result would be paged in
@@ -131,8 +136,9 @@ class Run:
         if size <= self.room:
             return
         given = set(map(id, buffers_of(self._given)))
-        live = {id(a): a.nbytes for a in buffers_of(self._held) if id(a) not in given}
-        in_use = sum(live.values())
+        # What the plan keeps from run to run is read-only, and has its own limit.
+        live = {id(a): a for a in buffers_of(self._held) if id(a) not in given}
+        in_use = sum([array.nbytes for array in live.values() if array.flags.writeable])
         self.room = self.max_bytes - in_use
         if size > self.room:
             wanted = f"needs {format_bytes(size)} more, with" if size else "has"
@@ -154,17 +160,23 @@ current_run = _current.get
 
 def reserve(shape: Iterable[int], dtype: DTypeLike, copies: int = 1) -> None:
     """Raise LimitError unless `copies` arrays of this shape fit. Call it before allocating."""
-    sizes = list(map(int, shape))  # Python integers cannot overflow
-    if sizes and min(sizes) < 0:
-        raise ValueError(f"the result would have the negative size {min(sizes)}")
-    current_run().reserve(math.prod(sizes) * np.dtype(dtype).itemsize * copies)
+    size = copies * np.dtype(dtype).itemsize
+    for length in shape:
+        if length < 0:
+            raise ValueError(f"the result would have the negative size {length}")
+        size *= int(length)  # Python integers cannot overflow
+    if size > (run := current_run()).room:
+        run.reserve(size)
 
 
 def allocate(shape: Iterable[int], dtype: DTypeLike, fill: Any = None) -> Array:
     """A new array within the memory limit, uninitialised unless `fill` is given."""
     sizes = tuple(shape)
     reserve(sizes, dtype)
-    return np.empty(sizes, dtype) if fill is None else np.full(sizes, fill, dtype)
+    result = np.empty(sizes, dtype)
+    if fill is not None:
+        result[...] = fill
+    return result
 
 
 def check_time() -> None:
@@ -172,11 +184,35 @@ def check_time() -> None:
     current_run().check_time()
 
 
+def derived(build: Callable[..., T], *arrays: Array | None, **settings: Hashable) -> T:
+    """`build(*arrays, **settings)`, kept with the plan if all are weights, while there is room."""
+    weights = current_run().weights
+    key = (build, *map(id, arrays), *settings.values())
+    result: T | None = weights.derived.get(key)
+    if result is None:
+        result = build(*arrays, **settings)
+        if weights.ids.issuperset(map(id, arrays)):
+            weights.keep(key, result)
+    return result
+
+
+def is_weight(array: Array | None) -> bool:
+    """Whether it is the same in every run, so that `derived` can keep what is made of it."""
+    return id(array) in current_run().weights.ids
+
+
 def converted(array: Array, dtype: DTypeLike) -> Array:
     """The array in another type. A weight's copy is kept with the plan, while there is room."""
     if array.dtype == dtype:
         return array
-    return current_run().weights.converted(array, np.dtype(dtype))
+    if is_weight(array):
+        return derived(_copy_as, array, dtype=np.dtype(dtype))
+    return _copy_as(array, dtype)
+
+
+def _copy_as(array: Array, dtype: DTypeLike) -> Array:
+    reserve([array.size], dtype)
+    return array.astype(dtype)
 
 
 def prepared(build: Callable[P, T], *attributes: P.args, **named: P.kwargs) -> T:

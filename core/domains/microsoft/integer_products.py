@@ -8,7 +8,7 @@ from ...ops.parameters import only_at
 from ...runtime import kernel
 from ...runtime.kernels.quantization import dynamic_quantize_linear, matmul_integer, requantized
 from ...runtime.registry import widened
-from ...runtime.state import reserve
+from ...runtime.state import derived, reserve
 from ...runtime.values import Array
 from ...shapes import TensorInfo, shape_rule
 from ...shapes.inference.op import Op
@@ -56,8 +56,12 @@ def _sums(a: Array, b: Array, a_zero: Array | None, b_zero: Array | None) -> Arr
     if a_zero is not None and a_zero.size != 1:
         raise NotImplementedError("Passlens does not implement its 'a_zero_point' for each row")
     a_zero = None if a_zero is None else a_zero.reshape(())
-    b_zero = None if b_zero is None else _for_columns("b_zero_point", b_zero, b)
+    b_zero = None if b_zero is None else derived(_zeros_for_columns, b_zero, b)
     return matmul_integer(a, b, a_zero, b_zero)
+
+
+def _zeros_for_columns(b_zero: Array, b: Array) -> Array:
+    return _for_columns("b_zero_point", b_zero, b)
 
 
 @kernel("MatMulIntegerToFloat", domain=DOMAIN, copies=0)

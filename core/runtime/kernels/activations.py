@@ -15,16 +15,17 @@ from .reductions import reduce_max, reduce_sum
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-@kernel("Relu", widen=True)
-def relu(x: Array) -> Array:
+@kernel("Relu", widen=True, reuses=True)
+def relu(x: Array, *, spare: Array | None = None) -> Array:
     # `clip` is vectorised for a scalar bound, and `maximum` is not.
-    return x.clip(0, np.inf) if x.dtype.kind == "f" else np.maximum(x, 0)
+    return x.clip(0, np.inf, spare) if x.dtype.kind == "f" else np.maximum(x, 0)
 
 
 @kernel("LeakyRelu", copies=2, widen=True)
 def leaky_relu(x: Array, *, alpha: float = 0.01) -> Array:
     if 0 < alpha <= 1:
-        return np.maximum(x, x * alpha)  # much faster than `where`
+        scaled = np.asarray(x * alpha)
+        return np.maximum(x, scaled, out=scaled)  # much faster than `where`
     return np.where(x < 0, x * alpha, x)
 
 
@@ -42,30 +43,32 @@ def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
 
 @kernel("Clip", widen=True)
 def clip_by_attributes(x: Array, *, min: float = -_FLOAT32_MAX, max: float = _FLOAT32_MAX) -> Array:
-    return np.clip(x, min, max)
+    return x.clip(min, max)
 
 
-@kernel("Clip", since=11, widen=True)
-def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
+@kernel("Clip", since=11, widen=True, reuses=True)
+def clip(
+    x: Array, low: Array | None = None, high: Array | None = None, *, spare: Array | None = None
+) -> Array:
     check_same_type(x, low, high)
     if low is None and high is None:
         return x
     bounds: list[Any] = [None if bound is None else bound.reshape(()) for bound in (low, high)]
-    return np.asarray(np.clip(x, *bounds))
+    return x.clip(bounds[0], bounds[1], spare)
 
 
 @kernel("Sigmoid", copies=2, widen=True)
 def sigmoid(x: Array) -> Array:
-    denominator = np.exp(-x)
-    denominator += 1
-    return 1 / denominator
+    result = np.asarray(np.exp(-x))
+    result += 1
+    return np.divide(1, result, result)
 
 
 @kernel("HardSigmoid", copies=2, widen=True)
 def hard_sigmoid(x: Array, *, alpha: float = 0.2, beta: float = 0.5) -> Array:
-    line = x * alpha
+    line = np.asarray(x * alpha)
     line += beta
-    return np.clip(line, 0, 1)
+    return line.clip(0, 1, line)
 
 
 @kernel("HardSwish", copies=2, widen=True)
@@ -115,8 +118,10 @@ def shrink(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
 
 # NumPy has no erf, but a fast tanh. These coefficients, highest power first, are a minimax fit of
 # erf(x) = tanh(x * P(x * x)) on [0, 4]. Further out P only grows, and erf is 1 in float32.
-_ERF_POLYNOMIAL = np.array(
-    [
+# They are arrays, which a ufunc takes faster than scalars.
+_ERF_POLYNOMIAL = [
+    np.array(coefficient, np.float32)
+    for coefficient in (
         1.41852123e-07,
         -5.66847384e-06,
         8.76373164e-05,
@@ -124,30 +129,39 @@ _ERF_POLYNOMIAL = np.array(
         -0.000191830838,
         0.102769056,
         1.12837927,
-    ],
-    np.float32,
-)
+    )
+]
 _CACHED_ELEMENTS = 1 << 16  # a block that stays in the CPU's cache through all the passes
 
 
-@kernel("Erf", widen=True)
-def erf(x: Array) -> Array:
+def _aligned_rows(count: int, length: int) -> Array:
+    """Rows of float32 that start on a cache line. Passes over others take a third longer."""
+    length += -length % 16
+    buffer = np.empty(count * length + 16, np.float32)
+    start = -buffer.__array_interface__["data"][0] % 64 // 4
+    return buffer[start : start + count * length].reshape(count, length)
+
+
+@kernel("Erf", widen=True, reuses=True)
+def erf(x: Array, *, spare: Array | None = None) -> Array:
     if x.dtype != np.float32:
         reserve(x.shape, np.float64, copies=2)
         exact = np.fromiter(map(math.erf, x.flat), np.float64, x.size)
         return exact.reshape(x.shape).astype(x.dtype, copy=False)
     flat = x.ravel()
-    result = np.empty_like(flat)
+    result = np.empty_like(flat) if spare is None else flat
+    scratch = _aligned_rows(2, min(flat.size, _CACHED_ELEMENTS))
+    first, *middle, last = _ERF_POLYNOMIAL
     for start in range(0, flat.size, _CACHED_ELEMENTS):
         block = flat[start : start + _CACHED_ELEMENTS]
-        square = block * block
-        total = np.multiply(square, _ERF_POLYNOMIAL[0], out=result[start : start + block.size])
-        for coefficient in _ERF_POLYNOMIAL[1:-1]:
+        square, total = scratch[:, : block.size]
+        np.multiply(np.square(block, square), first, total)
+        for coefficient in middle:
             total += coefficient
             total *= square
-        total += _ERF_POLYNOMIAL[-1]
+        total += last
         total *= block
-        np.tanh(total, out=total)
+        np.tanh(total, result[start : start + block.size])
     return result.reshape(x.shape)
 
 
@@ -157,17 +171,18 @@ def gelu(x: Array, *, approximate: str = "none") -> Array:
     if approximate == "tanh":
         gate = np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))
     else:
-        gate = erf(x * math.sqrt(0.5))
+        scaled = np.asarray(x * math.sqrt(0.5), order="C")
+        gate = erf(scaled, spare=scaled)
     gate += 1
     gate *= 0.5
     gate *= x
     return gate
 
 
-@kernel("Softmax", since=13, widen=True)
-def softmax(x: Array, *, axis: int = -1) -> Array:
+@kernel("Softmax", since=13, widen=True, reuses=True)
+def softmax(x: Array, *, axis: int = -1, spare: Array | None = None) -> Array:
     axes = (normalize_axis_index(axis, x.ndim),)
-    result: Array = x - reduce_max(x, axes)
+    result: Array = np.subtract(x, reduce_max(x, axes), spare)
     np.exp(result, out=result)
     result /= reduce_sum(result, axes)
     return result
@@ -195,9 +210,10 @@ def hardmax(x: Array, *, axis: int = -1) -> Array:
 # Before opset 13 these three work on all the axes from `axis` on, taken as one.
 
 
-@kernel("Softmax", widen=True)
-def flat_softmax(x: Array, *, axis: int = 1) -> Array:
-    return softmax(as_matrix(x, axis)).reshape(x.shape)
+@kernel("Softmax", widen=True, reuses=True)
+def flat_softmax(x: Array, *, axis: int = 1, spare: Array | None = None) -> Array:
+    rows = as_matrix(x, axis)
+    return softmax(rows, spare=None if spare is None else rows).reshape(x.shape)
 
 
 @kernel("LogSoftmax", copies=3, widen=True)

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,10 @@ Ints = Sequence[int] | Array  # an attribute in early opsets, and an input in la
 
 
 def ints(values: Ints) -> list[int]:
-    return values.ravel().tolist() if isinstance(values, np.ndarray) else list(values)
+    if not isinstance(values, np.ndarray):
+        return list(values)
+    numbers: list[int] = (values if values.ndim == 1 else values.ravel()).tolist()
+    return numbers
 
 
 def scalar(value: Any, default: Any = None) -> Any:
@@ -26,6 +31,7 @@ def scalar(value: Any, default: Any = None) -> Any:
     return default if value is None else value
 
 
+@cache
 def numpy_dtype(onnx_type: int) -> np.dtype[Any]:
     dtype: np.dtype[Any] = ir.DataType(onnx_type).numpy()
     return dtype
@@ -33,8 +39,9 @@ def numpy_dtype(onnx_type: int) -> np.dtype[Any]:
 
 def check_same_type(first: Array, *others: Array | None) -> None:
     """NumPy would promote, and so hide a model that no other runtime accepts."""
+    dtype = first.dtype
     for other in others:
-        if other is not None and other.dtype != first.dtype:
+        if other is not None and other.dtype is not dtype and other.dtype != dtype:
             raise ValueError("its inputs must have one type")
 
 
@@ -46,16 +53,16 @@ def check_choice(name: str, value: object, *choices: object) -> None:
 def reserve_broadcast(dtype: DTypeLike, *arrays: Array, copies: int = 1) -> None:
     """Check the memory limit for the result of broadcasting the arrays together."""
     run = current_run()
-    item_bytes = np.dtype(dtype).itemsize * copies
-    # The product of the sizes is a cheap upper bound, and usually small enough.
-    if math.prod([array.size for array in arrays]) * item_bytes > run.room:
-        shape = np.broadcast_shapes(*[array.shape for array in arrays])
-        run.reserve(math.prod(shape) * item_bytes)
+    size = item_bytes = np.dtype(dtype).itemsize * copies
+    for array in arrays:  # the product of the sizes is a cheap upper bound, and often small enough
+        size *= array.size
+    if size > run.room:
+        run.reserve(np.broadcast(*arrays).size * item_bytes)
 
 
 def along(axis: int, rank: int, values: Array) -> Array:
     """A vector, shaped to broadcast along one axis of a tensor of this rank."""
-    return values.reshape(values.size, *[1] * (rank - 1 - normalize_axis_index(axis, rank)))
+    return values.reshape((values.size,) + (1,) * (rank - 1 - normalize_axis_index(axis, rank)))
 
 
 def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
@@ -65,7 +72,7 @@ def on_axis(axis: int, index: Any) -> tuple[Any, ...]:
 
 def region(starts: Sequence[int], sizes: Sequence[int]) -> tuple[Any, ...]:
     """The subscript of a box in the last axes."""
-    return (..., *[slice(start, start + size) for start, size in zip(starts, sizes, strict=True)])
+    return (..., *map(slice, starts, map(add, starts, sizes)))
 
 
 def as_matrix(x: Array, axis: int) -> Array:
@@ -73,6 +80,16 @@ def as_matrix(x: Array, axis: int) -> Array:
     if not -x.ndim <= axis <= x.ndim:
         raise ValueError(f"axis {axis} is out of range")
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
+
+
+def packed_copy(view: Array) -> Array:
+    """A contiguous array of the same numbers. It may be the view itself."""
+    if view.flags.c_contiguous:
+        return view
+    if view.strides[-1] != view.itemsize:
+        return view.copy()
+    # NumPy copies short rows about twice as fast when each is one opaque item.
+    return view.view(f"V{view.shape[-1] * view.itemsize}").copy().view(view.dtype)
 
 
 def zero_of(dtype: np.dtype[Any]) -> Any:

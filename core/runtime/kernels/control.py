@@ -10,9 +10,10 @@ from ...model import constant_array
 from ...shapes import TensorInfo, const, symbol
 from ...shapes.inference.standalone import infer_alone
 from ...support.errors import LimitError
-from ..interpreter import Body, NodeLimitError
+from ..interpreter import Body
 from ..registry import kernel
-from ..state import allocate, check_time, current_run
+from ..state import allocate, check_time, current_run, is_weight
+from ..steps import NodeLimitError
 from ..values import Array
 from .common import ints
 from .windows import Sizes
@@ -65,10 +66,9 @@ def _fixed_sizes(body: Body, output: ir.Value, opset: int) -> list[int]:
             array = run.frame[cell]
             if value is None or constant_array(value) is not None or type(array) is not np.ndarray:
                 continue
-            is_weight = any(array is weight for weight in run.weights.arrays)
             shape = enumerate(array.shape)
             sizes = tuple(
-                const(n) if is_weight else symbol(f"in{cell}_{axis}") for axis, n in shape
+                const(n) if is_weight(array) else symbol(f"in{cell}_{axis}") for axis, n in shape
             )
             known[value] = TensorInfo(ir.DataType.from_numpy(array.dtype), sizes)
     info = infer_alone(body.graph, known, {"": opset})(output)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..registry import kernel
+from ..state import current_run
 from ..values import Array
 from .common import check_choice, check_same_type, reserve_broadcast
 
@@ -24,11 +25,9 @@ _UNARY: dict[str, np.ufunc] = {
     "Exp": np.exp,
     "Expm1": np.expm1,
     "Floor": np.floor,
-    "IsNaN": np.isnan,
     "Log": np.log,
     "Log1p": np.log1p,
     "Neg": np.negative,
-    "Not": np.logical_not,
     "Reciprocal": np.reciprocal,
     "Round": np.rint,
     "Sign": np.sign,
@@ -60,24 +59,37 @@ _PREDICATES: dict[str, np.ufunc] = {
 }
 
 
-def _unary(ufunc: np.ufunc) -> Callable[[Array], Array]:
-    return lambda x: ufunc(x)  # a second input must not reach the ufunc, as its `out`
+def _unary(ufunc: np.ufunc) -> Callable[..., Array]:
+    def run(x: Array, *, spare: Array | None = None) -> Array:
+        result: Array = ufunc(x, spare if x.dtype.kind == "f" else None)
+        return result
+
+    return run
 
 
-def _binary(ufunc: np.ufunc, result_type: type | None = None) -> Callable[[Array, Array], Array]:
-    def run(a: Array, b: Array) -> Array:
-        check_same_type(a, b)
-        reserve_broadcast(result_type or a.dtype, a, b)
-        result: Array = ufunc(a, b)
+def _binary(ufunc: np.ufunc, result_type: type | None = None) -> Callable[..., Array]:
+    def run(a: Array, b: Array, *, spare: Array | None = None) -> Array:
+        result: Array
+        if a.dtype is not b.dtype:
+            check_same_type(a, b)
+        if spare is not None:
+            try:
+                result = ufunc(a, b, spare)
+                return result
+            except ValueError:  # the result is larger, which NumPy sees before it writes
+                pass
+        if a.size * b.nbytes > current_run().room:  # seldom: it is a bound on the result
+            reserve_broadcast(result_type or a.dtype, a, b)
+        result = ufunc(a, b)
         return result
 
     return run
 
 
 for _name, _ufunc in _UNARY.items():
-    kernel(_name, widen=True)(_unary(_ufunc))
+    kernel(_name, widen=True, reuses=True)(_unary(_ufunc))
 for _name, _ufunc in _ARITHMETIC.items():
-    kernel(_name, copies=0)(_binary(_ufunc))
+    kernel(_name, copies=0, reuses=True)(_binary(_ufunc))
 for _name, _ufunc in _PREDICATES.items():
     kernel(_name, copies=0)(_binary(_ufunc, bool))
 
@@ -85,10 +97,10 @@ for _name, _ufunc in _PREDICATES.items():
 _divide = _binary(np.divide)
 
 
-@kernel("Div", copies=0)
-def div(a: Array, b: Array) -> Array:
+@kernel("Div", copies=0, reuses=True)
+def div(a: Array, b: Array, *, spare: Array | None = None) -> Array:
     if a.dtype.kind not in "iu":
-        return _divide(a, b)
+        return _divide(a, b, spare=spare)
     # ONNX rounds towards zero, and NumPy down.
     return np.asarray((a - mod(a, b, fmod=1)) // b)
 
@@ -105,7 +117,7 @@ def power(x: Array, y: Array) -> Array:
     reserve_broadcast(x.dtype, x, y)
     if y.size == 1 and y.ndim <= x.ndim and (exponent := y.item()) in (2, 3):
         # `pow` is many times slower than multiplying, above all for a negative base.
-        result = x * x
+        result: Array = np.square(x)
         if exponent == 3:
             result *= x
         return result
@@ -149,6 +161,16 @@ def where(condition: Array, x: Array, y: Array) -> Array:
     check_same_type(x, y)
     reserve_broadcast(x.dtype, condition, x, y)
     return np.where(condition, x, y)
+
+
+@kernel("Not")
+def logical_not(x: Array) -> Array:
+    return np.logical_not(x)
+
+
+@kernel("IsNaN", widen=True)
+def is_nan(x: Array) -> Array:
+    return np.isnan(x)
 
 
 @kernel("IsInf")

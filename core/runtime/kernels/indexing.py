@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..registry import kernel
-from ..state import reserve
+from ..state import current_run, reserve
 from ..values import Array
 from .common import along, check_choice, check_same_type, on_axis
 
@@ -14,7 +14,8 @@ from .common import along, check_choice, check_same_type, on_axis
 @kernel("Gather", copies=0)
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     axis = normalize_axis_index(axis, x.ndim)
-    reserve([*x.shape[:axis], indices.size, *x.shape[axis + 1 :]], x.dtype)
+    if indices.size * (x.nbytes or 1) > current_run().room:  # a cheap bound on the result
+        reserve([*x.shape[:axis], indices.size, *x.shape[axis + 1 :]], x.dtype)
     if x.flags.c_contiguous and indices.ndim:
         return x.take(indices, axis)
     return np.asarray(x[on_axis(axis, indices)])  # `take` would first copy all of x
@@ -37,6 +38,10 @@ def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return x[_element_index(x, indices, axis)]
 
 
+def _coordinates(indices: Array) -> tuple[Array, ...]:
+    return tuple([indices[..., axis] for axis in range(indices.shape[-1])])
+
+
 @kernel("GatherND", copies=0)
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     lookups, depth = indices.shape[:-1], indices.shape[-1]
@@ -44,7 +49,7 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     reserve(shape, x.dtype)
     # A batch axis of size 1 in the data broadcasts.
     batch = [along(axis, len(lookups), np.arange(x.shape[axis])) for axis in range(batch_dims)]
-    found = x[(*batch, *np.moveaxis(indices, -1, 0), ...)]
+    found = x[(*batch, *_coordinates(indices), ...)]
     return found if depth else np.broadcast_to(found, shape).copy()
 
 
@@ -97,7 +102,7 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
     if not indices.shape[-1]:  # each update addresses the whole tensor
         whole = np.zeros(indices.shape[:-1], np.intp)
         return _scatter(x[None], (whole,), updates, reduction)[0, ...]
-    return _scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
+    return _scatter(x, _coordinates(indices), updates, reduction)
 
 
 @kernel("TensorScatter")

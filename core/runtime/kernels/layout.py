@@ -2,13 +2,14 @@
 
 import itertools
 import math
+from operator import add
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..registry import kernel
-from ..state import allocate, reserve
+from ..state import allocate, current_run, reserve
 from ..values import Array
 from .common import (
     Ints,
@@ -23,6 +24,8 @@ from .common import (
 )
 
 PadMode = Literal["constant", "reflect", "edge", "wrap"]
+_PAD_MODES = get_args(PadMode)
+_WHOLE = slice(None)
 
 
 @kernel("Identity", copies=0)
@@ -42,26 +45,32 @@ def size_of(x: Array) -> Array:
 
 def _reserve_unless_view(x: Array) -> None:
     if not x.flags.c_contiguous:
-        reserve(x.shape, x.dtype)
+        current_run().reserve(x.nbytes)
 
 
 @kernel("Reshape", copies=0)
 def reshape(x: Array, shape: Ints, *, allowzero: int = 0) -> Array:
     sizes = ints(shape)
-    if min(sizes, default=0) < -1:
+    if sizes and min(sizes) < -1:
         raise ValueError(f"the shape {sizes} has a size below -1")
-    if not allowzero and 0 in sizes:
+    if 0 in sizes:
+        sizes = _with_zeros_settled(x, sizes, allowzero)
+    _reserve_unless_view(x)
+    return x.reshape(sizes)
+
+
+def _with_zeros_settled(x: Array, sizes: list[int], allowzero: int) -> list[int]:
+    if not allowzero:
         if 0 in sizes[x.ndim :]:
             raise ValueError(f"the shape {sizes} copies an axis that the input lacks")
-        sizes = [size or x.shape[axis] for axis, size in enumerate(sizes)]
-    elif 0 in sizes and -1 in sizes:
+        return [size or x.shape[axis] for axis, size in enumerate(sizes)]
+    if -1 in sizes:
         # The standard leaves this -1 open, yet exports meet it with an empty key/value cache.
         # onnxruntime works it out from the axes that are not empty.
         have, others = (math.prod(n for n in dims if n > 0) for dims in (x.shape, sizes))
         if have % others == 0:
             sizes[sizes.index(-1)] = have // others
-    _reserve_unless_view(x)
-    return x.reshape(sizes)
+    return sizes
 
 
 @kernel("Flatten", copies=0)
@@ -80,7 +89,7 @@ def squeeze(x: Array, axes: Ints | None = None) -> Array:
 def unsqueeze(x: Array, axes: Ints) -> Array:
     added = ints(axes)
     if len(added) == 1:  # the usual case, and exports hold hundreds of them
-        return np.asarray(x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)])
+        return x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)]
     return np.expand_dims(x, added)
 
 
@@ -92,7 +101,7 @@ def transpose(x: Array, *, perm: tuple[int, ...] | None = None) -> Array:
 @kernel("Concat", copies=0)
 def concat(*parts: Array, axis: int) -> Array:
     check_same_type(*parts)
-    reserve([sum([part.size for part in parts])], parts[0].dtype)
+    current_run().reserve(sum([part.nbytes for part in parts]))
     return np.concatenate(parts, axis)
 
 
@@ -120,14 +129,19 @@ def split(
 def slice_of(
     x: Array, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None
 ) -> Array:
-    begins = ints(starts)
-    chosen = normalize_axis_tuple(range(len(begins)) if axes is None else ints(axes), x.ndim)
+    begins, stops = ints(starts), ints(ends)
+    chosen = range(len(begins)) if axes is None else ints(axes)
     strides = [1] * len(begins) if steps is None else ints(steps)
-    index: list[Any] = [slice(None)] * x.ndim
-    for axis, start, end, step in zip(chosen, begins, ints(ends), strides, strict=True):
+    if not len(begins) == len(stops) == len(chosen) == len(strides):
+        raise ValueError("its starts, ends, axes and steps differ in length")
+    index: list[Any] = [_WHOLE] * x.ndim
+    for i, given in enumerate(chosen):
+        axis = normalize_axis_index(given, x.ndim)
+        if index[axis] is not _WHOLE:
+            raise ValueError(f"it names axis {axis} twice")
         # Going backwards from before the axis, ONNX starts at 0 where Python takes nothing.
-        index[axis] = slice(max(start, -x.shape[axis]), end, step)
-    return x[(*index, ...)]
+        index[axis] = slice(max(begins[i], -x.shape[axis]), stops[i], strides[i])
+    return x[tuple(index) or ...]
 
 
 @kernel("Expand", copies=0)
@@ -164,25 +178,27 @@ def pad(
     *,
     mode: PadMode = "constant",
 ) -> Array:
-    check_choice("mode", mode, *get_args(PadMode))
+    check_choice("mode", mode, *_PAD_MODES)
     amounts = ints(pads)
-    chosen = range(x.ndim) if axes is None else normalize_axis_tuple(ints(axes), x.ndim)
-    if len(amounts) != 2 * len(chosen):
-        raise ValueError(f"it needs {2 * len(chosen)} pads, and has {len(amounts)}")
-    widths = [(0, 0)] * x.ndim
-    for i, axis in enumerate(chosen):
-        widths[axis] = amounts[i], amounts[i + len(chosen)]
-    sizes = [size + sum(width) for size, width in zip(x.shape, widths, strict=True)]
-    for axis, (before, after) in enumerate(widths):
-        if min(before, after) < 0:  # a negative amount crops
-            x = x[on_axis(axis, slice(max(-before, 0), after if after < 0 else None))]
-            widths[axis] = max(before, 0), max(after, 0)
+    count = x.ndim if axes is None else axes.size
+    if len(amounts) != 2 * count:
+        raise ValueError(f"it needs {2 * count} pads, and has {len(amounts)}")
+    before, after = amounts[:count], amounts[count:]
+    if axes is not None:
+        before, after = [0] * x.ndim, [0] * x.ndim
+        for i, axis in enumerate(normalize_axis_tuple(ints(axes), x.ndim)):
+            before[axis], after[axis] = amounts[i], amounts[count + i]
+    sizes = list(map(add, x.shape, map(add, before, after)))
+    if amounts and min(amounts) < 0:  # a negative amount crops
+        ends = [amount if amount < 0 else None for amount in after]
+        x = x[tuple(map(slice, [max(-amount, 0) for amount in before], ends))]
+        before, after = ([max(amount, 0) for amount in side] for side in (before, after))
     if mode == "constant" or not x.ndim or 0 in sizes:
         result = allocate(sizes, x.dtype, scalar(value, zero_of(x.dtype)))
-        result[region([before for before, _ in widths], x.shape)] = x
+        result[region(before, x.shape)] = x
         return result
     reserve(sizes, x.dtype)
-    return np.pad(x, widths, mode)
+    return np.pad(x, list(zip(before, after, strict=True)), mode)
 
 
 @kernel("DepthToSpace")

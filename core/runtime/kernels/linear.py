@@ -6,7 +6,7 @@ import string
 import numpy as np
 
 from ..registry import kernel
-from ..state import reserve
+from ..state import current_run, reserve
 from ..values import Array
 from .common import check_same_type
 
@@ -14,16 +14,19 @@ from .common import check_same_type
 @kernel("MatMul", copies=0, widen=True)
 def matmul(a: Array, b: Array) -> Array:
     check_same_type(a, b)
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+    left, right = a.shape, b.shape
+    if not left or not right or left[-1] != right[-2:][0]:
         raise ValueError("the inner sizes differ")
     if b.ndim == 2:
         # One large product is faster than one for each item of the batch.
-        rows = math.prod(a.shape[:-1])
-        reserve([rows, b.shape[1]], a.dtype)
-        product: Array = a.reshape(rows, len(b)) @ b
-        return product.reshape(*a.shape[:-1], b.shape[1])
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    reserve([*batch, *a.shape[-2:-1], b.shape[-1] if b.ndim > 1 else 1], a.dtype)
+        rows = math.prod(left[:-1])
+        current_run().reserve(rows * right[1] * a.itemsize)
+        if len(left) == 2:
+            return np.asarray(a @ b)
+        product: Array = a.reshape(rows, right[0]) @ b
+        return product.reshape((*left[:-1], right[1]))
+    batch = left[:-2] if left[:-2] == right[:-2] else np.broadcast_shapes(left[:-2], right[:-2])
+    reserve([*batch, *left[-2:-1], right[-1] if b.ndim > 1 else 1], a.dtype)
     return np.asarray(np.matmul(a, b))
 
 

@@ -1,11 +1,13 @@
 """The normalisations."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..registry import kernel, widened
+from ..state import derived
 from ..values import Array
 from .common import along, as_matrix, check_choice, numpy_dtype
 from .reductions import Axes, reduce_l1, reduce_l2, reduce_mean
@@ -16,7 +18,22 @@ def _moments(x: Array, axes: Axes) -> tuple[Array, Array]:
     return mean, reduce_mean(np.square(x - mean), axes)
 
 
-@kernel("BatchNormalization")
+def _gain_and_shift(
+    scale: Array,
+    bias: Array,
+    mean: Array,
+    variance: Array,
+    *,
+    epsilon: float,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+) -> tuple[Array, Array]:
+    gain, shift, centre, spread = (widened(v).reshape(shape) for v in (scale, bias, mean, variance))
+    gain = gain / np.sqrt(spread + epsilon)
+    return np.asarray(gain, dtype), np.asarray(shift - centre * gain, dtype)
+
+
+@kernel("BatchNormalization", reuses=True)
 def batch_normalization(
     x: Array,
     scale: Array,
@@ -30,25 +47,30 @@ def batch_normalization(
     training_mode: int = 0,
     opset: int,
     outputs: int,
-) -> tuple[Array, ...]:
+    spare: Array | None = None,
+) -> Array | tuple[Array, ...]:
     data = widened(x)
     # Without `spatial` (opset 7) the statistics are for each element, and not for each channel.
     shape = (scale.size, *[1] * (x.ndim - 2)) if spatial else x.shape[1:]
-    gain, shift, centre, spread = (widened(v).reshape(shape) for v in (scale, bias, mean, variance))
+    if spatial and scale.size not in (1, x.shape[min(x.ndim - 1, 1)]):
+        raise ValueError("it needs one scale for each channel")
     statistics = []
     if training_mode or (opset < 14 and outputs > 1):
-        stored = centre, spread
-        centre, spread = _moments(data, (0, *range(2, x.ndim)) if spatial else (0,))
-        pairs = zip(stored, (centre, spread), strict=True)
-        statistics = [old * momentum + new * (1 - momentum) for old, new in pairs]
-        statistics += [centre, spread]
-    gain = gain / np.sqrt(spread + epsilon)
-    result = data * gain.astype(data.dtype, copy=False)
-    result += (shift - centre * gain).astype(data.dtype, copy=False)
-    if result.shape != x.shape:
-        raise ValueError("it needs one scale for each channel")
-    extras = (value.reshape(mean.shape).astype(mean.dtype) for value in statistics)
-    return result.astype(x.dtype, copy=False), *extras
+        stored = mean, variance
+        mean, variance = _moments(data, (0, *range(2, x.ndim)) if spatial else (0,))
+        pairs = zip(stored, (mean, variance), strict=True)
+        moved = [
+            widened(old).reshape(shape) * momentum + new * (1 - momentum) for old, new in pairs
+        ]
+        like = stored[0]
+        statistics = [v.reshape(like.shape).astype(like.dtype) for v in (*moved, mean, variance)]
+    gain, shift = derived(
+        _gain_and_shift, scale, bias, mean, variance, epsilon=epsilon, shape=shape, dtype=data.dtype
+    )
+    result: Array = np.multiply(data, gain, data if spare is data else None)
+    result += shift
+    result = result.astype(x.dtype, copy=False)
+    return (result, *statistics) if statistics else result
 
 
 def _standardize_rows(rows: Array, epsilon: float) -> tuple[Array, Array, Array]:
@@ -77,7 +99,7 @@ def layer_normalization(
     if bias is not None:
         result += widened(bias)
     shape, stash = x.shape[:axis] + (1,) * (x.ndim - axis), numpy_dtype(stash_type)
-    mean, inverse = (value.reshape(shape).astype(stash) for value in (mean, inverse))
+    mean, inverse = (np.asarray(value.reshape(shape), stash) for value in (mean, inverse))
     return result.astype(x.dtype, copy=False), mean, inverse
 
 

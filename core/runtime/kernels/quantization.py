@@ -8,7 +8,7 @@ import onnx_ir as ir
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..registry import kernel, widened
-from ..state import converted, reserve
+from ..state import converted, derived, is_weight, reserve
 from ..values import Array
 from .casting import convert, is_integer
 from .common import along, check_same_type, numpy_dtype
@@ -94,23 +94,44 @@ def dequantize_linear(
 def dynamic_quantize_linear(x: Array) -> tuple[Array, Array, Array]:
     low, high = x.min(initial=0), x.max(initial=0)
     scale = np.array((high - low) / 255 if high != low else 1, x.dtype)
-    byte = np.dtype(np.uint8)
-    zero_point = _saturated(-low / scale, None, byte)
-    return _saturated(x / scale, zero_point, byte), scale, zero_point
+    lowest, highest = np.rint(low / scale), np.rint(high / scale)
+    steps = np.asarray(x / scale)
+    if not highest - lowest <= 255:  # by rounding, or with a NaN. Else nothing needs clipping.
+        byte = np.dtype(np.uint8)
+        zero_point = _saturated(-low / scale, None, byte)
+        return _saturated(steps, zero_point, byte), scale, zero_point
+    np.rint(steps, steps)
+    steps -= lowest
+    return steps.astype(np.uint8), scale, np.array(-lowest, np.uint8)
 
 
 def _centred(x: Array, zero_point: Array | None) -> tuple[Array, int]:
     """`x - zero_point` in float32, and a bound on its magnitude that holds for any x."""
     check_same_type(x, zero_point)
-    floats = converted(x, np.float32)
+    zeros = [0] if zero_point is None else zero_point.ravel().tolist()
+    if zero_point is None or not any(zeros):
+        floats = converted(x, np.float32)
+    else:
+        reserve(x.shape, np.float32)
+        floats = x.astype(np.float32)
+        floats -= zero_point.astype(np.float32)
     if not is_integer(x.dtype):
-        return floats if zero_point is None else floats - zero_point.astype(np.float32), 0
+        return floats, 0
     info = np.iinfo(x.dtype)
-    if zero_point is None or not zero_point.any():
-        return floats, max(-info.min, info.max)
-    reserve(x.shape, np.float32, copies=2)
-    bound = max(int(zero_point.max()) - info.min, info.max - int(zero_point.min()))
-    return floats - zero_point.astype(np.float32), bound
+    return floats, max(max(zeros, default=0) - info.min, info.max - min(zeros, default=0))
+
+
+def _heaviest(weights: Array, *, axes: tuple[int, ...]) -> int:
+    """The largest sum of magnitudes along these axes. It is exact up to 2**24, which will do."""
+    return int(np.abs(weights).sum(axes).max(initial=0))
+
+
+def _fits_float32(bound: int, weights: Array, weight_bound: int, axes: tuple[int, ...]) -> bool:
+    """Whether sums of products along these axes are exact, with factors up to `bound`."""
+    if bound * weight_bound * math.prod([weights.shape[a] for a in axes]) <= _EXACT_IN_FLOAT32:
+        return True
+    # Few trained weights are near their type's limits. That is worth finding out only once.
+    return is_weight(weights) and bound * derived(_heaviest, weights, axes=axes) < _EXACT_IN_FLOAT32
 
 
 def _per_row(parameter: Array) -> Array:
@@ -122,16 +143,18 @@ def matmul_integer(
     a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None
 ) -> Array:
     left, left_bound = _centred(a, None if a_zero is None else _per_row(a_zero))
-    right, right_bound = _centred(b, b_zero)
+    right, right_bound = derived(_centred, b, b_zero)
     if not left_bound or not right_bound:  # 8-bit floats, from QLinearMatMul
         return matmul(left, right)
     inner = left.shape[-1]
     if inner != right.shape[-min(right.ndim, 2)]:
         raise ValueError("the inner sizes differ")
+    if _fits_float32(left_bound, right, right_bound, (-min(right.ndim, 2),)):
+        return converted(np.asarray(matmul(left, right)), np.int32)
     # Cut the inner axis into pieces so short that no sum can lose a bit.
     step = _EXACT_IN_FLOAT32 // (left_bound * right_bound)
     total = None
-    for start in range(0, max(inner, 1), step):
+    for start in range(0, inner, step):
         piece = slice(start, start + step)
         rows = right[piece] if right.ndim == 1 else right[..., piece, :]
         product = converted(np.asarray(matmul(left[..., piece], rows)), np.int32)
@@ -166,6 +189,10 @@ def requantized(total: Array, scale: Array, zero_point: Array) -> Array:
     return convert(steps + zero_point.astype(np.float32), zero_point.dtype)
 
 
+def _centred_filters(w: Array, zero_point: Array | None) -> tuple[Array, int]:
+    return _centred(w, None if zero_point is None else along(0, w.ndim, zero_point))
+
+
 @kernel("ConvInteger", copies=0)
 def conv_integer(
     x: Array,
@@ -175,8 +202,8 @@ def conv_integer(
     **geometry: Any,
 ) -> Array:
     data, data_bound = _centred(x, x_zero)
-    filters, filter_bound = _centred(w, None if w_zero is None else along(0, w.ndim, w_zero))
-    if data_bound * filter_bound * math.prod(w.shape[1:]) > _EXACT_IN_FLOAT32:
+    filters, filter_bound = derived(_centred_filters, w, w_zero)
+    if not _fits_float32(data_bound, filters, filter_bound, tuple(range(1, w.ndim))):
         data, filters = converted(data, np.float64), converted(filters, np.float64)
     return converted(conv(data, filters, **geometry), np.int32)
 

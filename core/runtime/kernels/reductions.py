@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -21,12 +23,10 @@ def _reduction(op_type: str, copies: int = 0) -> Callable[[Reduction], Reduction
         def run(
             x: Array, axes: Ints | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
         ) -> Array:
-            listed = [] if axes is None else ints(axes)
-            chosen = tuple({normalize_axis_index(axis, x.ndim) for axis in listed})
-            if not chosen and not noop_with_empty_axes:
-                chosen = tuple(range(x.ndim))
-            reserve(_kept_shape(x, chosen), x.dtype)
-            result = np.asarray(reduction(x, chosen)).astype(x.dtype, copy=False)
+            listed = () if axes is None else tuple(ints(axes))
+            chosen = _chosen_axes(listed, x.ndim, noop_with_empty_axes)
+            reserve([_split(x.shape, chosen).results], x.dtype)
+            result = np.asarray(reduction(x, chosen), x.dtype)
             return result if keepdims else result.squeeze(chosen)
 
         return reduction
@@ -34,34 +34,54 @@ def _reduction(op_type: str, copies: int = 0) -> Callable[[Reduction], Reduction
     return register
 
 
-def _as_short_rows(x: Array, axes: Axes) -> Array | None:
+@lru_cache(maxsize=256)
+def _chosen_axes(listed: Axes, rank: int, noop_with_empty_axes: int) -> Axes:
+    chosen = tuple({normalize_axis_index(axis, rank) for axis in listed})
+    return chosen if chosen or noop_with_empty_axes else tuple(range(rank))
+
+
+class _Split(NamedTuple):
+    kept_shape: tuple[int, ...]
+    results: int
+    length: int  # how many elements make one result
+    has_short_rows: bool  # those are the last few, and there are many results
+
+
+@lru_cache(maxsize=1024)
+def _split(shape: tuple[int, ...], axes: Axes) -> _Split:
+    kept_shape = tuple([1 if axis in axes else size for axis, size in enumerate(shape)])
+    results, length = math.prod(kept_shape), math.prod([shape[axis] for axis in axes])
+    are_last = min(axes, default=-1) == len(shape) - len(axes)
+    return _Split(kept_shape, results, length, are_last and length <= 4096 <= results * length)
+
+
+def _as_short_rows(x: Array, split: _Split) -> Array | None:
     """A row for each result, if the reduction is over the last few elements of a float array.
 
     NumPy's reductions have a high cost for each row, which BLAS and `argmax` do not.
     """
-    kept = x.ndim - len(axes)
-    if x.size < 4096 or x.dtype.char not in "fd" or not x.flags.c_contiguous:
-        return None
-    length = math.prod(x.shape[kept:])
-    return x.reshape(-1, length) if min(axes, default=-1) == kept and length <= 4096 else None
+    suits = split.has_short_rows and x.dtype.char in "fd" and x.flags.c_contiguous
+    return x.reshape(split.results, split.length) if suits else None
 
 
-def _kept_shape(x: Array, axes: Axes) -> list[int]:
-    return [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+@lru_cache(maxsize=64)
+def _ones(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ones(length, dtype)
 
 
 @_reduction("ReduceSum")
 def reduce_sum(x: Array, axes: Axes) -> Array:
-    if (rows := _as_short_rows(x, axes)) is not None:
-        sums: Array = np.vecdot(rows, np.ones(rows.shape[1], x.dtype))
-        return sums.reshape(_kept_shape(x, axes))
+    split = _split(x.shape, axes)
+    if (rows := _as_short_rows(x, split)) is not None:
+        sums: Array = np.vecdot(rows, _ones(split.length, x.dtype))
+        return sums.reshape(split.kept_shape)
     return np.add.reduce(x, axes, keepdims=True)
 
 
 @_reduction("ReduceMean")
 def reduce_mean(x: Array, axes: Axes) -> Array:
     # The mean of nothing is undefined. It is 0 here, as in onnxruntime.
-    return reduce_sum(x, axes) / max(math.prod([x.shape[axis] for axis in axes]), 1)
+    return reduce_sum(x, axes) / (_split(x.shape, axes).length or 1)
 
 
 @_reduction("ReduceProd")
@@ -71,9 +91,10 @@ def reduce_prod(x: Array, axes: Axes) -> Array:
 
 @_reduction("ReduceMax")
 def reduce_max(x: Array, axes: Axes) -> Array:
+    split = _split(x.shape, axes)
     # `argmax` would copy an array that is read-only.
-    if x.flags.writeable and (rows := _as_short_rows(x, axes)) is not None:
-        return np.asarray(rows[np.arange(len(rows)), rows.argmax(1)].reshape(_kept_shape(x, axes)))
+    if x.flags.writeable and (rows := _as_short_rows(x, split)) is not None:
+        return np.asarray(rows[np.arange(len(rows)), rows.argmax(1)].reshape(split.kept_shape))
     return np.maximum.reduce(x, axes, keepdims=True, initial=extremes(x.dtype)[0])
 
 

@@ -3,8 +3,11 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from operator import mul
 from typing import Any
 
+import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..state import allocate, check_time
@@ -16,7 +19,7 @@ Sizes = Sequence[int]  # one number for each spatial axis
 _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Windows:
     kernel: Sizes
     strides: Sizes
@@ -24,34 +27,42 @@ class Windows:
     before: Sizes  # padding
     after: Sizes
     counts: Sizes  # windows along each axis: the output's sizes
+    sizes: Sizes  # of what the windows lie on, without padding
 
-    def extent(self) -> list[int]:
-        """The sizes that the windows cover together."""
+    @cached_property
+    def padded_sizes(self) -> tuple[int, ...]:
+        """With so much padding that every window lies inside."""
         axes = zip(self.kernel, self.strides, self.dilations, self.counts, strict=True)
-        return [(count - 1) * stride + _span(k, dilation) for k, stride, dilation, count in axes]
+        extents = [(count - 1) * stride + span(k, dilation) for k, stride, dilation, count in axes]
+        ends = [before + size for before, size in zip(self.before, self.sizes, strict=True)]
+        return tuple(map(max, extents, ends))
+
+    @cached_property
+    def inside(self) -> tuple[Any, ...]:
+        """The subscript that leaves the padding out."""
+        return region(self.before, self.sizes)
+
+    @cached_property
+    def are_points(self) -> bool:
+        """Whether each window is one element, and each element a window."""
+        is_dense = max(*self.kernel, *self.strides) == 1
+        return is_dense and tuple(self.counts) == tuple(self.sizes)
 
     def padded(self, x: Array, fill: Any) -> Array:
-        """The input, grown so that every window lies inside it."""
-        axes = zip(self.extent(), self.before, x.shape[2:], strict=True)
-        sizes = tuple([max(extent, before + size) for extent, before, size in axes])
-        if sizes == x.shape[2:]:
+        if self.padded_sizes == x.shape[2:]:
             return x
-        result = allocate(x.shape[:2] + sizes, x.dtype, fill)
-        result[region(self.before, x.shape[2:])] = x
+        result = allocate(x.shape[:2] + self.padded_sizes, x.dtype, fill)
+        result[self.inside] = x
         return result
 
     def view(self, padded: Array) -> Array:
         """Without copying: an array indexed by [batch, channel, *kernel offset, *window]."""
-        steps = padded.strides[2:]
-        return as_strided(
-            padded,
-            (*padded.shape[:2], *self.kernel, *self.counts),
-            (
-                *padded.strides[:2],
-                *[step * dilation for step, dilation in zip(steps, self.dilations, strict=True)],
-                *[step * stride for step, stride in zip(steps, self.strides, strict=True)],
-            ),
-        )
+        outer, steps = padded.strides[:2], padded.strides[2:]
+        shape = (*padded.shape[:2], *self.kernel, *self.counts)
+        strides = (*outer, *map(mul, steps, self.dilations), *map(mul, steps, self.strides))
+        if padded.flags.c_contiguous and padded.size and padded.dtype.kind == "f":
+            return np.ndarray(shape, padded.dtype, padded, 0, strides)  # a tenth of the time
+        return as_strided(padded, shape, strides)
 
     def taps(self) -> Iterator[tuple[Any, ...]]:
         """For each kernel offset, the subscript of `view` that takes it from every window."""
@@ -60,7 +71,7 @@ class Windows:
             yield (slice(None), slice(None), *offset)
 
 
-def _span(kernel: int, dilation: int) -> int:
+def span(kernel: int, dilation: int) -> int:
     return (kernel - 1) * dilation + 1
 
 
@@ -79,6 +90,7 @@ def _split_padding(total: int, auto_pad: str) -> tuple[int, int]:
     return before, total - before
 
 
+@lru_cache(maxsize=1024)
 def place_windows(
     sizes: Sizes,
     kernel: Sizes,
@@ -99,11 +111,11 @@ def place_windows(
     pads = per_axis("pads", None if auto_pad == "VALID" else pads, 2 * rank, 0)
     before, after, counts = pads[:rank], pads[rank:], []
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
-        span = _span(kernel[axis], dilations[axis])
+        reach = span(kernel[axis], dilations[axis])
         if auto_pad.startswith("SAME"):
-            total = (-(-size // stride) - 1) * stride + span - size
+            total = (-(-size // stride) - 1) * stride + reach - size
             before[axis], after[axis] = _split_padding(max(total, 0), auto_pad)
-        slack = size + before[axis] + after[axis] - span
+        slack = size + before[axis] + after[axis] - reach
         # As in onnxruntime, a pooling's quotient rounds towards zero: so a window that is a little
         # too large still gives one result, which small images need in deep networks.
         rounds_up = ceil_mode or (ceil_mode is not None and slack < 0)
@@ -111,11 +123,12 @@ def place_windows(
         if ceil_mode and (count - 1) * stride >= size + before[axis]:
             count -= 1  # no window may start in the padding at the end
         if count < 0 or (count == 0 and size > 0 and ceil_mode is None):
-            raise ValueError(f"a window of {span} does not fit axis {axis + 2}, of size {size}")
+            raise ValueError(f"a window of {reach} does not fit axis {axis + 2}, of size {size}")
         counts.append(count)
-    return Windows(kernel, strides, dilations, before, after, counts)
+    return Windows(kernel, strides, dilations, before, after, counts, sizes)
 
 
+@lru_cache(maxsize=256)
 def place_transposed_windows(
     sizes: Sizes,
     kernel: Sizes,
@@ -125,8 +138,8 @@ def place_transposed_windows(
     auto_pad: str,
     output_padding: Sizes | None,
     output_shape: Sizes | None,
-) -> tuple[Windows, list[int]]:
-    """A window in the output for each input element, and the output's sizes."""
+) -> Windows:
+    """A window in the output for each input element."""
     check_choice("auto_pad", auto_pad or "NOTSET", *_AUTO_PADS)
     rank = len(sizes)
     kernel = per_axis("the kernel's shape", kernel, rank, 1)
@@ -136,7 +149,7 @@ def place_transposed_windows(
     extra = per_axis("output_padding", output_padding, rank, 0)
     before, after, outputs = pads[:rank], pads[rank:], []
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
-        full = (size - 1) * stride + _span(kernel[axis], dilations[axis]) + extra[axis]
+        full = (size - 1) * stride + span(kernel[axis], dilations[axis]) + extra[axis]
         if output_shape:
             wanted = output_shape[axis - rank]  # some exporters list batch and channels too
             before[axis] = _split_padding(max(full - wanted, 0), auto_pad)[0]
@@ -146,4 +159,4 @@ def place_transposed_windows(
         outputs.append(full - before[axis] - after[axis])
     if min(outputs, default=-1) < 0:
         raise ValueError(f"the output would have the sizes {outputs}")
-    return Windows(kernel, strides, dilations, before, after, sizes), outputs
+    return Windows(kernel, strides, dilations, before, after, sizes, outputs)
