@@ -44,6 +44,7 @@ def measure(
         f"On {data.description}, {'; '.join([*lead, str(error)])}.",
         (budget.overrun or "That is within the budget.") if budget else None,
         borrowed_note(before.model, after.model),
+        data.note,
     ]
     is_beyond = comparer.tolerance is not None and not all(d.matches for d in differences)
     reason = " ".join(filter(None, sentences))

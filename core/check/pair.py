@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from ..inputs import InputSet, describe_inputs
+from ..inputs.generate import savings_note
 from ..inputs.trace import Trace
 from ..model import required_inputs
 from ..model.history import History
@@ -36,7 +37,7 @@ class Comparison:
         sizes = tuple(case.sizes for case in self.cases)
         return Check(
             verdict,
-            " ".join(filter(None, [reason, self.borrowed])),
+            " ".join(filter(None, [reason, self.borrowed, savings_note(self.cases)])),
             worst_of_each(self.differences),
             sizes,
         )

@@ -18,6 +18,7 @@ from ..support.errors import LimitError, RunError
 from ..support.limits import current_limits
 from ..support.text import format_shape, listing, plural
 from .bind import bind_inputs
+from .forecast import Forecast, OverBudgetError
 from .recipes import Fills, Maker, Recipe
 from .sizes import Ladder, Sizes, evaluate
 from .trace import Trace, held_bytes, run_traced
@@ -30,6 +31,7 @@ Purpose = Literal["given", "usual", "edge", "empty"]
 _MOST_ELEMENTS = 1 << 23  # the ladder is not climbed to inputs larger than this
 _RANK_GUESSES = (2, 1, 3, 4, 0, 5)
 _SWITCH_SETTINGS_TRIED = 4
+_DRAWS = 4  # of values for one set of sizes, while they make the run too costly
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,9 @@ class InputSet:
     purpose: Purpose
     seed: int  # of the run's random operators
     trace: Trace
+    # Where the usual choice would have cost too much to run: the sizes that it had, if others.
+    instead_of: Sizes | None = None
+    is_redrawn: bool = False  # its first values had led to large sizes inside the model
 
     @cached_property
     def key(self) -> str:
@@ -158,6 +163,10 @@ class _Failures:
     def out_of_time(self) -> bool:
         return self.seconds > self._most_seconds
 
+    @property
+    def met_a_limit(self) -> bool:
+        return self.out_of_time or isinstance(self.errors[-1], LimitError)
+
     def error(self) -> Exception:
         first, last = self.errors[0], self.errors[-1]
         if isinstance(first, LimitError):
@@ -189,6 +198,7 @@ class Search:
         self.maker, self.pinned = maker, pinned
         axes = [maker.axes(value) or () for value in maker.inputs]
         self.ladder = Ladder(model, maker.shapes, axes, maker.caps)
+        self._forecast = Forecast(model, maker.shapes)
         self.recipe = Recipe({})  # the last one that ran
         self._plan, self._on_node, self._failures = plan, on_node, failures
 
@@ -203,15 +213,60 @@ class Search:
             if count and self.maker.elements(sizes) > _MOST_ELEMENTS:
                 continue
             for plain in plainness:
-                found = self.attempt(Recipe(sizes, Style.USUAL, fills, variant, plain))
+                found = self._affordable(Recipe(sizes, Style.USUAL, fills, variant, plain), avoided)
                 if found is not None:
                     return found
-                if self._failures.out_of_time or isinstance(self._failures.errors[-1], LimitError):
+                if self._failures.met_a_limit:
                     return None
         return None
 
+    def _affordable(self, usual: Recipe, avoided: Sequence[Sizes]) -> InputSet | None:
+        """At the largest sizes that are within the budget. Failing that, at the least that run."""
+        smaller = self.ladder.descend(usual.sizes, self.pinned, usual.variant)
+        costly: list[Recipe] = []
+        for sizes in itertools.chain([usual.sizes], (s for s in smaller if s not in avoided)):
+            outcome = self._run_within_budget(replace(usual, sizes=sizes))
+            if not isinstance(outcome, Recipe):
+                found = outcome
+                break
+            costly.append(outcome)
+        else:
+            found = self._run(costly.pop())
+        while found is None and costly and not self._failures.met_a_limit:
+            found = self._run(costly.pop())
+        if found is None or found.sizes == usual.sizes:
+            return found
+        return replace(found, instead_of=usual.sizes)
+
     def attempt(
         self, recipe: Recipe, purpose: Purpose = "usual", extra: Mapping[str, Any] | None = None
+    ) -> InputSet | None:
+        """At the recipe's sizes, whatever they cost."""
+        outcome = self._run_within_budget(recipe, purpose, extra)
+        return self._run(outcome, purpose, extra) if isinstance(outcome, Recipe) else outcome
+
+    def _run_within_budget(
+        self, recipe: Recipe, purpose: Purpose = "usual", extra: Mapping[str, Any] | None = None
+    ) -> InputSet | Recipe | None:
+        """If each draw of values costs too much, the result is the recipe of the cheapest.
+
+        Sizes inside a model can depend on those values, as the length of speech does.
+        """
+        costs: list[int] = []
+        for redraw in range(_DRAWS):
+            try:
+                watcher = self._forecast.watcher(self.pinned | recipe.sizes)
+                return self._run(replace(recipe, redraw=redraw), purpose, extra, watcher)
+            except OverBudgetError as error:
+                costs.append(error.cost)
+        return replace(recipe, redraw=costs.index(min(costs)))
+
+    def _run(
+        self,
+        recipe: Recipe,
+        purpose: Purpose = "usual",
+        extra: Mapping[str, Any] | None = None,
+        watcher: Hook | None = None,
     ) -> InputSet | None:
         if self._failures.out_of_time:
             return None
@@ -220,14 +275,14 @@ class Search:
         seed = recipe.variant + 1
         try:
             inputs = self.maker.make(recipe) | dict(extra or {})
-            trace = run_traced(self._plan, inputs, seed, self._on_node)
+            trace = run_traced(self._plan, inputs, seed, self._on_node, watcher)
         except (NodeError, LimitError) as error:
             self._failures.tried.append(describe_inputs(inputs))
             self._failures.errors.append(error.with_traceback(None))
             self._failures.seconds += perf_counter() - start
             return None
         self.recipe = recipe
-        return InputSet(inputs, recipe.sizes, purpose, seed, trace)
+        return InputSet(inputs, recipe.sizes, purpose, seed, trace, is_redrawn=recipe.redraw > 0)
 
     def with_finite_outputs(self, found: InputSet) -> InputSet:
         """Where signed values end in NaN, as under a distant Log, positive ones may not."""
@@ -235,6 +290,22 @@ class Search:
             return found
         positive = self.attempt(replace(self.recipe, style=Style.POSITIVE))
         return positive if positive is not None and positive.trace.is_finite else found
+
+
+def savings_note(sets: Sequence[InputSet]) -> str | None:
+    """Tells of the sets that are smaller than usual, since those would have cost too much."""
+    cuts = dict.fromkeys(
+        f"{name} = {each.sizes[name]} in place of {usual}"
+        for each in sets
+        for name, usual in (each.instead_of or {}).items()
+        if each.sizes[name] != usual
+    )
+    savings = [f"have {listing(list(cuts), 4)}"] if cuts else []
+    if any(each.is_redrawn for each in sets):
+        savings.append("were drawn again until the sizes that depend on their values were smaller")
+    if not savings:
+        return None
+    return f"As the model is costly to run, generated inputs {', and '.join(savings)}."
 
 
 def describe_inputs(inputs: Mapping[str, Any]) -> str:

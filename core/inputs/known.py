@@ -36,7 +36,7 @@ def with_known(drawn: Array, known: Array, draw: Draw, style: Style) -> Array:
     return values
 
 
-def _text(known: Known, rng: np.random.Generator) -> str:
+def _text(known: Known, rng: "np.random.Generator") -> str:
     """Words that stand together in a vocabulary are likely to be one of its n-grams."""
     starts = rng.integers(len(known.values), size=rng.integers(1, _PHRASES, endpoint=True))
     phrases = (known.values[start : start + _PHRASE_WORDS] for start in starts)
@@ -45,7 +45,7 @@ def _text(known: Known, rng: np.random.Generator) -> str:
 
 
 def draw_map(
-    kind: MapType, known: Known | None, rng: np.random.Generator, style: Style
+    kind: MapType, known: Known | None, rng: "np.random.Generator", style: Style
 ) -> dict[Any, Any]:
     """Most of the keys that are known, or else a few. Its strings can be read as numbers."""
     has_words = kind.key is ir.DataType.STRING

@@ -38,6 +38,7 @@ class Recipe:
     variant: int = 0  # another one gives other random values
     plain: Mapping[str, Style] = field(default_factory=dict)  # for inputs that `style` made fail
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # in place of the declared
+    redraw: int = 0  # other random values again, where the first ones made the run too costly
 
 
 class Maker:
@@ -128,7 +129,8 @@ class Maker:
             shape = recipe.shapes.get(name) or self._shape(declared, recipe.sizes)
             budget.spend(f"The input '{name}'", 8 * math.prod(shape))  # as it is drawn
             identity = zlib.crc32(name.encode(errors="replace"))
-            rng = np.random.default_rng([self._seed % 2**64, recipe.variant, identity])
+            entropy = [self._seed % 2**64, recipe.variant, identity]
+            rng = np.random.default_rng([*entropy, recipe.redraw] if recipe.redraw else entropy)
             is_setting, pads_left = self._is_setting(declared), recipe.variant == 1
             draw = Draw(rng, shape, _dtype(declared), recipe.sizes, is_setting, pads_left)
             values[name] = self._value(declared, declared.type, draw, recipe)

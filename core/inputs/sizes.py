@@ -17,6 +17,7 @@ Sizes = dict[str, int]
 LADDER = (7, 16, 32, 64, 128, 224, 256, 512, 1024, 4096, 16000)
 # A model is not made larger than this just to exercise it.
 _ROOMY = 512
+_LEAST_LENGTH = 3  # to which a length is cut for a model that is costly to run
 _NEARBY = 600  # how far from a wish a size is looked for
 _MOST_TRIALS = 20_000
 _UNLIKE = 4  # symbols of one kind that get different sizes, before these repeat
@@ -87,7 +88,8 @@ class Ladder:
         firsts = {sizes[0].as_symbol() for sizes in inputs if len(sizes) > 1}
         self.batches = [name for name in self.symbols if name in firsts]
         self._leading = {names[0] for names in dynamic if names}
-        self._rungs = self._ordered_rungs(_least_sizes(model, shapes))
+        self._least = _least_sizes(model, shapes)
+        self._rungs = self._ordered_rungs()
 
     def climb(self, pinned: Sizes, variant: int = 0) -> Iterator[Sizes]:
         """Variant 0 has a batch of 2. Variant 1 has a batch of 1, and other lengths."""
@@ -99,6 +101,19 @@ class Ladder:
                     if sizes not in seen:
                         seen.append(sizes)
                         yield sizes
+
+    def descend(self, sizes: Sizes, pinned: Sizes, variant: int) -> Iterator[Sizes]:
+        """Ever smaller sizes, by halves, that still give the model as much to work on.
+
+        No size falls to 1 or to a batch's 2, at which faults hide.
+        """
+        floor, wishes, met = _LEAST_LENGTH + variant, sizes, self._met(sizes)
+        while (half := {n: max(s // 2, min(s, floor)) for n, s in wishes.items()}) != wishes:
+            wishes = half
+            fitted = next(self.fit(wishes, pinned))
+            is_smaller = fitted != sizes and all(fitted[name] <= sizes[name] for name in fitted)
+            if is_smaller and self._met(fitted) >= met:
+                yield (sizes := fitted)
 
     def fit(self, wishes: Sizes, pinned: Sizes, caps: Sizes | None = None) -> Iterator[Sizes]:
         """Sizes that suit every branch, then sizes that suit the main graph. Never none."""
@@ -141,12 +156,16 @@ class Ladder:
         if rung <= _ROOMY:
             yield dict.fromkeys(self.symbols, length)
 
-    def _ordered_rungs(self, least: Mapping[Expr, int]) -> list[int]:
+    def _met(self, sizes: Sizes) -> set[Expr]:
+        """The sizes inside the model that are as large as they should be."""
+        least = self._least
+        return {size for size in least if (evaluate(size, sizes) or 0) >= least[size]}
+
+    def _ordered_rungs(self) -> list[int]:
         """From the first rung at which the model has something to work on."""
 
         def met(rung: int) -> set[Expr]:
-            sizes = next(self.fit(next(self._wishes(rung, 0)), {}))
-            return {size for size in least if (evaluate(size, sizes) or 0) >= least[size]}
+            return self._met(next(self.fit(next(self._wishes(rung, 0)), {})))
 
         reachable = met(_ROOMY)
         start = next(i for i, rung in enumerate(LADDER) if met(rung) >= reachable)

@@ -34,7 +34,7 @@ class Style(Enum):
 class Draw:
     """One tensor to be drawn."""
 
-    rng: np.random.Generator
+    rng: "np.random.Generator"
     shape: Shape
     dtype: ir.DataType
     sizes: Mapping[str, int]
@@ -170,7 +170,7 @@ def _parts(draw: Draw, uses: Sequence[Use]) -> Array:
     return np.diff(_cuts(draw, total), append=total)
 
 
-def _lengths_up_to(rng: np.random.Generator, count: int, longest: int) -> Array:
+def _lengths_up_to(rng: "np.random.Generator", count: int, longest: int) -> Array:
     """As in a padded batch: the first fills it, and the others are shorter."""
     shortest = (longest + 1) // 2
     lengths = rng.integers(shortest, max(longest, shortest + 1), count)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import onnx_ir as ir
 
 from ..inputs import InputSet, Samples
+from ..inputs.generate import savings_note
 from ..inputs.own import OWN_INPUTS
 from ..support.errors import InputError
 
@@ -20,12 +21,14 @@ class MeasuredOn(NamedTuple):
     kind: DataKind
     samples: Samples
     description: str
+    note: str | None = None  # a sentence on how the samples were chosen
 
 
 def usual_data(model: ir.Model, cases: list[InputSet]) -> MeasuredOn:
     """Of generated sets, those that stand for real inputs."""
-    usual = [case.inputs for case in cases if case.purpose == "usual"]
-    return MeasuredOn("generated", Samples.of_arrays(model, usual, GENERATED), GENERATED)
+    usual = [case for case in cases if case.purpose == "usual"]
+    samples = Samples.of_arrays(model, [case.inputs for case in usual], GENERATED)
+    return MeasuredOn("generated", samples, GENERATED, savings_note(usual))
 
 
 def real_data(

@@ -79,7 +79,7 @@ class Recall:
 
 
 def _follow(notes: _Notes, frame: list[Any], run: Run) -> int | None:
-    """Run by the notes. If a shape is new, stop and return the position of the step that sees it."""
+    """Run by the notes. If a shape is new, stop and give the position of the step that sees it."""
     for cell, value in notes.values.items():
         frame[cell] = value
     for position, step, shape in notes.agenda:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -19,6 +19,9 @@ from ..support.errors import LimitError
 from ..support.limits import current_limits
 from ..support.text import format_bytes
 from .values import Array, buffers_of
+
+if TYPE_CHECKING:  # slow to import
+    from numpy.random import RandomState
 
 
 @dataclass(slots=True)
@@ -90,7 +93,7 @@ class Run:
         self.hook_error: BaseException | None = None
         self.hook_seconds = 0.0
         self.seed = seed
-        self.generators: dict[str, np.random.RandomState] = {}
+        self.generators: dict[str, RandomState] = {}
         self.seconds = limits.run_seconds if seconds is None else seconds
         self.deadline = perf_counter() + self.seconds
         self.max_bytes = limits.run_bytes
@@ -229,7 +232,7 @@ def prepared(build: Callable[P, T], *attributes: P.args, **named: P.kwargs) -> T
     return table
 
 
-def generator(node_id: str, seed: float | None) -> np.random.RandomState:
+def generator(node_id: str, seed: float | None) -> "RandomState":
     """A node's own stream of random numbers, from its `seed` attribute or else from its id.
 
     The stream goes on where it stopped when the node runs again, as in a Loop. RandomState is the

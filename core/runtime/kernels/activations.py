@@ -61,7 +61,8 @@ def clip(
 def sigmoid(x: Array) -> Array:
     result = np.asarray(np.exp(-x))
     result += 1
-    return np.divide(1, result, result)
+    np.divide(1, result, result)
+    return result
 
 
 @kernel("HardSigmoid", copies=2, widen=True)

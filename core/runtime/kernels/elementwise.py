@@ -69,18 +69,18 @@ def _unary(ufunc: np.ufunc) -> Callable[..., Array]:
 
 def _binary(ufunc: np.ufunc, result_type: type | None = None) -> Callable[..., Array]:
     def run(a: Array, b: Array, *, spare: Array | None = None) -> Array:
-        result: Array
         if a.dtype is not b.dtype:
             check_same_type(a, b)
         if spare is not None:
             try:
-                result = ufunc(a, b, spare)
-                return result
+                ufunc(a, b, spare)
             except ValueError:  # the result is larger, which NumPy sees before it writes
                 pass
+            else:
+                return spare
         if a.size * b.nbytes > current_run().room:  # seldom: it is a bound on the result
             reserve_broadcast(result_type or a.dtype, a, b)
-        result = ufunc(a, b)
+        result: Array = ufunc(a, b)
         return result
 
     return run

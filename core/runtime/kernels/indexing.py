@@ -38,7 +38,7 @@ def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
     return x[_element_index(x, indices, axis)]
 
 
-def _coordinates(indices: Array) -> tuple[Array, ...]:
+def _coordinates(indices: Array) -> tuple[Any, ...]:
     return tuple([indices[..., axis] for axis in range(indices.shape[-1])])
 
 

@@ -89,7 +89,8 @@ def squeeze(x: Array, axes: Ints | None = None) -> Array:
 def unsqueeze(x: Array, axes: Ints) -> Array:
     added = ints(axes)
     if len(added) == 1:  # the usual case, and exports hold hundreds of them
-        return x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)]
+        result: Array = x[on_axis(normalize_axis_index(added[0], x.ndim + 1), None)]
+        return result
     return np.expand_dims(x, added)
 
 

@@ -183,6 +183,43 @@ def test_integer_products_are_exact_beyond_float32(b_type):
     assert y.ravel().tolist() == exact[0].tolist()
 
 
+@pytest.mark.parametrize("largest", [20, 127])  # sums that fit float32, and sums that do not
+def test_integer_products_with_weights_are_exact_in_every_run(largest):
+    rng = np.random.default_rng(0)
+    w = rng.integers(largest // 2, largest + 1, (3000, 4)).astype(np.int8)
+    text = """g (a, image) => (y, z) {
+        y = MatMulInteger(a, w, "", zero)
+        z = ConvInteger(image, filters, "", zero)
+    }"""
+    plan = Plan(parse(text, w=w, filters=w.T[:, :, None].copy(), zero=np.array(1, np.int8)))
+    for _ in range(2):
+        a = rng.integers(200, 256, (3, 3000)).astype(np.uint8)
+        outputs = plan.run({"a": a, "image": a[:, :, None]})
+        exact = (a.astype(np.int64) @ (w.astype(np.int64) - 1)).tolist()
+        assert outputs["y"].tolist() == outputs["z"][..., 0].tolist() == exact
+
+
+def test_dynamic_quantization_saturates_where_both_ends_round_outwards():
+    y, scale, zero = run_node("DynamicQuantizeLinear", np.float32([-1.5, 253.5]), outputs=3)
+    assert (y.tolist(), scale, zero) == ([0, 255], 1, 2)
+
+
+@pytest.mark.parametrize("stray", [1.0, np.inf, np.nan])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"pads": [1, 2, 1, 2]},
+        {"pads": [12, 0, 30, 1], "strides": [2, 1]},  # whole bands lie in the padding
+        {"pads": [0, 1, 2, 0], "strides": [1, 2], "dilations": [3, 2]},
+    ],
+)
+def test_depthwise_convolution_keeps_each_value_within_its_windows(attributes, stray):
+    x, w = signed(2, 3, 21, 10), signed(3, 1, 3, 4)
+    x[1, 2, 9, 4] = stray
+    expected = ort_run(*node_model("Conv", [x, w], 17, group=3, **attributes))["y0"]
+    np.testing.assert_allclose(run_node("Conv", x, w, group=3, **attributes), expected, atol=1e-5)
+
+
 def test_quantizing_rounds_to_even_and_saturates():
     x = np.float32([0.25, 0.75, -9, 500, np.inf, np.nan])
     y = run_node("QuantizeLinear", x, np.float32(0.5), np.uint8(10))
@@ -221,6 +258,9 @@ def test_random_operators_follow_their_distribution(op_type, inputs, attributes,
         ("Div", [ints(1), ints(0)], {}, "divides an integer by zero"),
         ("Gather", [signed(3), ints(3)], {}, "out of bounds"),
         ("Reshape", [signed(6), ints(-2, 3)], {}, "below -1"),
+        ("Slice", [signed(3), ints(0, 1), ints(2, 2), ints(0, -1)], {}, "axis 0 twice"),
+        ("Slice", [signed(3, 3), ints(0, 1), ints(2)], {}, "differ in length"),
+        ("BatchNormalization", [signed(2, 1, 3), *[signed(2)] * 4], {}, "one scale for each"),
         ("Expand", [signed(2), ints(3)], {}, "broadcast"),
         ("ConstantOfShape", [ints(-1)], {}, "negative size"),
         ("Range", [np.int64(0), np.int64(1), np.int64(0)], {}, "delta is 0"),
