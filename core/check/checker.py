@@ -269,8 +269,7 @@ def _measured_together(spans: Sequence[Span]) -> Sequence[Span]:
 
 def _has_stages(run: PipelineRun) -> bool:
     """Without `keep_stages`, the inner stages are all one model that was edited in place."""
-    models = [id(step.after.model) for step in run.steps if step.report.rewrites]
-    return len(set(models)) == len(models)
+    return run.kept_stages or sum(bool(step.report.rewrites) for step in run.steps) <= 1
 
 
 def _gravest(checks: Sequence[Check]) -> Check:

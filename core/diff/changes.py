@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from ..model import all_nodes
 from ..model.scopes import ModelIndex
@@ -18,8 +19,12 @@ class Changes:
 
 def operators_by_id(run: PipelineRun) -> dict[str, str]:
     """The operator of every node of every stage."""
-    stages = dict.fromkeys([run.original, *(step.after for step in run.steps)])
-    return {str(node.name): node.op_type for stage in stages for node in all_nodes(stage.model)}
+    operators = {str(node.name): node.op_type for node in all_nodes(run.original.model)}
+    for _, entry in groupby((s for s in run.steps if s.report.rewrites), lambda s: s.slot.entry):
+        for step in entry:
+            operators.update(step.written)  # since an inner stage's model is slow to make
+        operators.update((str(node.name), node.op_type) for node in all_nodes(step.after.model))
+    return operators
 
 
 def find_changes(before: ModelIndex, after: ModelIndex, log: Sequence[Rewrite]) -> Changes:

@@ -1,18 +1,20 @@
 """Running a pipeline: a step for each (round, pass), and an unchanging stage after each."""
 
 import hashlib
-import uuid
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import onnx_ir as ir
 
 from ..model import all_nodes
 from ..model.axes import axes_by_name
+from ..model.cloning import clone_model
+from ..model.extras import extras_of
 from ..model.history import History
-from ..shapes import Bounds, Shapes
+from ..shapes import Shapes
 from ..shapes.bounds.chosen import followed
 from ..support.cache import Cache
 from ..support.errors import (
@@ -24,13 +26,15 @@ from ..support.errors import (
     suggestion,
 )
 from ..support.text import listing
-from .draft import Draft, clone
+from .draft import Draft, infer_facts
 from .log import Refusal, Remark, Report, Rewrite, total_delta
 from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
 from .rewriter import Place, Rewriter
 from .schemas import new_faults
-from .upkeep import ORDER_RULE, VersionLimits, order_warnings, own_calls, refresh_notes
+from .snapshots import MadeStage, Recipe, Snapshot, Start, snapshot_of
+from .snapshots import Stage as Stage
+from .upkeep import ORDER_RULE, VersionLimits, Versions, order_warnings, own_calls, refresh_notes
 
 # Passes that undo each other would never settle.
 MAX_ROUNDS = 16
@@ -42,14 +46,6 @@ _MEMO_BYTES = 32_768  # for each node: about one histogram
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
-    """A model that is never changed again. The key stands for it in caches."""
-
-    model: ir.Model = field(repr=False)
-    key: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-
-@dataclass(frozen=True, eq=False)
 class Step:
     slot: Slot
     round: int
@@ -57,10 +53,12 @@ class Step:
     before: Stage
     after: Stage  # the same object as `before` when nothing changed
     report: Report
-    _facts: Shapes | None
+    _facts: Start | None  # the way to them, if the step changed anything
     _data: PassData
     _unfit: Mapping[Place, str] = field(default_factory=dict)
     kept: object = None  # by `Rewriter.kept_for_replay`
+    # The operator of each node that the step added or altered, by its id.
+    written: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def exact(self) -> bool:
@@ -76,7 +74,8 @@ class Step:
         """The model after only the first `count` rewrites of this step."""
         if count == 0 or count >= len(self.report.rewrites):
             return self.after if count else self.before
-        draft = Draft(*clone(self.before.model, self._facts), self.pass_.may_differ)
+        assert self._facts is not None
+        draft = self._facts.new_draft()
         Rewriter(draft, self.pass_, self._data, count, self._unfit, self.kept).run()
         refresh_notes(draft)
         return Stage(draft.model, f"{self.after.key}:{count}")
@@ -135,6 +134,7 @@ class PipelineRun:
     settled: bool  # False when `default` was still changing the model after MAX_ROUNDS
     data: PassData = NO_DATA
     facts: Shapes | None = None  # of `final`, when it is a copy that no cache shares
+    kept_stages: bool = True  # or else the inner ones are all one model, edited in place
 
     @property
     def rows(self) -> list[PassRow]:
@@ -187,8 +187,8 @@ def run_pipeline(
     except _NeedsStagesError:
         return run_pipeline(original, pipeline, data=data)
     facts = None if keep_stages else runner.final_facts()
-    steps = tuple(runner.steps)
-    run = PipelineRun(pipeline, original, runner.stage, steps, all(settled), data, facts)
+    ends, steps = (original, runner.stage), tuple(runner.steps)
+    run = PipelineRun(pipeline, *ends, steps, all(settled), data, facts, keep_stages)
     _check_node_ids(run)
     return run
 
@@ -200,15 +200,21 @@ class _NeedsStagesError(Exception):
 @dataclass(frozen=True)
 class _Outcome:
     report: Report
-    stage: Stage | None = None  # None when nothing changed
-    facts: Shapes | None = None
+    kept: object = None
+    # The rest is for a step that changed something.
+    stage: MadeStage | None = None
+    start: Start | None = None
+    versions: Versions | None = None
     size: int = NODE_BYTES
     unfit: Mapping[Place, str] = field(default_factory=dict)
-    kept: object = None
+    written: Mapping[str, str] = field(default_factory=dict)
 
 
 class _Runner:
-    """Shapes are inferred once a round; within it the rewriter keeps them up to date."""
+    """Shapes are inferred once a round; within it the rewriter keeps them up to date.
+
+    Within an entry it never asks a stage for its model, which would have to be made for that.
+    """
 
     def __init__(self, stage: Stage, data: PassData, cache: Cache | None, keep: bool) -> None:
         self.stage = self._original = stage
@@ -216,10 +222,13 @@ class _Runner:
         # A later replay of a step has nobody to report to.
         self._data, self._progress = replace(data, progress=NO_DATA.progress), data.progress
         self._cache, self._keep_stages = cache, keep
-        self._facts: Shapes | None = None  # of `stage`; None means as inference gives them
         self._inferred_at = stage.key
-        self._limits = VersionLimits()
+        self._limits, self._versions = VersionLimits(), Versions.of(stage.model)
+        self._history = History()  # from the original to the entry that is running
+        self._is_in_default = False
+        self._inferred_original: MadeStage | None = None
         self._draft: Draft | None = None  # equal to `stage`, made when a step must really run
+        self._kept_up: Shapes | None = None  # the draft's facts, before any fresh inference
 
     def run_entry(self, index: int, pipeline: Pipeline) -> bool:
         """Whether the entry has settled."""
@@ -228,14 +237,25 @@ class _Runner:
         if names := pipeline.aliases(pipeline.may_differ):
             passes = [(slot, replace(running, may_differ=names)) for slot, running in passes]
         passes = [(slot, self._told_of_empty(running, pipeline)) for slot, running in passes]
+        self._history = History.between(self._original.model, self.stage.model)
+        self._is_in_default = isinstance(entry, Default)
         for round_number in range(1, MAX_ROUNDS + 1):
             start = self.stage
             self._start_round()
             for slot, running in passes:
                 self._step(slot, round_number, running)
-            if self.stage is start or not isinstance(entry, Default):
-                return True
-        return False
+            if is_settled := self.stage is start or not self._is_in_default:
+                break
+        self._end_entry(is_last=index == len(pipeline.entries) - 1)
+        return is_settled
+
+    def _end_entry(self, is_last: bool) -> None:
+        """The stage after an entry is always looked at. The last can have the draft itself."""
+        stage, draft, facts = self.stage, self._draft, self._kept_up
+        if draft and facts and isinstance(stage, MadeStage) and not stage.has_model:
+            stage.adopt(
+                Snapshot(draft.model, facts) if is_last else snapshot_of(draft.model, facts)
+            )
 
     def _told_of_empty(self, running: Pass, pipeline: Pipeline) -> Pass:
         """A downgrade must not assume away an empty axis that `default` was told of."""
@@ -252,19 +272,44 @@ class _Runner:
 
     def _start_round(self) -> None:
         if self._inferred_at != self.stage.key:
-            self._facts, self._inferred_at = None, self.stage.key
+            self._inferred_at = self.stage.key
             if self._draft is not None:
                 self._draft.infer_again()
 
-    def _bounds(self) -> Bounds:
-        """They were chosen in the original's names, which an edit may have changed."""
-        return followed(self._data.bounds, History.between(self._original.model, self.stage.model))
+    def _start(self, running: Pass) -> Start:
+        if self.stage is not self._original:
+            assert isinstance(self.stage, MadeStage)
+            return Start(self.stage, infers=self._inferred_at == self.stage.key)
+        if self._inferred_original is None:
+            model, key = self.stage.model, self.stage.key
+
+            def infer() -> MadeStage:
+                # Pinning would change, for a moment, a model that other threads read.
+                own = clone_model(model)[0] if extras_of(model).training_tensors else model
+                return MadeStage(key, Snapshot(own, infer_facts(own, (), running.may_differ)))
+
+            self._inferred_original = (
+                self._cache.get(("facts", key, running.may_differ), infer, lambda _: _bytes(model))
+                if self._cache
+                else infer()
+            )
+        return Start(self._inferred_original, infers=False)
+
+    def _draft_at(self, start: Start) -> Draft:
+        if self._draft is None:
+            self._draft = start.stage.new_draft()
+            self._kept_up = self._draft.facts
+            if start.infers:
+                self._draft.infer_again()
+        return self._draft
 
     def _step(self, slot: Slot, round_number: int, running: Pass) -> None:
-        before, facts = self.stage, self._facts
+        before = self.stage
         data = self._data if running.needs_data else NO_DATA
-        data = replace(data, bounds=self._bounds() if running.needs_bounds else NO_DATA.bounds)
-        data = data.followed(History.between(self._original.model, before.model))
+        # Bounds were chosen in the original's names, which an edit may have changed.
+        bounds = followed(self._data.bounds, self._history) if running.needs_bounds else None
+        data = replace(data, bounds=NO_DATA.bounds if bounds is None else bounds)
+        data = data.followed(self._history)
         history = f"{before.key} {self._inferred_at} {running!r} {data.key} {data.bounds}"
         key = hashlib.blake2s(history.encode(errors="replace"), digest_size=16).hexdigest()
         if running.needs_data and self._cache is not None:
@@ -283,13 +328,24 @@ class _Runner:
         outcome = (
             self._cache.get(key, execute, lambda made: made.size) if self._cache else execute()
         )
-        if outcome.stage is not None:
-            self.stage, self._facts = outcome.stage, outcome.facts
+        if outcome.stage and outcome.versions:
+            self.stage, self._versions = outcome.stage, outcome.versions
             if not executed:
                 self._draft = None
-        report = self._limits.hold(running, self.stage.model, outcome.report)
-        result = (self.stage, report, facts, data, outcome.unfit, outcome.kept)
-        self.steps.append(Step(slot, round_number, running, before, *result))
+        report = self._limits.hold(running, self._versions, outcome.report)
+        for_replay = (outcome.start, data, outcome.unfit, outcome.kept)
+        self.steps.append(
+            Step(
+                slot,
+                round_number,
+                running,
+                before,
+                self.stage,
+                report,
+                *for_replay,
+                outcome.written,
+            )
+        )
 
     def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:
         try:
@@ -315,10 +371,9 @@ class _Runner:
         """
         unfit: dict[Place, str] = {}
         keeps_types = running.exact and not running.changes_interface
+        start = self._start(running)
         for attempt in range(1, MAX_ATTEMPTS + 1):
-            draft = self._draft = self._draft or Draft(
-                *clone(self.stage.model, self._facts), running.may_differ
-            )
+            draft = self._draft_at(start)
             rewriter = Rewriter(draft, running, data, None, unfit)
             calls = own_calls(draft)
             report = rewriter.run()
@@ -339,11 +394,30 @@ class _Runner:
         log = (rewrite for step in self.steps for rewrite in step.report.rewrites)
         warnings = order_warnings(draft.model, report, calls, log)
         report = replace(report, remarks=(*warnings, *report.remarks))
+        self._kept_up, kept = draft.facts, rewriter.kept
+        state: Snapshot | Recipe
         if not self._keep_stages:
-            return _Outcome(report, Stage(draft.model, key), kept=rewriter.kept)
-        model, facts = clone(draft.model, draft.facts)
+            state = Snapshot(draft.model, draft.facts)
+        elif self._is_in_default:  # whose passes are all quick to run again
+            state = Recipe(start, partial(_redo, running, report, unfit))
+        else:
+            state = snapshot_of(draft.model, draft.facts)
         size = NODE_BYTES * len(draft.nodes()) + rewriter.new_weight_bytes
-        return _Outcome(report, Stage(model, key), facts, size, unfit, rewriter.kept)
+        written = {
+            str(node.name): node.op_type for node in rewriter.written if node.graph is not None
+        }
+        stage, versions = MadeStage(key, state), Versions.of(draft.model)
+        return _Outcome(report, kept, stage, start, versions, size, unfit, written)
+
+
+def _redo(running: Pass, report: Report, unfit: Mapping[Place, str], draft: Draft) -> None:
+    if Rewriter(draft, running, NO_DATA, None, unfit).run().rewrites != report.rewrites:
+        raise RuntimeError(f"{running.name} did something else when it was run again")
+    refresh_notes(draft)
+
+
+def _bytes(model: ir.Model) -> int:
+    return NODE_BYTES * sum(1 for _ in all_nodes(model))
 
 
 def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:

@@ -6,6 +6,7 @@ All of it is read from the model, so it holds for a file that was exported and o
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -83,6 +84,15 @@ def order_warnings(
         yield Remark(name, ORDER_RULE, groups[0], sentence, is_warning=True)
 
 
+class Versions(NamedTuple):
+    opset: int
+    ir_version: int
+
+    @classmethod
+    def of(cls, model: ir.Model) -> "Versions":
+        return cls(model.opset_imports.get("", 0), model.ir_version)
+
+
 class VersionLimits:
     """Holds each step to the opset and IR version that an earlier one lowered the model to."""
 
@@ -90,13 +100,13 @@ class VersionLimits:
         self._lowered_by: str | None = None
         self._opset = self._ir_version = 0
 
-    def hold(self, running: Pass, model: ir.Model, report: Report) -> Report:
+    def hold(self, running: Pass, now: Versions, report: Report) -> Report:
         """Call it after each step. It raises PipelineError, or adds a warning to the report."""
-        opset = model.opset_imports.get("", 0)
+        opset, ir_version = now
         if running.name == UPGRADE:
             self._lowered_by = None
         elif (asked := running.opset_limit()) is not None and opset <= asked:
-            self._lowered_by, self._opset, self._ir_version = running.name, asked, model.ir_version
+            self._lowered_by, self._opset, self._ir_version = running.name, asked, ir_version
         if self._lowered_by is None or not report.rewrites:
             return report
         earlier, limit = self._lowered_by, self._opset
@@ -105,12 +115,12 @@ class VersionLimits:
                 f"{running.name} needs opset {opset}, and {earlier} has asked for {limit}. "
                 f"Put {earlier} after it."
             )
-        if model.ir_version <= self._ir_version:
+        if ir_version <= self._ir_version:
             return report
         sentence = (
-            f"{running.name} raised the IR version from {self._ir_version} to {model.ir_version} "
+            f"{running.name} raised the IR version from {self._ir_version} to {ir_version} "
             f"after {earlier}. A runtime that stops at opset {limit} may not read that."
         )
-        self._ir_version = model.ir_version
+        self._ir_version = ir_version
         warning = Remark(running.name, ORDER_RULE, report.rewrites[0].node, sentence, True)
         return replace(report, remarks=(warning, *report.remarks))

@@ -1,0 +1,98 @@
+"""Stages: those that hold their model, and those that make it when it is first asked for."""
+
+import threading
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import onnx_ir as ir
+
+from ..model.cloning import clone_model
+from ..shapes import Shapes
+from .draft import Draft
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A model that is never changed again. The key stands for it in caches."""
+
+    model: ir.Model = field(repr=False)
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Snapshot(NamedTuple):
+    model: ir.Model
+    facts: Shapes  # as the rewriter has kept them up
+
+
+def snapshot_of(model: ir.Model, facts: Shapes) -> Snapshot:
+    """Of a draft that will be edited further."""
+    cloned, twins = clone_model(model)
+    return Snapshot(cloned, facts.copy_for(twins, cloned))
+
+
+class Start(NamedTuple):
+    """Where a step began."""
+
+    stage: "MadeStage"
+    infers: bool  # with shapes inferred afresh, and not with those that the stage has
+
+    def new_draft(self) -> Draft:
+        draft = self.stage.new_draft()
+        if self.infers:
+            draft.infer_again()
+        return draft
+
+
+class Recipe(NamedTuple):
+    start: Start
+    redo: Callable[[Draft], None]
+
+
+class MadeStage(Stage):
+    """The stage after a step. Copying a graph costs more than most passes do, and few inner stages
+    are ever looked at. So one may hold only its recipe until then. Any thread may ask.
+    """
+
+    def __new__(cls, *_: Any, **fields: Any) -> Any:
+        """`dataclasses.replace` gives the fields of a plain stage, and gets one."""
+        return Stage(**fields) if fields else super().__new__(cls)
+
+    def __init__(self, key: str, state: Snapshot | Recipe) -> None:
+        object.__setattr__(self, "key", key)  # as a frozen dataclass does
+        self._state, self._lock = state, threading.Lock()
+
+    @property
+    def model(self) -> ir.Model:
+        return self.snapshot().model
+
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            if isinstance(self._state, Recipe):
+                draft = self.new_draft()
+                self._state = Snapshot(draft.model, draft.facts)
+            return self._state
+
+    @property
+    def has_model(self) -> bool:
+        return isinstance(self._state, Snapshot)
+
+    def adopt(self, snapshot: Snapshot) -> None:
+        """Take a draft that equals this stage, and that nobody will edit again."""
+        with self._lock:
+            if isinstance(self._state, Recipe):
+                self._state = snapshot
+
+    def new_draft(self) -> Draft:
+        """A copy to edit, made from the nearest stage that has its model."""
+        recipes, state = [], self._state
+        while isinstance(state, Recipe):
+            recipes.append(state)
+            state = state.start.stage._state
+        draft = Draft(*snapshot_of(*state))
+        for recipe in reversed(recipes):
+            if recipe.start.infers:
+                draft.infer_again()
+            recipe.redo(draft)
+        return draft
