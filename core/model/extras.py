@@ -13,7 +13,7 @@ from .notices import add_notice
 from .survey import Survey
 from .weight_files import WeightFiles
 from .weights import densify, inline_external
-from .wire import Weights, raw_bytes
+from .wire import Weights, raw_chunks
 
 _KEY = "extras"
 # In each graph's `meta`: `Extras.parameters`, for code that has a graph and not its model.
@@ -131,7 +131,7 @@ def _is_unchanged(
 ) -> bool:
     if sparse is None or (tensor.data_type, tensor.dims) != (sparse.values.data_type, sparse.dims):
         return False
-    raw = raw_bytes(large[tensor.name]) if tensor.name in large else tensor.raw_data
+    raw = b"".join(raw_chunks(large[tensor.name])) if tensor.name in large else tensor.raw_data
     dense = densify(sparse)
     return bool(raw == dense.raw_data and tensor.string_data == dense.string_data)
 

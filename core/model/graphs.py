@@ -46,15 +46,15 @@ def all_graphs(model: ir.Model) -> Iterator[ir.Graph]:
     tops = top_graphs(model)
     yield from tops
     for graph in tops:
-        yield from _bodies_in(graph)
+        yield from bodies_in(graph)
 
 
-def _bodies_in(graph: ir.Graph) -> Iterator[ir.Graph]:
+def bodies_in(graph: ir.Graph) -> Iterator[ir.Graph]:
     for node in graph:
         if node.attributes.data and (bodies := subgraphs_of(node)):
             yield from (body for _, body in bodies)
             for _, body in bodies:
-                yield from _bodies_in(body)
+                yield from bodies_in(body)
 
 
 def defined_values(graph: ir.Graph) -> list[ir.Value]:

@@ -18,7 +18,7 @@ from .graphs import MADE_UP_NAMES
 from .load import load_bytes
 from .maps import restore_maps
 from .origin import protect_weights
-from .tensors import MissingTensor, stored_array
+from .tensors import MissingTensor, has_numbers, stored_array
 from .text_output import TEXT_FORMS, drop_labels, first_difference, to_text
 from .undecodable import ESCAPED_TEXT, restore_text
 from .wire import LARGE_BYTES, Weight, Weights, model_chunks, parse_deep
@@ -148,7 +148,7 @@ def split_model(model: ir.Model) -> tuple[onnx.ModelProto, Weights]:
 
 
 def _large_raw_data(tensor: ir.TensorProtocol | None) -> Weight | None:
-    if tensor is None or isinstance(tensor, ir.StringTensor | MissingTensor):
+    if tensor is None or not has_numbers(tensor):
         return None
     if tensor.nbytes < LARGE_BYTES:
         return None

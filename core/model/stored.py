@@ -9,7 +9,7 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,6 +23,7 @@ from ..support.limits import current_limits
 # A smaller file is read at once: that takes no time, and some models have one for each tensor.
 HELD_FROM_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 20
+_STRIP = 64
 
 
 class HeldFile:
@@ -52,16 +53,12 @@ class HeldFile:
                 self._kept_bytes += size
             return self._kept[start, size]
 
-    def chunks(
-        self, start: int, size: int, step: int = _CHUNK_BYTES
-    ) -> Iterator[NDArray[np.uint8]]:
-        """The same bytes, for a reader that need not have them all in memory."""
-        kept = self._kept.get((start, size))
-        for at in range(0, size, step):
-            if kept is None:
-                yield self._fill(np.empty(min(step, size - at), np.uint8), start + at)
-            else:
-                yield kept[at : at + step]
+    def borrow(self, start: int, size: int, part: slice = slice(None)) -> NDArray[np.uint8]:
+        """Some of a stretch, for a reader that needs it only once. It does not stay in memory."""
+        if (kept := self._kept.get((start, size))) is not None:
+            return kept[part]
+        first, end, _ = part.indices(size)
+        return self._fill(np.empty(end - first, np.uint8), start + first)
 
     def _room_for(self, size: int) -> NDArray[np.uint8]:
         """Weights that would fill the memory go into a private file, which can be paged out."""
@@ -120,24 +117,58 @@ class StoredArray:
 
     file: HeldFile
     start: int
-    shape: tuple[int, ...]
+    shape: tuple[int, ...]  # in the file
     dtype: np.dtype[Any] = np.dtype(np.uint8)  # noqa: RUF009 (it is immutable)
+    axes: tuple[int, ...] = ()  # if it stands for the array transposed
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        array = self.file.read(self.start, self.nbytes).view(self.dtype).reshape(self.shape)
-        return np.asarray(array, dtype, copy=copy)
+        return np.asarray(self._shaped(self.file.read(self.start, self.nbytes)), dtype, copy=copy)
+
+    def _shaped(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
+        array = raw.view(self.dtype).reshape(self.shape)
+        return array.transpose(self.axes) if self.axes else array
 
     def __getitem__(self, stretch: slice) -> "StoredArray":
         """Of plain bytes."""
         start, stop, _ = stretch.indices(self.nbytes)
         return replace(self, start=self.start + start, shape=(max(stop - start, 0),))
 
+    def transposed(self, axes: Sequence[int]) -> "StoredArray":
+        return replace(self, axes=tuple(self.axes[axis] if self.axes else axis for axis in axes))
+
+    def element(self, index: Sequence[int]) -> bytes:
+        """The bytes of one, by its index on each axis."""
+        by_axis, offset = dict(zip(self.axes or range(len(index)), index, strict=True)), 0
+        for axis, size in enumerate(self.shape):
+            offset = offset * size + by_axis[axis]
+        part = slice(offset * self.dtype.itemsize, (offset + 1) * self.dtype.itemsize)
+        return self.file.borrow(self.start, self.nbytes, part).tobytes()
+
     def chunks(self) -> Iterator[NDArray[np.uint8]]:
-        return self.file.chunks(self.start, self.nbytes)
+        """Its bytes, none of which stay in memory."""
+        if self.axes:
+            yield from chunks_of(self._shaped(self.file.borrow(self.start, self.nbytes)))
+            return
+        for at in range(0, self.nbytes, _CHUNK_BYTES):
+            yield self.file.borrow(self.start, self.nbytes, slice(at, at + _CHUNK_BYTES))
+
+
+def chunks_of(array: NDArray[Any]) -> Iterator[NDArray[np.uint8]]:
+    """An array's bytes. A folded Transpose is only a view, and is copied a few rows at a time."""
+    if array.flags.c_contiguous:
+        yield array.reshape(-1).view(np.uint8)
+        return
+    rows = max(_CHUNK_BYTES * len(array) // array.nbytes, _STRIP)
+    for first in range(0, len(array), rows):
+        view = array[first : first + rows]
+        copy = np.empty(view.shape, view.dtype)
+        for start in range(0, view.shape[-1], _STRIP):  # which stays in the processor's cache
+            copy[..., start : start + _STRIP] = view[..., start : start + _STRIP]
+        yield copy.reshape(-1).view(np.uint8)
 
 
 RawData = NDArray[np.uint8] | StoredArray

@@ -1,5 +1,6 @@
 """Constants and weights."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -12,11 +13,29 @@ from ..support.text import format_number, format_shape
 from .graphs import all_graphs, all_nodes
 from .stored import StoredArray
 
+_STRING, _TENSOR = ir.DataType.STRING, ir.AttributeType.TENSOR
 _LONGEST_SETTING = 12  # items of an attribute such as `pads`
 _ITEM_BYTES = {ir.AttributeType.FLOATS: 4, ir.AttributeType.INTS: 8}
 
 
-class MissingTensor(ir.ExternalTensor):
+class _NoProtocol(type(ir.Tensor)):  # type: ignore[misc]
+    """onnx-ir's tensors descend from a Protocol, which makes `isinstance` thirty times slower."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Tensor(ir.Tensor[Any]):
+    """onnx-ir takes microseconds to work out a size, and passes ask for many."""
+
+    __slots__ = ()
+
+    @property
+    def size(self) -> int:
+        size: int = math.prod(self.raw.shape)
+        return size
+
+
+class MissingTensor(ir.ExternalTensor, metaclass=_NoProtocol):
     """A weight whose external file was not found. It has a type and a shape, and no values."""
 
     def numpy(self, *_: object, **__: object) -> NoReturn:
@@ -34,7 +53,11 @@ def make_tensor(array: NDArray[Any], name: str | None = None) -> ir.TensorProtoc
         encoded = [item.encode() if isinstance(item, str) else item for item in view.flat]
         strings = np.array(encoded, dtype=object).reshape(view.shape)
         return ir.StringTensor(strings, name=name)
-    return ir.Tensor(view, name=name)
+    return Tensor(view, name=name)
+
+
+def has_numbers(tensor: ir.TensorProtocol) -> bool:
+    return tensor.dtype is not _STRING and not isinstance(tensor, MissingTensor)
 
 
 def stored_array(tensor: ir.TensorProtocol) -> StoredArray | None:
@@ -62,9 +85,9 @@ def constant_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
     if producer.op_type != "Constant" or producer.domain:
         return None
     for name, attribute in producer.attributes.data.items():
-        if attribute.is_ref():
+        if attribute.ref_attr_name is not None:
             return None
-        if attribute.type is ir.AttributeType.TENSOR:
+        if attribute.type is _TENSOR:
             tensor: ir.TensorProtocol = attribute.value  # `as_tensor` checks a Protocol, slowly
             return tensor
         if name in _CONSTANT_DTYPES:
@@ -90,7 +113,7 @@ def stored_tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
 
 
 def tensor_bytes(tensor: ir.TensorProtocol) -> int:
-    if isinstance(tensor, ir.StringTensor):
+    if tensor.dtype is _STRING and isinstance(tensor, ir.StringTensor):
         return sum(map(len, tensor.string_data()))
     return tensor.nbytes
 

@@ -1,6 +1,8 @@
 """The structure that every model must have, when loaded and after each pass."""
 
 from collections import Counter
+from collections.abc import Sequence
+from typing import cast
 
 import onnx_ir as ir
 
@@ -17,6 +19,27 @@ def check_structure(model: ir.Model) -> None:
     """Every tensor is made once, before it is read, and where its readers can see it."""
     for graph in top_graphs(model):
         _check_graph(graph, {}, graph.opset_imports)
+
+
+def is_plainly_sound(graph: ir.Graph, nodes: Sequence[ir.Node]) -> bool:
+    """A quick `check_structure` for a graph without subgraphs. False is no proof of a fault."""
+    made: set[ir.Value | None] = {*graph.inputs, *graph.initializers.values()}
+    if len(set(graph.inputs)) < len(graph.inputs):
+        return False
+    made.add(None)  # an omitted input
+    for node in nodes:
+        if not made.issuperset(node.inputs):
+            return False
+        made.update(node.outputs)
+    made.remove(None)
+    names = [value.name for value in cast(set[ir.Value], made)]
+    distinct = set(names)
+    return (
+        len(distinct) == len(names)
+        and distinct.isdisjoint([None, ""])
+        and made.issuperset(graph.outputs)
+        and graph.opset_imports.keys() >= {node.domain for node in nodes}
+    )
 
 
 def _check_graph(

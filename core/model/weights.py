@@ -15,7 +15,7 @@ from ..support.limits import current_limits
 from ..support.text import format_bytes, format_shape
 from .graphs import all_graphs
 from .stored import RawData, StoredArray
-from .tensors import MissingTensor, dtype_name, make_tensor
+from .tensors import MissingTensor, Tensor, dtype_name, make_tensor
 from .weight_files import WeightFiles
 
 _GRAPH_TYPES = (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
@@ -112,7 +112,7 @@ def _from_raw(raw: RawData, dtype: ir.DataType, shape: ir.Shape) -> ir.TensorPro
     if dtype.bitwidth < 8:
         return ir.PackedTensor(raw, dtype, shape=shape)
     if isinstance(raw, StoredArray):
-        return ir.Tensor(replace(raw, shape=shape.numpy(), dtype=dtype.numpy()), dtype, shape=shape)
+        return Tensor(replace(raw, shape=shape.numpy(), dtype=dtype.numpy()), dtype, shape=shape)
     return make_tensor(raw.view(dtype.numpy()).reshape(shape.numpy()))
 
 

@@ -9,14 +9,13 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import Any, BinaryIO, NamedTuple
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError, Message
 from numpy.typing import NDArray
 
 from ..support.limits import current_limits
 from .size import too_many_nodes
-from .stored import StoredArray
+from .stored import StoredArray, chunks_of
 
 Weight = NDArray[Any] | StoredArray
 Weights = Mapping[str, Weight]
@@ -32,7 +31,6 @@ _INITIALIZER = onnx.GraphProto.INITIALIZER_FIELD_NUMBER
 _RAW_DATA = onnx.TensorProto.RAW_DATA_FIELD_NUMBER
 _VARINT, _LENGTH_PREFIXED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
-_STRIP = 32
 _NODE_TAG = onnx.GraphProto.NODE_FIELD_NUMBER * 8 + _LENGTH_PREFIXED
 _WINDOW = 16384
 
@@ -189,22 +187,8 @@ def model_chunks(skeleton: onnx.ModelProto, weights: Weights) -> Iterator[bytes 
 
 
 def raw_chunks(weight: Weight) -> Iterator[memoryview]:
-    """A weight that is still in its file passes through without staying in memory."""
-    if isinstance(weight, StoredArray):
-        yield from (chunk.data for chunk in weight.chunks())
-    else:
-        yield raw_bytes(weight)
-
-
-def raw_bytes(weight: Weight) -> memoryview:
-    """A folded Transpose is only a view until now, so that one copy exists at a time."""
-    array = np.asarray(weight)
-    if not array.flags.c_contiguous:
-        view, array = array, np.empty(array.shape, array.dtype)
-        # In strips, which stay in the processor's cache.
-        for start in range(0, array.shape[-1], _STRIP):
-            array[..., start : start + _STRIP] = view[..., start : start + _STRIP]
-    return array.reshape(-1).view(np.uint8).data
+    chunks = weight.chunks() if isinstance(weight, StoredArray) else chunks_of(weight)
+    return (chunk.data for chunk in chunks)
 
 
 def _as_field(number: int, parts: list[_Part]) -> list[_Part]:

@@ -116,7 +116,7 @@ def is_kind(node: ir.Node | None, *kinds: str) -> TypeGuard[ir.Node]:
     domain, op_type = node.domain, node.op_type
     if not domain and op_type in kinds:
         return True
-    declared = DECLARED.get(domain, op_type)
+    declared = DECLARED.entries.get((domain, op_type)) or DECLARED.get(domain, op_type)
     return declared is not None and not declared.traits.isdisjoint(kinds)
 
 

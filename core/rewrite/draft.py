@@ -1,12 +1,13 @@
 """The working copy of a model that passes edit in place."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 import onnx_ir as ir
 
 from ..model.cloning import clone_model
-from ..model.graphs import nested_nodes, top_graphs
+from ..model.graphs import all_graphs, bodies_in, nested_nodes, subgraphs_of, top_graphs
 from ..ops import is_kind
 from ..shapes import Shapes, infer_shapes
 from .pinning import pinned
@@ -23,33 +24,53 @@ class Draft:
         self._nodes: list[ir.Node] | None = None
         self._by_type: dict[tuple[str, str], list[int]] | None = None
         self._tops: dict[ir.Graph, ir.Graph] = {}
+        self._holders: set[ir.Node] | None = None  # the nodes that have subgraphs
 
     def infer_again(self, may_be_empty: Iterable[str] = ()) -> None:
         self.facts = infer_facts(self.model, may_be_empty, self.facts.may_differ)
 
     def nodes(self) -> list[ir.Node]:
+        """Of every graph, each followed by those of its subgraphs."""
         if self._nodes is None:
-            self._nodes = [node for top in top_graphs(self.model) for node in nested_nodes(top)]
+            self._nodes = []
+            for top in top_graphs(self.model):
+                self._nodes += top if self.is_flat() else nested_nodes(top)
         return self._nodes
+
+    def graphs(self) -> list[ir.Graph]:
+        return [self.model.graph] if self.is_flat() else list(all_graphs(self.model))
+
+    def is_flat(self) -> bool:
+        """Most models are one graph, and then no walk need look into each node's attributes."""
+        if self.model.functions:
+            return False
+        if self._holders is None:
+            self._holders = set(filter(subgraphs_of, self.model.graph))
+        return not self._holders
 
     def nodes_of(self, kinds: Collection[str]) -> list[ir.Node]:
         """The nodes that are one of these kinds, as `is_kind` judges, in order."""
         nodes = self.nodes()
         if self._by_type is None:
-            self._by_type = {}
+            self._by_type = defaultdict(list)
             for position, node in enumerate(nodes):
-                self._by_type.setdefault((node.domain, node.op_type), []).append(position)
+                self._by_type[node.domain, node.op_type].append(position)
         alike = (found for found in self._by_type.values() if is_kind(nodes[found[0]], *kinds))
         return [nodes[position] for position in sorted(itertools.chain(*alike))]
 
-    def mark_edited(self) -> None:
+    def mark_edited(self, written: Iterable[ir.Node], removed: Iterable[ir.Node]) -> None:
         self._nodes = self._by_type = None
+        if self._holders is not None:
+            self._holders.update(filter(subgraphs_of, written))
+            self._holders.difference_update(removed)
 
     def top_of(self, graph: ir.Graph) -> ir.Graph:
         """The main graph or function body that a graph is, or lies in."""
+        if graph is self.model.graph:
+            return graph
         if graph not in self._tops:
             for top in top_graphs(self.model):
-                self._tops.update(dict.fromkeys([top, *top.subgraphs()], top))
+                self._tops.update(dict.fromkeys([top, *bodies_in(top)], top))
         return self._tops[graph]
 
 

@@ -3,6 +3,8 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from numpy.typing import ArrayLike
 from ..model import make_tensor, operator_name, subgraphs_of
 from ..model.extras import PARAMETERS
 from ..model.graphs import defined_values, put_in_order, top_graphs
+from ..model.tensors import tensor_bytes
+from ..model.unlinking import remove_node, replace_inputs
 from .draft import Draft
 from .names import Names, rename
 
@@ -79,13 +83,17 @@ class Edit:
 
     def constant(self, values: ArrayLike, name: str = "const") -> ir.Value:
         """A fresh initializer; in a function body, which holds none, a Constant node."""
-        tensor = make_tensor(np.asarray(values))
+        return self.weight(make_tensor(np.asarray(values)), name)
+
+    def weight(self, tensor: ir.TensorProtocol, name: str = "const") -> ir.Value:
+        """The same, for a tensor that nothing else holds."""
         if self._is_in_function():
             return self._constant_node(tensor)
         tensor.name = self._names.tensor(f"{name}_{self._next_tag()}")
-        value = ir.val(tensor.name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
+        kind, shape = ir.TensorType(tensor.dtype), ir.Shape(tensor.shape.numpy())
+        value = ir.Value(name=tensor.name, type=kind, shape=shape, const_value=tensor)
         self.graph.register_initializer(value)
-        self.new_weight_bytes += tensor.numpy().nbytes
+        self.new_weight_bytes += tensor_bytes(tensor)
         self._fresh.add(value)
         self._maybe_dead.append(value)
         return value
@@ -139,8 +147,8 @@ class Edit:
 
     def reroute(self, uses: Iterable[tuple[ir.Node, int]], new: ir.Value) -> None:
         """As `replace`, for some of the readers. They do not count as altered."""
-        for reader, index in uses:
-            reader.replace_input_with(index, new)
+        for reader, alike in groupby(uses, itemgetter(0)):
+            replace_inputs(reader, [index for _, index in alike], new)
 
     def name_after(self, value: ir.Value, source: str | None, suffix: str) -> ir.Value:
         rename(value, self._names.tensor(f"{source}_{suffix}"))
@@ -339,9 +347,7 @@ class Edit:
             outputs = old.graph.outputs
             for index in [index for index, output in enumerate(outputs) if output is old]:
                 outputs[index] = new
-        for reader, index in old.uses():
-            if reader is not new.producer():
-                reader.replace_input_with(index, new)
+        self.reroute((use for use in old.uses() if use.node is not new.producer()), new)
 
     def _remove(self, node: ir.Node) -> None:
         for _, body in subgraphs_of(node):
@@ -349,8 +355,7 @@ class Edit:
             for inner in reversed(body):
                 self._remove(inner)
         self._maybe_dead += node.inputs
-        assert node.graph is not None
-        node.graph.remove(node, safe=True)
+        remove_node(node)
         self.operator_delta[operator_name(node)] -= 1
         self.altered.pop(node, None)
         if node in self.added:
@@ -362,6 +367,7 @@ class Edit:
         self.added[node] = None
         self.operator_delta[operator_name(node)] += 1
         for _, body in subgraphs_of(node):
+            self._draft.mark_edited([node], [])
             for inner in body:
                 self._record_added(inner)
 

@@ -39,6 +39,11 @@ def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
 
 def require_constant(value: ir.Value | None, role: str) -> NDArray[Any]:
     """The values of a constant. `role` names it in the remark: "its scale"."""
+    return require_tensor(value, role).numpy()
+
+
+def require_tensor(value: ir.Value | None, role: str) -> ir.TensorProtocol:
+    """The same, without reading the values."""
     tensor = constant_tensor(value)
     if tensor is None and value is not None and value.is_initializer():
         raise Decline(f"{role} is also a graph input, so a caller can override it")
@@ -46,7 +51,7 @@ def require_constant(value: ir.Value | None, role: str) -> NDArray[Any]:
         raise Decline(f"{role} is not a constant")
     if isinstance(tensor, MissingTensor):
         raise Decline(f"{role} is in a weights file that is missing")
-    return tensor.numpy()
+    return tensor
 
 
 def is_only_read_by(value: ir.Value, *readers: ir.Node) -> bool:

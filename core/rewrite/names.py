@@ -6,7 +6,7 @@ from functools import cached_property
 
 import onnx_ir as ir
 
-from ..model.graphs import defined_values, subgraphs_of, top_graphs
+from ..model.graphs import defined_values, subgraphs_of
 from .draft import Draft
 
 
@@ -18,14 +18,12 @@ class Names:
 
     @cached_property
     def _node_ids(self) -> Counter[str | None]:
-        return Counter(node.name for node in self._draft.nodes())
+        return Counter([node.name for node in self._draft.nodes()])
 
     @cached_property
     def _tensor_names(self) -> Counter[str | None]:
-        nodes = self._draft.nodes()
-        names = Counter(value.name for node in nodes for value in node.outputs)
-        bodies = (body for node in nodes for _, body in subgraphs_of(node))
-        for graph in (*top_graphs(self._draft.model), *bodies):
+        names = Counter([value.name for node in self._draft.nodes() for value in node.outputs])
+        for graph in self._draft.graphs():
             names.update({*graph.initializers, *(value.name for value in graph.inputs)})
         return names
 

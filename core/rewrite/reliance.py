@@ -6,6 +6,7 @@ pass that has seen facts from two axes of one name may have compared them, whate
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import methodcaller
 from typing import Any, cast
 
 import onnx_ir as ir
@@ -70,3 +71,9 @@ class _WatchedInfo:
 
     def __str__(self) -> str:
         return str(self._read())
+
+
+# Python finds a property several times as fast as it falls back on `__getattr__`.
+for _name in filter(str.islower, dir(TensorInfo)):
+    if not _name.startswith("_"):
+        setattr(_WatchedInfo, _name, property(methodcaller("__getattr__", _name)))

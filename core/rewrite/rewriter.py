@@ -11,7 +11,7 @@ import onnx_ir as ir
 from ..model.axes import axes_named
 from ..model.graphs import called_functions, nested_nodes, subgraphs_of, top_graphs
 from ..model.history import History
-from ..model.validate import check_structure
+from ..model.validate import check_structure, is_plainly_sound
 from ..ops import OWN_DOMAIN, Trait, is_kind
 from ..shapes import RULES, Shapes
 from ..support.errors import PipelineError, suggestion
@@ -96,6 +96,10 @@ class Rewriter:
         """The nodes of these standard operators or traits (with none, all), in every graph."""
         return self._draft.nodes_of(kinds) if kinds else list(self._draft.nodes())
 
+    def graphs(self) -> list[ir.Graph]:
+        """The main graph, the functions' bodies, and then all subgraphs."""
+        return self._draft.graphs()
+
     def apply(self, rule: Rule, *kinds: str, name: str = "") -> None:
         """Try a rule at each node of these kinds. The log calls it `name`, or by its own name."""
         self.apply_at(rule, self.nodes(*kinds), name=name)
@@ -161,7 +165,7 @@ class Rewriter:
         except Decline as reason:
             raise RuntimeError(f"a rule declined halfway through a rewrite: {reason}") from reason
         edit.finish()
-        self._draft.mark_edited()
+        self._draft.mark_edited([*edit.added, *edit.altered], edit.removed)
         self._delta.update(edit.operator_delta)
         self.written.update(dict.fromkeys([*edit.added, *edit.altered], place))
         self.new_weight_bytes += edit.new_weight_bytes
@@ -225,6 +229,8 @@ class Rewriter:
             self._draft.infer_again(self.shapes.may_be_empty.union(symbols))
 
     def _verify(self) -> None:
+        if self._draft.is_flat() and is_plainly_sound(self.model.graph, self._draft.nodes()):
+            return
         if self.nodes(Trait.CONTROL_FLOW):
             for graph in top_graphs(self.model):
                 self.names.unshadow(graph)

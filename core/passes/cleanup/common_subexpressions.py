@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...model import MissingTensor, constant_tensor, subgraphs_of
+from ...model import constant_tensor, subgraphs_of
+from ...model.tensors import has_numbers
 from ...ops import Trait, is_kind, why_unrepeatable
 from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.edit import is_used
@@ -29,14 +30,26 @@ class MergeCommonSubexpressions(Pass):
     name = "merge-common-subexpressions"
 
     def run(self, rewriter: Rewriter) -> None:
-        scopes = Scopes(rewriter.model)
+        scopes = Scopes(rewriter)
         seen: dict[Hashable, list[ir.Node]] = {}
+        # Most nodes are alone in doing their operator to their inputs, and need no signature.
+        alone: dict[Hashable, ir.Node | None] = {}
 
         def merge_twin(node: ir.Node, rewriter: Rewriter) -> None:
-            if is_kind(node, "Constant", "Identity") or subgraphs_of(node):
+            if not node.domain and node.op_type in ("Constant", "Identity"):
                 return
             if not any(map(is_used, node.outputs)):
                 return
+            outline = (
+                node.op_type,
+                frozenset([v for v in node.inputs if constant_tensor(v) is None]),
+            )
+            if (earlier := alone.setdefault(outline, node)) is node or subgraphs_of(node):
+                return
+            if earlier is not None:
+                alone[outline] = None
+                if earlier.graph is not None and not subgraphs_of(earlier):
+                    seen[_signature(earlier)] = [earlier]
             twins = seen.setdefault(_signature(node), [])
             first = next((twin for twin in twins if scopes.can_read(node, twin.outputs[0])), None)
             if first is None:
@@ -76,9 +89,9 @@ def _operand_key(value: ir.Value | None) -> Hashable:
 
 def _tensor_key(tensor: ir.TensorProtocol) -> Hashable:
     """A small tensor's bits, which tell 0.0 from -0.0. None for any other."""
-    if tensor.size > _MOST_ELEMENTS or isinstance(tensor, MissingTensor | ir.StringTensor):
+    if tensor.size > _MOST_ELEMENTS or not has_numbers(tensor):
         return None
-    return tensor.dtype, tensor.shape.numpy(), tensor.numpy().tobytes()
+    return tensor.dtype, tensor.shape.dims, tensor.numpy().tobytes()
 
 
 def _attribute_key(attribute: ir.Attr) -> Hashable:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from ...model import all_graphs, subgraphs_of
+from ...model import subgraphs_of
 from ...model.extras import extras_of
 from ...model.graphs import called_functions, function_key
 from ...ops import Trait
@@ -30,7 +30,7 @@ class RemoveDeadCode(Pass):
         rewriter.apply_at(remove_unread_results, reversed(rewriter.nodes("If", "Loop")))
         rewriter.apply(remove_optional_outputs, Trait.SPARE_OUTPUTS)
         # The log ties each rewrite to a node. Here a body's first node stands in.
-        graphs = list(all_graphs(rewriter.model))
+        graphs = rewriter.graphs()
         rewriter.apply_at(remove_unread_weights, [graph[0] for graph in graphs if len(graph)])
         remove_uncalled_functions(rewriter)
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from ...model import MissingTensor, all_graphs, constant_tensor
+from ...model import constant_tensor
+from ...model.tensors import has_numbers, stored_array
 from ...rewrite import Pass, Rewriter, register
 from ...support.text import format_bytes, listing
 
@@ -36,8 +36,8 @@ class MergeDuplicateWeights(Pass):
     needs_weights = True
 
     def run(self, rewriter: Rewriter) -> None:
-        groups = [list(_weights(rewriter.model))]
-        for key in (_layout, _sample, _checksum):
+        groups = [list(_weights(rewriter))]
+        for key in (_layout, partial(_sample, 1), partial(_sample, _SAMPLES), _checksum):
             groups = [alike for group in groups for alike in _grouped(group, key)]
         place = {node: index for index, node in enumerate(rewriter.nodes())} if groups else {}
         for group in groups:
@@ -64,13 +64,13 @@ def share_weight(
             edit.replace(copy, kept)
 
 
-def _weights(model: ir.Model) -> Iterator[Weight]:
+def _weights(rewriter: Rewriter) -> Iterator[Weight]:
     """Outer graphs come first, and within a graph what is defined first."""
-    for graph in all_graphs(model):
+    for graph in rewriter.graphs():
         constants = (node.outputs[0] for node in graph if node.op_type == "Constant")
         for value in (*graph.initializers.values(), *constants):
             tensor = constant_tensor(value)
-            if tensor is None or isinstance(tensor, MissingTensor | ir.StringTensor):
+            if tensor is None or not has_numbers(tensor):
                 continue
             if tensor.nbytes >= _LEAST_BYTES and value.uses() and not value.is_graph_output():
                 yield value, tensor
@@ -96,10 +96,14 @@ def _layout(tensor: ir.TensorProtocol) -> Hashable:
     return tensor.dtype, tensor.shape.numpy()
 
 
-def _sample(tensor: ir.TensorProtocol) -> Hashable:
-    flat = tensor.numpy().flat
-    spread = np.linspace(0, tensor.size - 1, _SAMPLES, dtype=np.int64)
-    return flat[:_SAMPLES].tobytes(), flat[spread].tobytes()
+def _sample(count: int, tensor: ir.TensorProtocol) -> Hashable:
+    """Elements along the diagonal."""
+    dims, stored = tensor.shape.numpy(), stored_array(tensor)
+    indices = [tuple(size * step // (count + 1) for size in dims) for step in range(1, count + 1)]
+    if stored is not None and tensor.dtype.bitwidth >= 8:
+        return b"".join(map(stored.element, indices))
+    array = tensor.numpy()
+    return b"".join(array[index].tobytes() for index in indices)
 
 
 def _checksum(tensor: ir.TensorProtocol) -> Hashable:

@@ -6,17 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 from ...model import constant_tensor, make_tensor, subgraphs_of
-from ...model.tensors import tensor_bytes
+from ...model.tensors import Tensor, stored_array, tensor_bytes
 from ...ops import Trait, is_kind, operator_of, why_unrepeatable
 from ...ops.schemas import gives_tensors
 from ...rewrite import Decline, Pass, Rewriter, option, register
 from ...rewrite.edit import is_used, needs_identity
-from ...rewrite.matching import attribute, is_only_read_by, require_constant
+from ...rewrite.matching import attribute, is_only_read_by, require_tensor
 from ...runtime import evaluate_node
 from ...support.errors import LimitError, RunError
 from ...support.text import format_bytes
@@ -28,6 +26,9 @@ _TRIAL_BYTES = 1 << 24
 _STRING = ir.DataType.STRING
 _STRING_BYTES = 8  # a guess, until the strings are there
 _NODE_BYTES = 32  # about the least that a node takes in a file, with its operands' names
+
+_Inputs = list[ir.TensorProtocol | None]
+_Results = dict[ir.Value, ir.TensorProtocol]
 
 
 @register
@@ -63,7 +64,7 @@ class FoldConstants(Pass):
             _share_constant(node, rewriter)
             return
         inputs = [
-            None if value is None else require_constant(value, f"its input '{value.name}'")
+            None if value is None else require_tensor(value, f"its input '{value.name}'")
             for value in node.inputs
         ]
         if reason := why_unrepeatable(node, rewriter.model):
@@ -77,14 +78,14 @@ class FoldConstants(Pass):
         is_exact = all(rewriter.shapes[v].static_shape is not None for v in node.outputs if v.name)
         if is_exact or expected > _TRIAL_BYTES:
             self._require_small(expected - freed, crowded)
-        results = _evaluate(node, inputs, rewriter)
-        stored = sum(tensor_bytes(make_tensor(array)) for array in results.values())
+        results = _transposed_in_file(node, inputs) or _evaluate(node, inputs, rewriter)
+        stored = sum(map(tensor_bytes, results.values()))
         self._require_small(stored - freed, crowded)
         readers = [reader for value in results for reader in value.consumers()]
         sentence = f"Computed {node.name} ahead of time: all its inputs are constants."
         with rewriter.rewrite(node, sentence) as edit:
-            for value, array in results.items():
-                edit.replace(value, edit.constant(array))
+            for value, tensor in results.items():
+                edit.replace(value, edit.weight(tensor))
             # Their turn comes later in this pass, and their sizes may rest on the new values.
             for reader in sorted(filter(_reads_only_stored, readers), key=lambda n: str(n.name)):
                 if any(rewriter.shapes[value].static_shape is None for value in reader.outputs):
@@ -194,11 +195,25 @@ def _require_portable(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> N
         raise Decline("runtimes differ on a backward Slice that ends at the largest integer")
 
 
-def _evaluate(node: ir.Node, inputs: list[Any], rewriter: Rewriter) -> dict[ir.Value, NDArray[Any]]:
+def _transposed_in_file(node: ir.Node, inputs: _Inputs) -> _Results | None:
+    """Exporters transpose most of a model's weights. That needs none of their values yet."""
+    source = inputs[0] if node.op_type == "Transpose" and len(inputs) == 1 else None
+    if source is None or source.dtype.bitwidth < 8 or (stored := stored_array(source)) is None:
+        return None
+    axes = range(len(stored.shape))
+    perm = attribute(node, "perm", axes[::-1])
+    if not isinstance(perm, tuple | range) or sorted(perm) != list(axes):
+        return None
+    shape = ir.Shape([source.shape.numpy()[axis] for axis in perm])
+    return {node.outputs[0]: Tensor(stored.transposed(perm), source.dtype, shape=shape)}
+
+
+def _evaluate(node: ir.Node, tensors: _Inputs, rewriter: Rewriter) -> _Results:
+    inputs = [None if tensor is None else tensor.numpy() for tensor in tensors]
     _require_portable(node, inputs, rewriter)
     try:
         arrays = evaluate_node(node, inputs, rewriter.opsets(node))
     except (RunError, LimitError) as error:
         raise Decline(f"it cannot be computed here: {str(error).rstrip('.')}") from error
     pairs = zip(node.outputs, arrays, strict=False)
-    return {value: np.asarray(array) for value, array in pairs if is_used(value)}
+    return {value: make_tensor(array) for value, array in pairs if is_used(value)}

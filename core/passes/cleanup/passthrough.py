@@ -1,5 +1,6 @@
 """Removing operators that give back their input."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -58,11 +59,16 @@ def _test_for(*kinds: str) -> Callable[[Test], Test]:
     return add
 
 
+@functools.cache
+def _test_by_trait(traits: frozenset[Trait]) -> Test:
+    return next(test for kind, test in _TESTS.items() if kind in traits)
+
+
 def remove_passthrough(node: ir.Node, rewriter: Rewriter) -> None:
     if not node.inputs or not node.outputs or not is_used(result := node.outputs[0]):
         return
     by_name = None if node.domain else _TESTS.get(node.op_type)
-    test = by_name or next(each for kind, each in _TESTS.items() if is_kind(node, kind))
+    test = by_name or _test_by_trait(operator_of(node).traits)
     same = test(node, rewriter)
     if same is None or same.source is None:
         return

@@ -1,20 +1,27 @@
 """Which tensors a node can read."""
 
+from itertools import count
+
 import onnx_ir as ir
 
 from ...model import subgraphs_of
 from ...model.graphs import top_graphs
+from ...rewrite import Rewriter
 
 
 class Scopes:
     """A node can read what was made before it, in its own graph or in one around it."""
 
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, rewriter: Rewriter) -> None:
         self._around: dict[ir.Graph | None, tuple[ir.Graph, ...]] = {}
         # A node with subgraphs starts before the nodes in them, and ends after them.
         self._start: dict[ir.Node, float] = {}
         self._end: dict[ir.Node, float] = {}
-        for graph in top_graphs(model):
+        if len(graphs := rewriter.graphs()) == 1:
+            self._around[graphs[0]] = (graphs[0],)
+            self._start = self._end = dict(zip(rewriter.nodes(), count()))
+            return
+        for graph in top_graphs(rewriter.model):
             self._visit(graph, ())
 
     def _visit(self, graph: ir.Graph, outer: tuple[ir.Graph, ...]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from ...model import all_graphs, subgraphs_of
+from ...model import subgraphs_of
 from ...ops import Trait, is_kind
 from ...rewrite import Edit, Rewriter, register
 from ...rewrite.edit import is_used, needs_identity
@@ -43,14 +43,14 @@ class _Simplifier:
 
     def __init__(self, rewriter: Rewriter) -> None:
         self._rewriter = rewriter
-        self._scopes = Scopes(rewriter.model)
+        self._scopes = Scopes(rewriter)
         self._stock = Stock(self._scopes)
         self._open: set[ir.Node] = set()
         for node in rewriter.nodes():
             if self._is_shape_node(node):
                 self._open.add(node)
         self._shape_nodes = frozenset(self._open)
-        for graph in all_graphs(rewriter.model):
+        for graph in rewriter.graphs():
             for value in graph.inputs:
                 self._add_to_stock(value)
 
@@ -64,7 +64,7 @@ class _Simplifier:
     def _is_shape_node(self, node: ir.Node) -> bool:
         """Whether its result comes from shapes, and inference knows all of it."""
         is_measuring = is_kind(node, Trait.MEASURES)
-        if not is_measuring and not any(v and v.producer() in self._open for v in node.inputs):
+        if not is_measuring and self._open.isdisjoint([v.producer() for v in node.inputs if v]):
             return False
         if node.domain or subgraphs_of(node):
             return False
@@ -97,7 +97,7 @@ class _Simplifier:
             recipe = Planner(self._stock, node, rewriter.opset(node)).recipe(wanted)
             if recipe is None or not self._pays(recipe, node, value):
                 continue
-            sources = [part for part in parts_of(recipe) if isinstance(part, ir.Value)]
+            sources = [p for p in parts_of(recipe) if not isinstance(p, Fixed | PlannedNode)]
             with rewriter.rewrite(
                 node, _sentence(node, wanted, recipe), nonempty=assumed(rewriter, value, *sources)
             ) as edit:
@@ -126,11 +126,13 @@ class _Simplifier:
         """Whether a node that computes data is there only for its shape."""
         if node in self._shape_nodes or node.op_type == "Constant":
             return False
-        return not any(
-            value.is_graph_output()
-            or any(not is_kind(use.node, Trait.MEASURES) for use in value.uses())
-            for value in node.outputs
-        )
+        for value in node.outputs:
+            if value.is_graph_output():
+                return False
+            for reader, _ in value.uses():
+                if not is_kind(reader, Trait.MEASURES):
+                    return False
+        return True
 
     def _build(self, recipe: Recipe, edit: Edit, anchor: ir.Node) -> ir.Value:
         made: dict[Recipe, ir.Value] = {}

@@ -80,9 +80,9 @@ class Stock:
             self._index(numbers)
 
     def add_tensor(self, value: ir.Value, sizes: tuple[Expr, ...]) -> None:
-        holders = self.tensors[_vector(sizes)]
+        holders = self.tensors[vector := _vector(sizes)]
         if not holders:
-            self._index(_vector(sizes))
+            self._index(vector)
         holders.append(value)
 
     def _index(self, vector: Numbers) -> None:
