@@ -12,6 +12,7 @@ import onnx
 import onnx_ir as ir
 
 from .model import save
+from .model.cloning import clone_model
 from .model.given import Model, opened, title_of
 from .model.history import History
 from .model.origin import protect_files
@@ -83,6 +84,8 @@ class Optimized:
     @property
     def blocklists(self) -> dict[str, list[str]]:
         """For each pass with `min-cosine`, the blocklist that spares the same nodes unsearched."""
+        if all(step.kept is None for step in self._run.steps):
+            return {}  # without the import
         from .quantization.lowered import found_blocklists
 
         return found_blocklists(self._run)
@@ -146,7 +149,7 @@ def optimize(
     page = partial(_run_page, title or title_of(model), run, has_stages, bounds)
     if report is not None:
         _write(report, page(lambda: checker).encode())
-    result = run.final.model if run.facts else run.final.model.clone()
+    result = run.final.model if run.facts else clone_model(run.final.model)[0]
     facts = run.facts or infer_shapes(result, may_differ=pipeline.aliases(pipeline.may_differ))
     bounds = followed(bounds, History.between(model, result))
     # A result keeps no checker, which holds the outputs of its runs.

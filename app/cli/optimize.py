@@ -1,5 +1,6 @@
 """`passlens optimize` and `passlens passes`."""
 
+import gc
 import shlex
 import sys
 from dataclasses import asdict
@@ -62,6 +63,9 @@ def optimize(
     With --strict it also does if they were not checked, if a pass failed, or if the result is lossy
     with no budget or beyond it. A budget is --tolerance, or one that the pass states.
     """
+    if no_verify:
+        # Little is garbage before the end, and each collection walks all that is new.
+        gc.set_threshold(2_000_000)
     if report is not None:
         _check_report_path(Path(report), model, output)
     for path in (output, report):

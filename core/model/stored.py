@@ -148,10 +148,14 @@ class StoredArray:
         part = slice(offset * self.dtype.itemsize, (offset + 1) * self.dtype.itemsize)
         return self.file.borrow(self.start, self.nbytes, part).tobytes()
 
+    def borrow(self) -> NDArray[Any]:
+        """The array, for a reader that needs it only once."""
+        return self._shaped(self.file.borrow(self.start, self.nbytes))
+
     def chunks(self) -> Iterator[NDArray[np.uint8]]:
         """Its bytes, none of which stay in memory."""
         if self.axes:
-            yield from chunks_of(self._shaped(self.file.borrow(self.start, self.nbytes)))
+            yield from chunks_of(self.borrow())
             return
         for at in range(0, self.nbytes, _CHUNK_BYTES):
             yield self.file.borrow(self.start, self.nbytes, slice(at, at + _CHUNK_BYTES))

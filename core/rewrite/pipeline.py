@@ -10,7 +10,7 @@ from ..support.errors import PipelineError, suggestion
 from .default import DEFAULT_PASSES
 from .goals import GOALS
 from .options import Option, Written, options_of, parse_options, write_options
-from .registry import Pass, Phase, all_passes
+from .registry import Pass, Phase, all_passes, find_pass
 from .syntax import split_pipeline
 
 # In place of an entry's number, for a pass that the pipeline does not hold.
@@ -29,7 +29,7 @@ class Default:
 
     @classmethod
     def plain(cls) -> "Default":
-        return cls(tuple(all_passes()[name]() for name in DEFAULT_PASSES))
+        return cls(tuple(make_pass(name, {}) for name in DEFAULT_PASSES))
 
     def __str__(self) -> str:
         names = tuple(member.name for member in self.members)
@@ -206,14 +206,13 @@ def _entry_text(name: str, options: list[str]) -> str:
 
 
 def make_pass(name: str, options: Mapping[str, Written]) -> Pass:
-    passes = all_passes()
-    if name not in passes:
+    if (pass_type := find_pass(name)) is None:
         raise PipelineError(
-            f"There is no pass '{name}'.{suggestion(name, [*passes, *GOALS])} "
+            f"There is no pass '{name}'.{suggestion(name, [*all_passes(), *GOALS])} "
             "`passlens passes` lists them."
         )
     try:
-        return passes[name](**parse_options(passes[name], options))
+        return pass_type(**parse_options(pass_type, options))
     except PipelineError as error:
         raise PipelineError(f"In the pass {name}: {error}") from error
 
@@ -241,7 +240,7 @@ def _member_names(key: str, written: Written) -> tuple[str, ...]:
 
 def _members_with(option_name: str) -> tuple[str, ...]:
     """An option without a pass's name goes to every pass of `default` that has it."""
-    options = {name: options_of(all_passes()[name]) for name in DEFAULT_PASSES}
+    options = {member.name: options_of(type(member)) for member in Default.plain().members}
     if owners := tuple(name for name in options if option_name in options[name]):
         return owners
     known = {"without", "order"}.union(*options.values())

@@ -13,7 +13,8 @@ import onnx_ir as ir
 from ..model.history import History
 from ..shapes import Bounds
 from ..shapes.bounds.chosen import followed
-from ..support.discovery import import_plugins, import_submodules
+from ..support.discovery import import_plugins, import_submodules, plugins
+from .default import DEFAULT_PASSES
 from .goals import GOALS
 from .options import option
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "passlens.passes"
 _BUILT_IN = "passlens.core.passes"
+_FOLDERS_OF_DEFAULT = ("cleanup", "shapes", "fusion")  # which are searched first
 
 
 class Phase(enum.IntEnum):
@@ -159,6 +161,20 @@ def register(pass_type: P) -> P:
 def all_passes() -> Mapping[str, type[Pass]]:
     _import_passes()
     return _PASSES
+
+
+def find_pass(name: str) -> type[Pass] | None:
+    """Half of all modules are passes, and most commands need only those of `default`."""
+    if name in DEFAULT_PASSES and not plugins(ENTRY_POINT_GROUP):
+        for folder in _FOLDERS_OF_DEFAULT:
+            import_submodules(f"{_BUILT_IN}.{folder}", until=lambda: name in _PASSES)
+        if name in _PASSES:
+            return _PASSES[name]
+    return all_passes().get(name)
+
+
+def imported_passes() -> list[type[Pass]]:
+    return list(_PASSES.values())
 
 
 def purpose_of(pass_type: type[Pass]) -> str:

@@ -9,8 +9,17 @@ from typing import Any, NamedTuple
 import onnx_ir as ir
 
 from ..model.cloning import clone_model
-from ..shapes import Shapes
-from .draft import Draft
+from ..model.extras import extras_of
+from ..shapes import Shapes, infer_shapes
+from .draft import Draft, infer_facts
+
+
+class _Inferred:
+    """A stage's facts as passes get them. Where nothing is assumed, display can use them too."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.facts: Shapes | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +28,29 @@ class Stage:
 
     model: ir.Model = field(repr=False)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    _inferred: _Inferred = field(default_factory=_Inferred, init=False, repr=False)
+
+
+def shapes_for_display(stage: Stage) -> Shapes:
+    """What `infer_shapes` gives without hints."""
+    model, inferred = stage.model, stage._inferred
+    with inferred.lock:
+        shapes = (inferred.facts and inferred.facts.for_display(model)) or infer_shapes(model)
+        if not extras_of(model).training_tensors:
+            inferred.facts = inferred.facts or shapes.for_passes()
+    return shapes
+
+
+def with_facts(stage: Stage, may_differ: tuple[str, ...]) -> "MadeStage":
+    """The stage that a pipeline starts from."""
+    model, inferred = stage.model, stage._inferred
+    if extras_of(model).training_tensors:
+        model, inferred = clone_model(model)[0], _Inferred()  # pinning would disturb other threads
+    elif may_differ:
+        inferred = _Inferred()
+    with inferred.lock:
+        inferred.facts = inferred.facts or infer_facts(model, may_differ=may_differ)
+        return MadeStage(stage.key, Snapshot(model, inferred.facts))
 
 
 class Snapshot(NamedTuple):
@@ -61,6 +93,7 @@ class MadeStage(Stage):
 
     def __init__(self, key: str, state: Snapshot | Recipe) -> None:
         object.__setattr__(self, "key", key)  # as a frozen dataclass does
+        object.__setattr__(self, "_inferred", _Inferred())
         self._state, self._lock = state, threading.Lock()
 
     @property
@@ -78,10 +111,15 @@ class MadeStage(Stage):
     def has_model(self) -> bool:
         return isinstance(self._state, Snapshot)
 
-    def adopt(self, snapshot: Snapshot) -> None:
-        """Take a draft that equals this stage, and that nobody will edit again."""
+    def adopt(self, snapshot: Snapshot, fresh: Shapes | None = None) -> None:
+        """Take a draft that equals this stage, and that nobody will edit again.
+
+        `fresh` are the facts that were inferred of it after its last change.
+        """
         with self._lock:
             if isinstance(self._state, Recipe):
+                if fresh and not (fresh.may_differ or extras_of(snapshot.model).training_tensors):
+                    self._inferred.facts = fresh
                 self._state = snapshot
 
     def new_draft(self) -> Draft:

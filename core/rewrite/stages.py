@@ -11,8 +11,6 @@ import onnx_ir as ir
 
 from ..model import all_nodes
 from ..model.axes import axes_by_name
-from ..model.cloning import clone_model
-from ..model.extras import extras_of
 from ..model.history import History
 from ..shapes import Shapes
 from ..shapes.bounds.chosen import followed
@@ -26,15 +24,23 @@ from ..support.errors import (
     suggestion,
 )
 from ..support.text import listing
-from .draft import Draft, infer_facts
+from .draft import Draft
 from .log import Refusal, Remark, Report, Rewrite, total_delta
 from .pipeline import Default, Pipeline, Slot
 from .registry import NO_DATA, Pass, PassData
 from .rewriter import Place, Rewriter
 from .schemas import new_faults
-from .snapshots import MadeStage, Recipe, Snapshot, Start, snapshot_of
+from .snapshots import MadeStage, Recipe, Snapshot, Start, snapshot_of, with_facts
 from .snapshots import Stage as Stage
-from .upkeep import ORDER_RULE, VersionLimits, Versions, order_warnings, own_calls, refresh_notes
+from .upkeep import (
+    ORDER_RULE,
+    VersionLimits,
+    Versions,
+    import_note_writers,
+    order_warnings,
+    own_calls,
+    refresh_notes,
+)
 
 # Passes that undo each other would never settle.
 MAX_ROUNDS = 16
@@ -252,10 +258,13 @@ class _Runner:
     def _end_entry(self, is_last: bool) -> None:
         """The stage after an entry is always looked at. The last can have the draft itself."""
         stage, draft, facts = self.stage, self._draft, self._kept_up
-        if draft and facts and isinstance(stage, MadeStage) and not stage.has_model:
-            stage.adopt(
-                Snapshot(draft.model, facts) if is_last else snapshot_of(draft.model, facts)
-            )
+        if not (draft and facts and isinstance(stage, MadeStage)) or stage.has_model:
+            return
+        if is_last:
+            is_fresh = self._inferred_at == stage.key
+            stage.adopt(Snapshot(draft.model, facts), draft.facts if is_fresh else None)
+        else:
+            stage.adopt(snapshot_of(draft.model, facts))
 
     def _told_of_empty(self, running: Pass, pipeline: Pipeline) -> Pass:
         """A downgrade must not assume away an empty axis that `default` was told of."""
@@ -281,18 +290,8 @@ class _Runner:
             assert isinstance(self.stage, MadeStage)
             return Start(self.stage, infers=self._inferred_at == self.stage.key)
         if self._inferred_original is None:
-            model, key = self.stage.model, self.stage.key
-
-            def infer() -> MadeStage:
-                # Pinning would change, for a moment, a model that other threads read.
-                own = clone_model(model)[0] if extras_of(model).training_tensors else model
-                return MadeStage(key, Snapshot(own, infer_facts(own, (), running.may_differ)))
-
-            self._inferred_original = (
-                self._cache.get(("facts", key, running.may_differ), infer, lambda _: _bytes(model))
-                if self._cache
-                else infer()
-            )
+            import_note_writers(self.stage.model)
+            self._inferred_original = with_facts(self.stage, running.may_differ)
         return Start(self._inferred_original, infers=False)
 
     def _draft_at(self, start: Start) -> Draft:
@@ -414,10 +413,6 @@ def _redo(running: Pass, report: Report, unfit: Mapping[Place, str], draft: Draf
     if Rewriter(draft, running, NO_DATA, None, unfit).run().rewrites != report.rewrites:
         raise RuntimeError(f"{running.name} did something else when it was run again")
     refresh_notes(draft)
-
-
-def _bytes(model: ir.Model) -> int:
-    return NODE_BYTES * sum(1 for _ in all_nodes(model))
 
 
 def _check_axis_names(pipeline: Pipeline, model: ir.Model) -> None:

@@ -47,7 +47,8 @@ class Switchboard:
             number = f"#{seen[switch.id]}" if seen[switch.id] > 1 else ""
             switches.append(switch._replace(id=switch.id + number))
         listed = {switch.slot.name for switch in switches}
-        others = [name for name in ("default", *all_passes()) if name not in listed]
+        by_module = sorted(all_passes(), key=lambda name: all_passes()[name].__module__)
+        others = [name for name in ("default", *by_module) if name not in listed]
         return switches + [Switch(name, Slot(UNUSED, name), _plain(name), False) for name in others]
 
     def _unnumbered(self) -> Iterator[Switch]:

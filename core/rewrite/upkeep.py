@@ -11,7 +11,7 @@ from typing import NamedTuple
 import onnx_ir as ir
 
 from ..domains.groups import group_calls
-from ..model import operator_name
+from ..model import all_nodes, operator_name
 from ..model.extras import forget_training
 from ..model.graphs import nested_nodes
 from ..ops import OWN_DOMAIN
@@ -19,15 +19,21 @@ from ..support.errors import PipelineError
 from ..support.text import listing
 from .draft import Draft
 from .log import Remark, Report, Rewrite
-from .registry import Pass, all_passes
+from .registry import Pass, all_passes, imported_passes
 
 ORDER_RULE = "order-of-passes"  # of the warnings made here
 INLINE_RULE = "inline-call"
 UPGRADE = "upgrade-opset"
 
 
+def import_note_writers(model: ir.Model) -> None:
+    """A pass keeps its notes true even where it is not in the pipeline, if it has been imported."""
+    if any(key.startswith(OWN_DOMAIN) for node in all_nodes(model) for key in node.metadata_props):
+        all_passes()
+
+
 def refresh_notes(draft: Draft) -> None:
-    for pass_type in all_passes().values():
+    for pass_type in imported_passes():
         pass_type.refresh_notes(draft.nodes())
 
 

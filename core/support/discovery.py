@@ -4,13 +4,27 @@ import functools
 import importlib
 import importlib.metadata
 import pkgutil
+from collections.abc import Callable
 
 from .errors import PipelineError
 
 
-def import_submodules(package: str) -> None:
-    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-        importlib.import_module(module.name)
+def import_submodules(package: str, until: Callable[[], bool] = lambda: False) -> None:
+    for name in _submodules(package):
+        if until():
+            return
+        importlib.import_module(name)
+
+
+@functools.cache
+def _submodules(package: str) -> list[str]:
+    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    return [module.name for module in found]
+
+
+@functools.cache
+def plugins(group: str) -> importlib.metadata.EntryPoints:
+    return importlib.metadata.entry_points(group=group)
 
 
 def import_plugins(group: str) -> None:
@@ -26,7 +40,7 @@ def import_plugins(group: str) -> None:
 @functools.cache
 def _first_failure(group: str) -> tuple[importlib.metadata.EntryPoint, Exception] | None:
     """Kept, since a second import would stumble over what the first had registered."""
-    for entry in importlib.metadata.entry_points(group=group):
+    for entry in plugins(group):
         try:
             entry.load()
         except Exception as error:

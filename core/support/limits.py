@@ -11,8 +11,6 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path, PurePosixPath
 
-import psutil
-
 from .errors import LimitError
 
 _is_shared = threading.Event()
@@ -26,11 +24,19 @@ def share_among_visitors() -> None:
 @functools.cache
 def usable_memory(root: Path = Path("/")) -> int:
     """The machine's memory, or less under the limit of a container or a systemd unit."""
-    sizes = [psutil.virtual_memory().total]
+    sizes = [_physical_memory()]
     for file in _cgroup_limit_files(root):
         with suppress(OSError, ValueError):  # no such group here, or "max"
             sizes.append(int(file.read_text()))
     return min(sizes)
+
+
+def _physical_memory() -> int:
+    if hasattr(os, "sysconf"):
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    import psutil  # slow to import
+
+    return psutil.virtual_memory().total
 
 
 def _cgroup_limit_files(root: Path) -> Iterator[Path]:

@@ -12,12 +12,14 @@ from ..drawing.blocks import Paths
 from ..drawing.scene import Kind, spot_of
 from ..drawing.view import Side, ViewOptions, build_view
 from ..model import all_nodes, subgraphs_of, to_bytes, weight_bytes
+from ..model.cloning import clone_model
 from ..model.history import History
 from ..model.scopes import ModelIndex
 from ..model.tensors import missing_files
 from ..rewrite import PassData, Pipeline, PipelineRun, Rewrite, Stage, Step, run_pipeline
 from ..rewrite.counting import count_body_operators, count_shown_operators
 from ..rewrite.registry import NO_DATA
+from ..rewrite.snapshots import shapes_for_display
 from ..rewrite.stages import NODE_BYTES
 from ..shapes import Bounds, BoundShapes, Shapes, bound_shapes, infer_shapes, parse_bounds
 from ..shapes.bounds.chosen import followed
@@ -118,7 +120,7 @@ class Workspace:
         return with_defaults(chosen, model, shapes, inputs)
 
     def export(self, stage: Stage, bounds: Bounds) -> bytes:
-        return to_bytes(for_export(stage.model.clone(), self.bounds_at(stage, bounds)))
+        return to_bytes(for_export(clone_model(stage.model)[0], self.bounds_at(stage, bounds)))
 
     def side(self, stage: Stage, bounds: Bounds, title: str = "") -> Side:
         analysed = self._analysed(stage)
@@ -196,7 +198,9 @@ class _Analysed:
 
     def __init__(self, stage: Stage) -> None:
         self.index = ModelIndex(stage.model)
-        self.shapes = lru_cache(maxsize=2)(lambda hints: infer_shapes(stage.model, hints))
+        self.shapes = lru_cache(maxsize=2)(
+            lambda hints: infer_shapes(stage.model, hints) if hints else shapes_for_display(stage)
+        )
         self.bound = lru_cache(maxsize=2)(
             lambda bounds: bound_shapes(stage.model, self.shapes(bounds.hints), bounds)
         )

@@ -5,12 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 from ...model import constant_tensor
+from ...model.stored import StoredArray
 from ...model.tensors import has_numbers, stored_array
 from ...rewrite import Pass, Rewriter, register
 from ...support.text import format_bytes, listing
@@ -96,11 +95,15 @@ def _layout(tensor: ir.TensorProtocol) -> Hashable:
     return tensor.dtype, tensor.shape.numpy()
 
 
+def _in_file(tensor: ir.TensorProtocol) -> StoredArray | None:
+    return stored_array(tensor) if tensor.dtype.bitwidth >= 8 else None
+
+
 def _sample(count: int, tensor: ir.TensorProtocol) -> Hashable:
     """Elements along the diagonal."""
-    dims, stored = tensor.shape.numpy(), stored_array(tensor)
-    indices = [tuple(size * step // (count + 1) for size in dims) for step in range(1, count + 1)]
-    if stored is not None and tensor.dtype.bitwidth >= 8:
+    dims, stored = tensor.shape.numpy(), _in_file(tensor)
+    indices = [tuple(size * step // count for size in dims) for step in range(count)]
+    if stored is not None:
         return b"".join(map(stored.element, indices))
     array = tensor.numpy()
     return b"".join(array[index].tobytes() for index in indices)
@@ -108,18 +111,20 @@ def _sample(count: int, tensor: ir.TensorProtocol) -> Hashable:
 
 def _checksum(tensor: ir.TensorProtocol) -> Hashable:
     checksum = 0
-    for block in _blocks(tensor.numpy()):
+    for block in _blocks(tensor):
         checksum = zlib.crc32(block, checksum)
     return checksum
 
 
 def _same_bits(first: ir.TensorProtocol, second: ir.TensorProtocol) -> bool:
-    pairs = zip(_blocks(first.numpy()), _blocks(second.numpy()), strict=True)
+    pairs = zip(_blocks(first), _blocks(second), strict=True)
     return all(one == other for one, other in pairs)
 
 
-def _blocks(array: NDArray[Any]) -> Iterator[bytes]:
-    """An array's bytes a few rows at a time, so that no whole copy is made."""
+def _blocks(tensor: ir.TensorProtocol) -> Iterator[bytes]:
+    """Its bytes a few rows at a time, so that no whole copy is made."""
+    stored = _in_file(tensor)
+    array = tensor.numpy() if stored is None else stored.borrow()
     rows = max(_BLOCK_BYTES * len(array) // array.nbytes, 1)
     for start in range(0, len(array), rows):
         yield array[start : start + rows].tobytes()

@@ -241,7 +241,8 @@ class Shapes:
         """The same facts on a clone. With the clone itself, `add_node` sees its new functions."""
         other = copy.copy(self)
         other.symbols = dict(self.symbols)
-        other._facts = {mapping[v]: info for v, info in self._facts.items() if v in mapping}
+        facts = self._facts.copy()  # to which another thread's look-up may add a constant
+        other._facts = {mapping[v]: info for v, info in facts.items() if v in mapping}
         other._caveats = {mapping[v]: c for v, c in self._caveats.items() if v in mapping}
         other._in_functions = {mapping[v] for v in self._in_functions if v in mapping}
         other._added = {mapping[v] for v in self._added if v in mapping}

@@ -131,3 +131,31 @@ def test_nodes_are_counted_before_any_is_built(suffix, tmp_path, monkeypatch):
     monkeypatch.setattr("google.protobuf.text_format.Parse", None)
     with pytest.raises(LimitError, match="limit of 299"):
         load_file(path)
+
+
+@pytest.mark.parametrize("perms", [[None], [(2, 0, 1)], [(1, 2, 0), (0, 2, 1)]])
+def test_a_transposed_weight_stays_in_its_file_until_it_is_saved(perms, tmp_path, bytes_read):
+    given = expected = np.arange(700 * 30 * 20, dtype=np.float32).reshape(700, 30, 20)
+    nodes = []
+    for i, perm in enumerate(perms):
+        nodes.append(helper.make_node("Transpose", [f"w{i}"], [f"w{i + 1}"], perm=perm))
+        expected = expected.transpose(perm)
+    nodes.append(helper.make_node("Add", ["x", f"w{len(perms)}"], ["y"]))
+    x, y = (helper.make_tensor_value_info(name, 1, expected.shape) for name in "xy")
+    graph = helper.make_graph(nodes, "turned", [x], [y], [numpy_helper.from_array(given, "w0")])
+    onnx.save(helper.make_model(graph), path := tmp_path / "model.onnx")
+    result = core.optimize(load_file(path), verify=False)
+    assert len(result.model.graph) == 1 and not bytes_read
+    [tensor] = result.model.graph.initializers.tensors()
+    assert tensor.raw.element((3, 2, 1)) == expected[3, 2, 1].tobytes()
+    assert np.array_equal(numpy_helper.to_array(result.to_proto().graph.initializer[0]), expected)
+    assert np.array_equal(tensor.numpy(), expected)
+
+
+def test_weights_in_a_file_are_merged_only_if_equal(tmp_path):
+    for last, left in ((WEIGHT[0, -1], 1), (0, 2)):
+        proto, other = products(WEIGHT), WEIGHT.T.copy()
+        other[-1, 0] = last
+        proto.graph.initializer[1].CopyFrom(numpy_helper.from_array(other, "b"))
+        onnx.save(proto, path := tmp_path / f"model{left}.onnx")
+        assert len(core.optimize(load_file(path), verify=False).model.graph.initializers) == left
