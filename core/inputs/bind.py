@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,18 +24,26 @@ def bind_inputs(model: ir.Model, examples: Any) -> dict[str, Any]:
     initializer needs no example, nor does an optional one.
     """
     named = examples if isinstance(examples, Mapping) else by_position(model, examples)
-    values = {name: as_input(find_input(model, name), value) for name, value in named.items()}
+    values = as_inputs(model, named)
     checked = checked_inputs(model.graph, values)
     names = (str(value.name) for value in model.graph.inputs)
     return {name: value for name, value in zip(names, checked, strict=True) if name in values}
 
 
-def find_input(model: ir.Model, name: str) -> ir.Value:
+def as_inputs(model: ir.Model, named: Mapping[str, Any]) -> dict[str, Any]:
+    inputs = find_inputs(model, named)
+    return {name: as_input(inputs[name], value) for name, value in named.items()}
+
+
+def find_inputs(model: ir.Model, names: Iterable[str] = ()) -> dict[str, ir.Value]:
+    """All the model's inputs by name. Raises InputError unless these names are among them."""
     inputs = {str(value.name): value for value in model.graph.inputs}
-    if name not in inputs:
-        hint = suggestion(str(name), inputs) or f" It takes {input_names(required_inputs(model))}."
-        raise InputError(f"The model has no input '{name}'.{hint}")
-    return inputs[name]
+    for name in names:
+        if name not in inputs:
+            hint = suggestion(str(name), inputs)
+            hint = hint or f" It takes {input_names(required_inputs(model))}."
+            raise InputError(f"The model has no input '{name}'.{hint}")
+    return inputs
 
 
 def input_names(inputs: Sequence[ir.Value]) -> str:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from ..model.origin import PREPROCESSOR, TOKENIZER
 from ..shapes import infer_shapes
 from ..support.errors import InputError
 from ..support.text import listing
-from .bind import as_input, bind_inputs, by_position, find_input, input_names
+from .bind import as_input, bind_inputs, by_position, find_inputs, input_names
 from .formats import Budget, naming, read_json, read_npy, read_npz, read_tensor_proto
 from .images import IMAGE_SUFFIXES, image_layout, read_image
 from .preparation import AS_FOUND, Preparation
@@ -46,7 +46,7 @@ def read_inputs(
     without a value. With `partial`, inputs may be missing and types and shapes are not yet checked:
     pass the result to `generate_inputs` as `given`.
     """
-    budget = Budget()
+    budget, by_name = Budget(), find_inputs(model)
     entries: list[_Entry] = []
     for file, contents in files:
         with naming([file]):
@@ -56,7 +56,7 @@ def read_inputs(
     # Named entries choose first, then images, which few inputs can take.
     for entry in sorted(entries, key=lambda entry: (entry.name is None, not entry.is_image)):
         with naming([entry.file]):
-            declared = _input_for(model, entry, sources)
+            declared = _input_for(model, by_name, entry, sources)
             sources[str(declared.name)] = entry.file
             values[str(declared.name)] = _value(model, declared, entry, budget, preparation)
     if partial:
@@ -76,15 +76,17 @@ def read_in_turn(
 
     A later file replaces what an earlier one gave. As with `partial`, nothing is checked yet.
     """
-    budget = Budget()
+    budget, by_name = Budget(), find_inputs(model)
     given: dict[str, tuple[int, Any]] = {}
     for position, (file, contents) in enumerate(files):
         with naming([file]):
             own: dict[str, str] = {}
             for entry in _entries(model, file, contents, budget):
-                has_room = any(value.name not in given for value in required_inputs(model))
-                taken = dict.fromkeys(given, "") if has_room and entry.name is None else own
-                declared = _input_for(model, entry, taken)
+                takes_room = entry.name is None and any(
+                    value.name not in given for value in required_inputs(model)
+                )
+                taken = dict.fromkeys(given, "") if takes_room else own
+                declared = _input_for(model, by_name, entry, taken)
                 own[str(declared.name)] = file
                 given[str(declared.name)] = (
                     position,
@@ -157,11 +159,13 @@ def _with_maps(model: ir.Model, named: dict[str, Any]) -> dict[str, Any]:
     return named
 
 
-def _input_for(model: ir.Model, entry: _Entry, sources: dict[str, str]) -> ir.Value:
+def _input_for(
+    model: ir.Model, by_name: Mapping[str, ir.Value], entry: _Entry, sources: dict[str, str]
+) -> ir.Value:
     if entry.name in sources:
         raise InputError(f"The input '{entry.name}' is also given by {sources[entry.name]}.")
     if entry.name is not None:
-        return find_input(model, entry.name)
+        return (by_name if entry.name in by_name else find_inputs(model, [entry.name]))[entry.name]
     inputs = required_inputs(model)
     free = [value for value in inputs if value.name not in sources]
     if not free:

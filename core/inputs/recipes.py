@@ -15,7 +15,7 @@ from ..shapes import Bounds, Expr, bound_shapes, infer_shapes
 from ..shapes.bounds.chosen import dimensions_named
 from ..support.errors import InputError, RunError, suggestion
 from ..support.text import listing
-from .bind import as_input, find_input
+from .bind import as_inputs, find_inputs
 from .categories import known_values
 from .decoders import StepValues
 from .formats import Budget
@@ -55,7 +55,7 @@ class Maker:
         self.shapes = infer_shapes(model, bounds.hints, may_differ=may_differ)
         maxima = bound_shapes(model, self.shapes, bounds).symbols if bounds else {}
         self.caps = {name: bound.max for name, bound in maxima.items() if bound.max is not None}
-        self.given = {name: as_input(find_input(model, name), v) for name, v in given.items()}
+        self.given = as_inputs(model, given)
         self.inputs = [value for value in required_inputs(model) if value.name not in given]
         self._model, self._seed = model, seed
         self._uses = trace_uses(model, self.shapes)
@@ -90,8 +90,9 @@ class Maker:
 
     def sizes_of(self, inputs: Mapping[str, Any]) -> Sizes:
         sizes: Sizes = {}
+        declared = find_inputs(self._model, inputs)
         for name, value in inputs.items():
-            axes = self.axes(find_input(self._model, name)) or ()
+            axes = self.axes(declared[name]) or ()
             if isinstance(value, np.ndarray) and value.ndim == len(axes):
                 symbols = (size.as_symbol() for size in axes)
                 sizes |= {s: n for s, n in zip(symbols, value.shape, strict=True) if s}

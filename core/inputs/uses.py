@@ -53,6 +53,9 @@ class Route(NamedTuple):
     inverted: bool = False  # they were subtracted from 1
 
 
+_OWN_STEPS = 64  # of each input's walk
+_SHARED_WALKS = 8  # beyond those, all together may cross the whole model so many times
+
 # A score this low drops out of a softmax.
 _MASKING_SCORE = -1000
 
@@ -79,27 +82,36 @@ _RULES = OperatorTable[dict[int, _Rule]]("rule for inputs")
 
 def trace_uses(model: ir.Model, shapes: Shapes) -> dict[ir.Value, list[Use]]:
     """The uses of each input, in subgraphs and functions too."""
-    borders = _borders(model)
-    return {value: _trace(value, borders, shapes) for value in model.graph.inputs}
+    borders, found = _borders(model), {}
+    # Thousands of inputs may all flow into one long chain. Real walks are far within this.
+    spare = _SHARED_WALKS * sum(len(node.inputs) for node in all_nodes(model))
+    for value in model.graph.inputs:
+        found[value], steps = _trace(value, borders, shapes, _OWN_STEPS + spare)
+        spare = max(spare - max(steps - _OWN_STEPS, 0), 0)
+    return found
 
 
-def _trace(start: ir.Value, borders: dict[ir.Value, list[ir.Value]], shapes: Shapes) -> list[Use]:
+def _trace(
+    start: ir.Value, borders: dict[ir.Value, list[ir.Value]], shapes: Shapes, most_steps: int
+) -> tuple[list[Use], int]:
+    """With the number of steps taken: one for each reader of a value."""
     uses: dict[Use | None, None] = {}
-    pending, seen = [(start, Route())], set()
-    while pending:
+    pending, seen, steps = [(start, Route())], set(), 0
+    while pending and steps < most_steps:
         value, route = pending.pop()
         if value in seen:
             continue
         seen.add(value)
         pending += [(twin, route) for twin in borders.get(value, ())]
         for node, index in value.uses():
+            steps += 1
             # A node with the wrong operands or attribute types says nothing. The run will name it.
             with suppress(IndexError, TypeError):
                 uses[_use_at(node, index, route, shapes)] = None
                 # Floats reach most of a network by sums, where they no longer stand for themselves.
                 if not (route.summed and start.dtype and start.dtype.is_floating_point()):
                     pending += _onward(node, index, route)
-    return [use for use in uses if use is not None]
+    return [use for use in uses if use is not None], steps
 
 
 def _borders(model: ir.Model) -> dict[ir.Value, list[ir.Value]]:

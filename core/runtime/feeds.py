@@ -17,8 +17,9 @@ from .values import Array, TypedMap, as_value, describe
 def checked_inputs(graph: ir.Graph, inputs: Mapping[str, Any]) -> list[Any]:
     """A value for each of the graph's inputs, in order. Axes that share a name may differ."""
     names = [str(value.name) for value in graph.inputs]
+    known = set(names)
     for name in inputs:
-        if name not in names:
+        if name not in known:
             raise InputError(f"The model has no input '{name}'.{suggestion(str(name), names)}")
     missing = [f"'{v.name}'" for v in graph.inputs if v.name not in inputs and _is_required(v)]
     if missing:
