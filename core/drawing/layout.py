@@ -20,6 +20,8 @@ _WIDE_FAN = 6  # edges
 _DEEP_FAN = 4  # ranks
 _BANDS_FROM = 600  # cards
 _BAND_CARDS = 300
+_FEWEST_IN_BAND = 40
+_WAIST = 3  # edges; between two layers there are no more
 _MOST_CROSSINGS = 32  # edges drawn from one band into the next
 _FRAMES_UP_TO = 320  # cards; clusters cost up to twenty times as much
 _BAND_GAP = 24
@@ -151,14 +153,21 @@ def _bands(ranks: Mapping[str, int], edges: Sequence[Edge]) -> dict[str, int]:
     band_of: dict[str, int] = {}
     start, band = 0, 0
     while start < len(order):
-        end = len(order)
-        if end - start > _BAND_CARDS:
-            end = min(
-                range(start + _BAND_CARDS, start + _BAND_CARDS // 2, -1), key=crossing.__getitem__
-            )
+        end = _end_of_band(crossing, start)
         band_of.update(dict.fromkeys(order[start:end], band))
         start, band = end, band + 1
     return band_of
+
+
+def _end_of_band(crossing: Sequence[int], start: int) -> int:
+    """At the first waist, so that like layers make like bands, which are laid out once."""
+    last, longest = len(crossing) - 1, start + _BAND_CARDS
+    ends = range(start + _FEWEST_IN_BAND, min(longest, last - _FEWEST_IN_BAND) + 1)
+    if ends and crossing[end := min(ends, key=crossing.__getitem__)] <= _WAIST:
+        return end
+    if last <= longest:
+        return last
+    return min(range(longest, start + _BAND_CARDS // 2, -1), key=crossing.__getitem__)
 
 
 def _unjoinable(edges: Sequence[Edge], band_of: Mapping[str, int]) -> set[Edge]:
@@ -211,7 +220,8 @@ def _join(solutions: Sequence[Solution], problems: Sequence[Problem], cut: set[E
         extent = [*solution.boxes.values(), *solution.frames.values()]
         dx = fmean(offsets) if offsets else 0.0
         sideways = max((abs(offset - dx) for offset in offsets), default=0)
-        dy = floor + _BAND_GAP + min(sideways / 4, 120) - min(box.top for box in extent)
+        gap = min(sideways, _BAND_GAP + min(sideways / 4, 120)) if ports else _BAND_GAP
+        dy = floor + gap - min(box.top for box in extent)
         floor = dy + max(box.top + box.height for box in extent)
         for key, box in solution.boxes.items():
             layout.boxes[key] = box._replace(x=box.x + dx, top=box.top + dy)

@@ -31,6 +31,7 @@ from .titles import point_on, title_place
 from .view import View
 
 _NARROWEST = 96
+_STEP = 32
 _MARGIN = 16
 _PORT: Size = (2 * PADDING, 2)
 _ROW_CHANGES = {f"{sign} ": change for change, sign in CHANGE_SIGNS.items()}
@@ -111,11 +112,14 @@ def _card_size(card: Card) -> Size:
 
 def _spot_size(cards: Sequence[Card]) -> Size:
     """Room for either side's card, and for the label under it."""
+    if cards[0].kind == "port" and not cards[0].label:
+        return _PORT
     widths, heights = zip(*map(_card_size, cards), strict=True)
     label = max(text_width(card.label, ROW_FONT) for card in cards)
-    # In steps, so that a new bound seldom needs a new layout.
-    width = max(*widths, 32 * math.ceil(label / 32))
-    return math.ceil(width), max(heights) + (LABEL_STRIP if label else 0)
+    # In steps, so that neither a new bound nor a layer's longer names need a new layout.
+    return _STEP * math.ceil(max(*widths, label) / _STEP), max(heights) + (
+        LABEL_STRIP if label else 0
+    )
 
 
 def _rectangle(box: Box) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """A picture with its stencils filled in and its panes side by side, for SVG and PNG."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -31,12 +31,12 @@ def to_sheet(picture: Picture, theme_name: str, footnote: str = "") -> Sheet:
         top -= _TITLE_STRIP
     pitch = right - left + _PANE_GAP
     figures: list[tuple[int, int, list[Stroke]]] = []
+    stencils = [[_filler(s, theme) for s in each if not s.hint] for each in picture["stencils"]]
     for number, pane in enumerate(panes):
         if title := elide(pane["title"], 80):
             figures.append((number * pitch, 0, [Text(title, 8, 21, 15, theme["text"], weight=600)]))
         for figure in (*picture["frames"], *pane["links"], *pane["cards"], *pane["badges"]):
-            strokes = (stroke for n in figure["stencils"] for stroke in picture["stencils"][n])
-            filled = [_filled(stroke, figure, theme) for stroke in strokes if not stroke.hint]
+            filled = [fill(figure) for n in figure["stencils"] for fill in stencils[n]]
             figures.append((number * pitch + figure["x"] - left, figure["y"] - top, filled))
     if footnote:
         bottom += _TITLE_STRIP
@@ -44,11 +44,17 @@ def to_sheet(picture: Picture, theme_name: str, footnote: str = "") -> Sheet:
     return Sheet(pitch * len(panes) - _PANE_GAP, bottom - top, theme["background"], figures)
 
 
-def _filled(stroke: Stroke, figure: Figure, theme: Mapping[str, str]) -> Stroke:
+def _filler(stroke: Stroke, theme: Mapping[str, str]) -> Callable[[Figure], Stroke]:
+    """Gives the stroke as a figure has it. Figures that fill in the same share one object."""
     values: dict[str, Any] = dict(vars(stroke))
-    for name, value in values.items():
-        if isinstance(value, Blank):
-            values[name] = reduce(operator.getitem, value.path, figure)  # type: ignore[arg-type]
-        elif value and name in _COLOURS:
-            values[name] = theme[value]
-    return type(stroke)(**values)
+    blanks = {name: value.path for name, value in values.items() if isinstance(value, Blank)}
+    values |= {n: theme[values[n]] for n in _COLOURS if values.get(n) and n not in blanks}
+    made: dict[str, Stroke] = {}
+
+    def fill(figure: Any) -> Stroke:
+        own = {name: reduce(operator.getitem, path, figure) for name, path in blanks.items()}
+        if (key := repr(own)) not in made:
+            made[key] = type(stroke)(**values | own)
+        return made[key]
+
+    return fill

@@ -1,5 +1,7 @@
 """Sizes and colours."""
 
+from functools import lru_cache
+
 from ..support.text import short_name
 
 HEADER = 22
@@ -65,10 +67,13 @@ THEMES = {
 }
 
 
+@lru_cache(maxsize=4096)
 def text_width(text: str, size: float) -> float:
     """A slight overestimate for the page's font, which the layout cannot measure."""
     narrow = sum(map(text.count, " .,:/[]iljtf"))
-    wide = sum(map(text.count, "MWmw")) + sum(character > "\u2e80" for character in text)
+    wide = sum(map(text.count, "MWmw"))
+    if not text.isascii():
+        wide += sum(character > "\u2e80" for character in text)
     return size * (0.56 * len(text) - 0.24 * narrow + 0.36 * wide)
 
 

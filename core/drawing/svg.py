@@ -1,27 +1,30 @@
 """A sheet as SVG."""
 
-from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, tostring
+from collections.abc import Mapping, Sequence
+from html import escape
 
 from .sheet import Sheet
-from .strokes import Curves, Rectangle, Stroke, Text, Triangle
+from .strokes import Curves, Rectangle, Stroke, Triangle
 
 _FONTS = "'Source Sans 3', 'Source Sans Pro', 'Segoe UI', Helvetica, Arial, sans-serif"
 
 
 def to_svg(sheet: Sheet) -> str:
-    size = {"width": str(sheet.width), "height": str(sheet.height)}
-    root = Element("svg", size, xmlns="http://www.w3.org/2000/svg")
-    root.set("viewBox", f"0 0 {sheet.width} {sheet.height}")
-    root.set("font-family", _FONTS)
-    SubElement(root, "rect", size, fill=sheet.background)
+    size = {"width": sheet.width, "height": sheet.height}
+    parts = [_make("rect", {**size, "fill": sheet.background})]
+    written: dict[int, str] = {}  # by identity, since figures share their strokes
     for right, down, strokes in sheet.figures:
-        group = SubElement(root, "g", transform=f"translate({right} {down})")
-        group.extend(_element(s) for s in strokes if not isinstance(s, Text) or s.text)
-    return tostring(root, encoding="unicode")
+        parts.append(f'<g transform="translate({right} {down})">')
+        for stroke in strokes:
+            if id(stroke) not in written:
+                written[id(stroke)] = _element(stroke)
+            parts.append(written[id(stroke)])
+        parts.append("</g>")
+    view = {"viewBox": f"0 0 {sheet.width} {sheet.height}", "font-family": _FONTS}
+    return _make("svg", {**size, "xmlns": "http://www.w3.org/2000/svg", **view}, "".join(parts))
 
 
-def _element(stroke: Stroke) -> Element:
+def _element(stroke: Stroke) -> str:
     if isinstance(stroke, Rectangle):
         x, y, width, height, r = stroke.x, stroke.y, stroke.width, stroke.height, stroke.radius
         line = _line(stroke.outline, stroke.thickness, stroke.dashes) if stroke.outline else {}
@@ -38,9 +41,8 @@ def _element(stroke: Stroke) -> Element:
     if isinstance(stroke, Triangle):
         return _make("polygon", {"points": _spaced(stroke.corners), "fill": stroke.colour})
     font = {"font-size": stroke.size, "font-weight": stroke.weight, "text-anchor": stroke.align}
-    text = _make("text", {"x": stroke.x, "y": stroke.y, **font, "fill": stroke.colour})
-    text.text = stroke.text
-    return text
+    attributes = {"x": stroke.x, "y": stroke.y, **font, "fill": stroke.colour}
+    return stroke.text and _make("text", attributes, escape(stroke.text, quote=False))
 
 
 def _fill(colour: str | None) -> dict[str, object]:
@@ -59,5 +61,7 @@ def _spaced(numbers: Sequence[float]) -> str:
     return " ".join(map(str, numbers))
 
 
-def _make(tag: str, attributes: dict[str, object]) -> Element:
-    return Element(tag, {name: str(value) for name, value in attributes.items()})
+def _make(tag: str, attributes: Mapping[str, object], markup: str = "") -> str:
+    """The attributes are our own numbers and words, and never a model's."""
+    start = " ".join([tag, *(f'{name}="{value}"' for name, value in attributes.items())])
+    return f"<{start}>{markup}</{tag}>" if markup else f"<{start} />"

@@ -98,10 +98,10 @@ class Expr:
 
     def as_atom(self) -> Atom | None:
         """The atom that is the whole expression, if there is one."""
-        match self.terms:
-            case (((atom,), 1),):
-                return atom
-        return None
+        if len(self.terms) != 1:
+            return None
+        monomial, coefficient = self.terms[0]
+        return monomial[0] if coefficient == 1 and len(monomial) == 1 else None
 
     def as_symbol(self) -> str | None:
         atom = self.as_atom()

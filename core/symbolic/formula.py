@@ -1,8 +1,9 @@
 """Writing an expression as a person would. The text follows Python's precedence."""
 
 import re
+from functools import lru_cache
 
-from .expr import Atom, Expr, Form, Monomial
+from .expr import CACHE_SIZE, Atom, Expr, Form, Monomial
 
 _PLAIN_NAME = re.compile(r"[^\W\d][\w.]*(\[\d+\])?")
 
@@ -23,6 +24,7 @@ def expr_text(expr: Expr) -> str:
     return expr.as_symbol() or _sum_text(expr)
 
 
+@lru_cache(CACHE_SIZE)  # operands are sorted by their text
 def _sum_text(expr: Expr) -> str:
     text = ""
     for monomial, coefficient in sorted(expr.terms, key=lambda term: term[1] < 0):
