@@ -1,6 +1,6 @@
 """A graph of 100,000 nodes in the app: how soon it opens, and how it pans. Prints Markdown tables.
 
-    python benchmarks/scale.py [--nodes N] [--repeats N] [--screenshots FOLDER]
+    python benchmarks/scale.py [--graph NAME] [--nodes N] [--repeats N] [--screenshots FOLDER]
 
 Needs `playwright`, and a `chromium-headless-shell` or `chromium` on PATH. It uses no GPU.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import onnx
 import psutil
+from awkward_graphs import GRAPHS
 from playwright.sync_api import Browser, Page, sync_playwright
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -25,7 +26,13 @@ from support.browser import READY, chromium_path, serving
 
 PATIENCE = 240_000  # milliseconds
 LINKS = {"Blocks closed": "view=graph", "All blocks open": "view=graph&blocks=open"}
-ZOOMS = {"Reading size": 1, "Zoom 0.4": 0.4, "Zoom 0.15": 0.15, "Zoom 0.02": 0.02, "Furthest out": 0}
+ZOOMS = {
+    "Reading size": 1,
+    "Zoom 0.4": 0.4,
+    "Zoom 0.15": 0.15,
+    "Zoom 0.02": 0.02,
+    "Furthest out": 0,
+}
 
 # Scrolls by 8 pixels on every frame. Gives the frames a second, which include the rasterising.
 PAN = """async (zoom) => {
@@ -78,6 +85,7 @@ def open_and_pan(browser: Browser, model: Path, link: str, screenshots: Path | N
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--graph", choices=GRAPHS, help="in place of residual layers")
     parser.add_argument("--nodes", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--views", nargs="+", choices=LINKS, default=list(LINKS))
@@ -86,8 +94,10 @@ def main() -> None:
     taken = defaultdict(list)
     with sync_playwright() as playwright, tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch) / "deep.onnx"
-        onnx.save(deep_network(options.nodes), model)
-        browser = playwright.chromium.launch(executable_path=chromium_path(), args=["--disable-gpu"])
+        onnx.save(GRAPHS.get(options.graph, deep_network)(options.nodes), model)
+        browser = playwright.chromium.launch(
+            executable_path=chromium_path(), args=["--disable-gpu"]
+        )
         for view in options.views * options.repeats:
             figures = open_and_pan(browser, model, LINKS[view], options.screenshots)
             for name, figure in figures.items():

@@ -25,6 +25,7 @@ _WAIST = 3  # edges; between two layers there are no more
 _MOST_CROSSINGS = 32  # edges drawn from one band into the next
 _FRAMES_UP_TO = 320  # cards; clusters cost up to twenty times as much
 _BAND_GAP = 24
+_MOST_PULL = 200  # of a band towards the middle
 _STUB: Size = (136, 18)
 _PORT: Size = (2, 2)
 
@@ -214,27 +215,42 @@ def _join(solutions: Sequence[Solution], problems: Sequence[Problem], cut: set[E
     """Stack the bands, each shifted so that its ports lie under those of the band above."""
     layout = Layout(cut=cut)
     floor = 0.0
+    middle = fmean(box.x for box in solutions[0].boxes.values()) if solutions else 0
     for solution, problem in zip(solutions, problems, strict=True):
         ports = [port for port in problem.at_top if isinstance(port, tuple)]
-        offsets = [layout.boxes[port].x - solution.boxes[port].x for port in ports]
+        above, below = ([each.boxes[port].x for port in ports] for each in (layout, solution))
+        side, dx, sideways = _seam(above, below, middle)
         extent = [*solution.boxes.values(), *solution.frames.values()]
-        dx = fmean(offsets) if offsets else 0.0
-        sideways = max((abs(offset - dx) for offset in offsets), default=0)
         gap = min(sideways, _BAND_GAP + min(sideways / 4, 120)) if ports else _BAND_GAP
         dy = floor + gap - min(box.top for box in extent)
         floor = dy + max(box.top + box.height for box in extent)
         for key, box in solution.boxes.items():
-            layout.boxes[key] = box._replace(x=box.x + dx, top=box.top + dy)
+            layout.boxes[key] = Box(side * box.x + dx, box.top + dy, box.width, box.height)
         for block, box in solution.frames.items():
-            layout.frames[block] = box._replace(x=box.x + dx, top=box.top + dy)
+            layout.frames[block] = box._replace(x=side * box.x + dx, top=box.top + dy)
         for edge, curve in solution.curves.items():
-            layout.curves[edge] = [(x + dx, y + dy) for x, y in curve]
+            layout.curves[edge] = [(side * x + dx, y + dy) for x, y in curve]
         for port in ports:
             _, source, target = port
             halves = [layout.curves.pop((source, port)), layout.curves.pop((port, target))]
             layout.curves[source, target] = _chain(halves)
             del layout.boxes[port]
     return layout
+
+
+def _seam(
+    above: Sequence[float], below: Sequence[float], middle: float
+) -> tuple[int, float, float]:
+    """How to meet the ports above: -1 to mirror the band, its shift, and the largest miss."""
+    if not above:
+        return 1, 0, 0
+    pairs = list(zip(above, below, strict=True))
+    plain, mirrored = [top - x for top, x in pairs], [top + x for top, x in pairs]
+    is_crossed = 2 * (max(mirrored) - min(mirrored)) < max(plain) - min(plain)
+    side, offsets = (-1, mirrored) if is_crossed else (1, plain)
+    # Or a long graph would drift off to one side, a little with each band.
+    dx = fmean(offsets) - max(-_MOST_PULL, min(fmean(above) - middle, _MOST_PULL))
+    return side, dx, max(abs(offset - dx) for offset in offsets)
 
 
 def _chain(curves: Sequence[Curve]) -> Curve:

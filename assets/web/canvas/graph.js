@@ -1,14 +1,20 @@
 // One pane's cards and links, indexed for drawing, hit testing and tracing.
 
-import { areaAround, overlaps } from "./camera.js";
+import { Areas } from "./areas.js";
 
 export class Graph {
   constructor({ title, cards, links, badges }) {
     Object.assign(this, { title, cards, links, badges });
-    this.bySpot = new Map(cards.map((card) => [card.spot, card]));
+    this.bySpot = new Map();
     this.byNode = new Map();
     for (const card of cards) {
-      Object.assign(card, areaAround([card]), { ins: [], outs: [] });
+      card.left = card.x;
+      card.top = card.y;
+      card.right = card.x + card.w;
+      card.bottom = card.foot ?? card.y + card.h;
+      card.ins = [];
+      card.outs = [];
+      this.bySpot.set(card.spot, card);
       for (const node of card.nodes ?? (card.kind === "node" ? [card.name] : [])) {
         this.byNode.set(node, card);
       }
@@ -18,14 +24,9 @@ export class Graph {
       link.target = cards[link.to];
       link.source.outs.push(link);
       link.target.ins.push(link);
-      const numbers = link.curves.flat();
-      const xs = numbers.filter((_, i) => i % 2 === 0);
-      const ys = numbers.filter((_, i) => i % 2 === 1);
-      link.left = link.x + Math.min(...xs);
-      link.right = link.x + Math.max(...xs);
-      link.top = link.y + Math.min(...ys);
-      link.bottom = link.y + Math.max(...ys);
     }
+    this.cardAreas = new Areas(cards.map((item) => ({ item, left: item.left, top: item.top, right: item.right, bottom: item.bottom })));
+    this.linkAreas = new Areas(curveAreas(links));
   }
 
   /** The cards that stand for a selection: `{kind: "node" | "tensor" | "block", names}`. */
@@ -50,14 +51,38 @@ export class Graph {
   /** What lies under a point: `{card}`, `{tensor, links}` or null. */
   hit({ x, y }, slack) {
     const near = { left: x - slack, right: x + slack, top: y - slack, bottom: y + slack };
-    const card = this.cards.find((c) => x >= c.left && x <= c.right && y >= c.top && y <= c.bottom);
+    const card = this.cardAreas.within({ left: x, right: x, top: y, bottom: y })[0];
     if (card && y <= card.y + card.h) return { card };
     if (card && !card.outs.length) return card.tensor ? { tensor: card.tensor, source: card } : null;
-    const isNear = (link) =>
-      overlaps(near, link) && link.curves.some((curve) => passesNear(curve, x - link.x, y - link.y, slack));
-    const links = card ? card.outs : this.links.filter(isNear);
+    const isNear = (link) => link.curves.some((curve) => passesNear(curve, x - link.x, y - link.y, slack));
+    const links = card ? card.outs : this.linkAreas.within(near).filter(isNear);
     return links.length ? { tensor: card?.tensor ?? links[0].tensor, links, source: links[0].source } : null;
   }
+}
+
+/** A cut link has a curve at each end. Thousands may share the first, and one of them draws it. */
+function curveAreas(links) {
+  const areas = [];
+  const drawn = new Set();
+  for (const link of links) {
+    let { curves } = link;
+    if (curves.length > 1) {
+      const start = [link.from, link.tensor, link.x + curves[0].at(-2), link.y + curves[0].at(-1)].join();
+      if (drawn.has(start)) curves = curves.slice(1);
+      drawn.add(start);
+    }
+    for (const curve of curves) {
+      const area = { item: link, left: Infinity, top: Infinity, right: -Infinity, bottom: -Infinity };
+      for (let i = 0; i < curve.length; i += 2) {
+        area.left = Math.min(area.left, link.x + curve[i]);
+        area.right = Math.max(area.right, link.x + curve[i]);
+        area.top = Math.min(area.top, link.y + curve[i + 1]);
+        area.bottom = Math.max(area.bottom, link.y + curve[i + 1]);
+      }
+      areas.push(area);
+    }
+  }
+  return areas;
 }
 
 function passesNear(curve, x, y, slack) {

@@ -36,7 +36,11 @@ export class Minimap {
       [highlighted, () => colours.accent],
     ];
     for (const [layer, colour] of layers) {
+      const covered = new Set(); // a big graph has many cards for each pixel
       for (const card of layer) {
+        const pixel = Math.round((card.y - extent.top) * down) * width + Math.round((card.x - extent.left) * across);
+        if (covered.has(pixel)) continue;
+        covered.add(pixel);
         context.fillStyle = colour(card);
         context.fillRect(
           (card.x - extent.left) * across,

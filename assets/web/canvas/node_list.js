@@ -2,14 +2,14 @@
 
 import { element } from "../dom.js";
 import { click } from "./actions.js";
-import { overlaps, toScreen, visibleArea } from "./camera.js";
+import { toScreen, visibleArea } from "./camera.js";
 
 const MOST_LISTED = 150;
 
 export function listNodes(viewer, pane) {
   const { camera } = viewer;
   const area = visibleArea(camera, pane);
-  const cards = pane.graph.cards.filter((card) => overlaps(area, card)).slice(0, MOST_LISTED);
+  const cards = pane.graph.cardAreas.within(area).slice(0, MOST_LISTED);
   const items = cards.map((card) => {
     const { x, y } = toScreen(camera, pane, card.x, card.y);
     card.item ??= listItem(card, card.sides ?? [viewer.panes.indexOf(pane)], () => click(viewer, { card }, pane));

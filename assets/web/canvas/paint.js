@@ -1,23 +1,67 @@
 // Draws the part of a graph that is in view, with what is selected or traced standing out.
 
-import { overlaps, visibleArea } from "./camera.js";
+import { visibleArea } from "./camera.js";
 import { drawLine, paintStroke } from "./strokes.js";
 
 const TEXT_FROM_ZOOM = 0.36;
 const DETAIL_FROM_ZOOM = 0.14;
 const FADED = 0.22;
+const CROWD = 200; // cards and links in view
 
-export function paintPane(pane, { frames, stencils, camera, look }) {
-  const { context, graph, marks } = pane;
-  const scale = camera.zoom * devicePixelRatio;
+/** A crowded view is slow to paint. While it is panned, it is copied from a larger picture. */
+export function paintPane(pane, viewer) {
+  const { camera, look } = viewer;
   const area = visibleArea(camera, pane);
+  const scale = camera.zoom * devicePixelRatio;
+  const setting = [pane.graph, pane.marks, look, scale];
+  if (!pane.setting?.every((part, index) => part === setting[index])) {
+    Object.assign(pane, { setting, backdrop: null, isCrowded: false });
+  }
+  if (!pane.isCrowded) {
+    pane.isCrowded = paintArea(pane.context, area, pane, viewer) > CROWD;
+    return;
+  }
+  if (!pane.backdrop || !holds(pane.backdrop.area, area)) pane.backdrop = backdropAround(area, pane, viewer);
+  const { canvas, area: around } = pane.backdrop;
+  clear(pane.context);
+  pane.context.drawImage(canvas, Math.round((around.left - area.left) * scale), Math.round((around.top - area.top) * scale));
+}
+
+function holds(outer, inner) {
+  return outer.left <= inner.left && outer.top <= inner.top && outer.right >= inner.right && outer.bottom >= inner.bottom;
+}
+
+/** With a margin of half the pane on each side. */
+function backdropAround(seen, pane, viewer) {
+  const scale = viewer.camera.zoom * devicePixelRatio;
+  const { width, height } = pane.context.canvas;
+  const [across, down] = [width, height].map((pixels) => Math.floor(pixels / 2) / scale);
+  const area = { left: seen.left - across, top: seen.top - down, right: seen.right + across, bottom: seen.bottom + down };
+  const canvas = Object.assign(pane.backdrop?.canvas ?? document.createElement("canvas"), { width: 2 * width, height: 2 * height });
+  pane.isCrowded = paintArea(canvas.getContext("2d"), area, pane, viewer) > CROWD;
+  return { canvas, area };
+}
+
+function clear(context) {
   context.setTransform(1, 0, 0, 1, 0, 0);
   context.clearRect(0, 0, context.canvas.width, context.canvas.height);
-  context.setTransform(scale, 0, 0, scale, -area.left * scale, -area.top * scale);
-  const cards = graph.cards.filter((card) => overlaps(area, card));
-  const links = graph.links.filter((link) => overlaps(area, link));
-  if (camera.zoom < DETAIL_FROM_ZOOM) return paintSketch(context, cards, links, camera.zoom, look.colours, marks);
+}
 
+/** Returns how many cards and links it has painted. */
+function paintArea(context, area, { graph, marks }, viewer) {
+  const { camera, look } = viewer;
+  const scale = camera.zoom * devicePixelRatio;
+  clear(context);
+  context.setTransform(scale, 0, 0, scale, -area.left * scale, -area.top * scale);
+  const cards = graph.cardAreas.within(area);
+  const links = graph.linkAreas.within(area);
+  const badges = graph.badges.filter(({ y }) => y > area.top - 20 && y < area.bottom + 20);
+  if (camera.zoom < DETAIL_FROM_ZOOM) paintSketch(context, cards, links, camera.zoom, look.colours, marks);
+  else paintInDetail(context, { cards, links, badges }, marks, viewer);
+  return cards.length + links.length;
+}
+
+function paintInDetail(context, { cards, links, badges }, marks, { frames, stencils, camera, look }) {
   const withText = camera.zoom >= TEXT_FROM_ZOOM;
   const paint = (figure, isLit = false) => {
     for (const number of figure.stencils) {
@@ -38,7 +82,7 @@ export function paintPane(pane, { frames, stencils, camera, look }) {
     paint(card, marks.tensors.has(card.tensor));
   }
   context.globalAlpha = 1;
-  for (const badge of graph.badges) if (badge.y > area.top - 20 && badge.y < area.bottom + 20) paint(badge);
+  for (const badge of badges) paint(badge);
 }
 
 function halo(card, marks) {

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -108,6 +108,7 @@ class BoundShapes:
         self._maxima = Maxima(shapes, bounds, {v.name or "": shapes[v] for v in self._hinted})
         self._dims: dict[tuple[Widened, bool], DimBound] = {}
         self._tensors: dict[ir.Value, TensorBound] = {}
+        self._alike: dict[Hashable, TensorBound] = {}
 
     def __repr__(self) -> str:
         bounded = sum(tensor.is_bounded for tensor in self.tensors.values())
@@ -131,6 +132,18 @@ class BoundShapes:
 
     def _tensor(self, value: ir.Value) -> TensorBound:
         info, caveats = self.shapes[value], self.shapes.caveats(value)
+        is_narrow = info.dtype not in (ir.DataType.FLOAT, ir.DataType.INT64)
+        quantization = quantization_of(value) if is_narrow else None
+        if caveats.nonempty or quantization:
+            return self._measured(value, quantization)
+        # Thousands of tensors share a few shapes.
+        key = info.dtype, info.sizes, info.contents, caveats, is_weight(value)
+        if (tensor := self._alike.get(key)) is None:
+            tensor = self._alike[key] = self._measured(value, None)
+        return tensor
+
+    def _measured(self, value: ir.Value, quantization: Quantization | None) -> TensorBound:
+        info, caveats = self.shapes[value], self.shapes.caveats(value)
         dims, container, lost_at = None, None, caveats.lost_at
         if info.sizes is not None:
             sizes = widened_sizes(self.model, self.shapes, value)
@@ -139,8 +152,6 @@ class BoundShapes:
         elif info.contents is not None:
             container = self._container(info, caveats.assumed)
             lost_at = next((dim.lost_at for dim in container.lengths if dim.lost_at), None)
-        is_narrow = info.dtype not in (ir.DataType.FLOAT, ir.DataType.INT64)
-        quantization = quantization_of(value) if is_narrow else None
         size = self._maxima.bytes(info)
         return TensorBound(
             info.dtype, dims, size, is_weight(value), quantization, lost_at, container

@@ -74,12 +74,12 @@ def count_flops(scope: Scope, maxima: Maxima, by_node: dict[str, int | None]) ->
 
     A node in a loop is counted for one iteration, and one in a function for all its calls.
     """
-    counts = []
+    counts: dict[Op, int | None] = {}
     for op in scope.ops:
-        counts.append(_flops_of(op, maxima, by_node))
+        count = counts[op] = counts[op.like] if op.like else _flops_of(op, maxima, by_node)
         name = op.node.name or ""
-        by_node[name] = _total([by_node.get(name, 0), counts[-1]])
-    return _total(counts)
+        by_node[name] = _total([by_node[name], count]) if name in by_node else count
+    return _total(list(counts.values()))
 
 
 def _flops_of(op: Op, maxima: Maxima, by_node: dict[str, int | None]) -> int | None:

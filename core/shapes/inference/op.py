@@ -33,7 +33,7 @@ class Op:
         "bodies",
         "caveats",
         "inputs",
-        "is_unique",
+        "is_unique", "like",
         "outputs",
         "repeats",
     )
@@ -47,6 +47,7 @@ class Op:
         self.repeats: Expr | None = None  # how often a loop runs its body
         # Unless the rule takes `node` or `scope`, its results serve for later nodes like it.
         self.is_unique = False
+        self.like: Op | None = None  # the earlier node whose results this one has taken
 
     # Reading the node
 

@@ -156,7 +156,7 @@ class Scope:
         op = Op(node, self, inputs, caveats)
         likeness = None if self.run.hints else _likeness(node, op)
         if (alike := self.repeatable.get(likeness)) is not None:
-            results, op.caveats = alike.outputs, alike.caveats
+            results, op.caveats, op.like = alike.outputs, alike.caveats, alike
         else:
             results = self.apply_rule(op)[: len(node.outputs)]
             results = [_with_short_formulas(op, *result) for result in enumerate(results)]
@@ -176,7 +176,7 @@ class Scope:
                 all_caveats[value] = caveats
             elif all_caveats:
                 all_caveats.pop(value, None)
-        if likeness and not op.is_unique:
+        if likeness and alike is None and not op.is_unique:
             self.repeatable[likeness] = op
         return op
 
