@@ -54,6 +54,7 @@ COMMANDS = {
     "svg": "render MODEL -o out.svg",
     "png": "render MODEL -o out.png --collapse",
     "html": "render MODEL -o out.html",
+    "review": "render MODEL -o out.html --passes default",
     "render-diff": "render MODEL -o out.svg --passes default --diff --collapse",
     "shapes": "shapes MODEL --max-batch 8 --roofline",
     "query": "query MODEL 'Tanh|Add|Sum|Concat(Tanh|LeakyRelu(*), *)'",
@@ -65,6 +66,7 @@ COMMANDS = {
     "fp16": optimize("convert-fp16"),
     "quantize": optimize("quantize"),
     "partition": optimize("partition{backend=onnxruntime blocklist=Tanh,Max}"),
+    "unbounded": "optimize MODEL -o out.onnx --no-verify --passes 'partition{backend=nnapi}'",
     "memory": optimize("order-for-memory"),
     "batch": optimize("set-batch{size=2},make-dynamic"),
     "edits": optimize(

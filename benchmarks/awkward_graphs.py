@@ -346,6 +346,55 @@ def captures(g, size):
     )
 
 
+@awkward
+def wide_if(g, size):
+    """Each of its many results comes from another outer tensor."""
+    outer = [distinct(g, "x", at) for at in range(size // 3)]
+    bodies = {}
+    for side, op_type in (("then", "Tanh"), ("else", "Neg")):
+        body = Builder(side)
+        bodies[f"{side}_branch"] = body.body(*(declared(body(op_type, t)) for t in outer))
+    results = [f"result{at}" for at in range(len(outer))]
+    g.nodes.append(helper.make_node("If", [is_positive(g)], results, "choice", **bodies))
+    return g.total(results)
+
+
+@awkward
+def wide_loop(g, size):
+    """It carries many tensors."""
+    starts = [distinct(g, "x", at) for at in range(size // 2)]
+    body, going = Builder("loop"), declared("going", (), TensorProto.BOOL)
+    carried = [declared(f"state{at}") for at in range(len(starts))]
+    again = declared(body("Identity", "going"), (), TensorProto.BOOL)
+    gives = [again, *(declared(body("Tanh", state.name)) for state in carried)]
+    graph = body.body(*gives, inputs=[declared("trip", (), TensorProto.INT64), going, *carried])
+    results, trips = [f"result{at}" for at in range(len(starts))], g.weight(2, np.int64)
+    g.nodes.append(helper.make_node("Loop", [trips, "", *starts], results, "loop", body=graph))
+    return g.total(results)
+
+
+@awkward
+def sequence(g, size):
+    def step(items, at):
+        return g("SequenceInsert", items, distinct(g, "x", at))
+
+    return g("ConcatFromSequence", repeated(size // 2, step, g("SequenceEmpty")), axis=1)
+
+
+@awkward
+def caches(g, size):
+    """A decoder with very many layers."""
+
+    def step(tensor, _):
+        new = g("Unsqueeze", g("Tanh", tensor), axis)
+        cache = g("Concat", g.input(("batch", "past", 4)), new, axis=1)
+        g.outputs.append(declared(cache, ("batch", None, 4)))
+        return g("ReduceMax", cache, axes=[1], keepdims=0)
+
+    axis = g.ints(1)
+    return repeated(size // 4, step)
+
+
 # Module names
 
 

@@ -37,6 +37,9 @@ class Support:
             near = suggestion(name, sorted(known))
             raise PipelineError(f"partition: ops lists '{name}', which is no operator type.{near}")
         self._in_functions: dict[ir.OperatorIdentifier, str | None] = {}
+        self._sources: dict[
+            str, str
+        ] = {}  # by symbol; a chain of limits can be as long as the graph
 
     def refusal(self, node: ir.Node) -> str | None:
         """Worded to follow "Kept conv1: "."""
@@ -116,9 +119,16 @@ class Support:
 
     def _source(self, symbols: set[str]) -> str:
         """An unbounded symbol that takes its limit from no other."""
-        name = min(symbols, key=lambda name: (self._bound.symbols[name].max is not None, name))
-        limit = self._bound.shapes.symbols[name].limit
-        return self._source(set(limit.symbols)) if limit is not None and limit.symbols else name
+        bounds, passed = self._bound.symbols, []
+        while True:
+            name = min(symbols, key=lambda name: (bounds[name].max is not None, name))
+            passed.append(name)
+            limit = self._bound.shapes.symbols[name].limit
+            if name in self._sources or limit is None or not limit.symbols:
+                break
+            symbols = set(limit.symbols)
+        self._sources |= dict.fromkeys(passed, self._sources.get(name, name))
+        return self._sources[name]
 
 
 def _first(reasons: Iterable[str | None]) -> str | None:

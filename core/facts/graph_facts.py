@@ -67,7 +67,7 @@ def node_blocks(
     ]
     return [
         panel.title(node.op_type, f"{name} ({change})" if change else name),
-        *(panel.text(p.message, tone="bad") for p in bound.problems if p.node == name),
+        *(panel.text(p.message, tone="bad") for p in bound.problems_at(name)),
         *([panel.buttons(*enter)] if enter else []),
         *panel.facts((key.capitalize(), f"{n:,}") for key, n in summary_of(node).items()),
         *panel.facts(inputs, "Inputs"),

@@ -346,6 +346,16 @@ class BoundShapes:
         ]
         return self.shapes.problems + [problem for problem in found if problem]
 
+    def problems_at(self, node: str) -> list[Problem]:
+        return self._problems_by_node.get(node, [])
+
+    @cached_property
+    def _problems_by_node(self) -> dict[str | None, list[Problem]]:
+        found: dict[str | None, list[Problem]] = {}
+        for problem in self.problems:
+            found.setdefault(problem.node, []).append(problem)
+        return found
+
     def _hint_conflict(self, value: ir.Value) -> Problem | None:
         hint, dims = self.shapes.hints[value.name or ""], self[value].dims or ()
         pairs = zip(dims, hint.sizes, strict=False)

@@ -33,7 +33,8 @@ class Op:
         "bodies",
         "caveats",
         "inputs",
-        "is_unique", "like",
+        "is_unique",
+        "like",
         "outputs",
         "repeats",
     )
