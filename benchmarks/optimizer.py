@@ -4,6 +4,7 @@
 
 Needs the `benchmarks` extra. With no name it takes the eight main models of models.py.
 Each tool runs as a whole process with its default settings and its own output check off.
+Each peer runs once. The fastest, and any close to it, then takes turns with Passlens.
 """
 
 import argparse
@@ -37,12 +38,21 @@ PEERS = {
 }
 TIMED = ("minilm", "resnet50", "bert", "gpt2", "piper")
 UPGRADES = (17, 20, 23)
+CLOSE = 1.15  # times the fastest peer's first run
 
 
 @dataclass
 class Result:
     operators: int
-    seconds: float
+    times: list[float]
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.times)
+
+    def __str__(self) -> str:
+        runs = f"{min(self.times):.2f} to {max(self.times):.2f}" if self.times[1:] else "one run"
+        return f"{self.seconds:.2f} s ({runs})"
 
 
 def command(tool: str, source: Path, target: Path) -> list[str]:
@@ -53,23 +63,37 @@ def command(tool: str, source: Path, target: Path) -> list[str]:
     return [sys.executable, "-c", code, str(source), str(target)]
 
 
-def run_tool(tool: str, source: Path, target: Path, repeats: int) -> Result | None:
-    """None if a peer fails on the model."""
-    times = []
-    for _ in range(repeats):
-        target.unlink(missing_ok=True)
-        start = time.perf_counter()
-        process = subprocess.run(command(tool, source, target), capture_output=True, text=True)
-        times.append(time.perf_counter() - start)
-        if process.returncode and tool in PEERS:
-            return None
-        if process.returncode:
-            sys.exit(process.stderr)
-    return Result(count_operators(load_model(target)).total(), min(times))
+def run_tool(tool: str, source: Path, target: Path) -> float | None:
+    """The seconds, or None if a peer fails on the model."""
+    target.unlink(missing_ok=True)
+    start = time.perf_counter()
+    process = subprocess.run(command(tool, source, target), capture_output=True, text=True)
+    if process.returncode and tool not in PEERS:
+        sys.exit(process.stderr)
+    return None if process.returncode else time.perf_counter() - start
+
+
+def race(source: Path, target: Path, repeats: int) -> dict[str, Result]:
+    """By tool, without the peers that fail. It leaves our output in `target`."""
+    source.read_bytes()  # so that the first tool does not pay for the disk
+    results = {}
+    for tool in (*PEERS, "passlens"):
+        if (seconds := run_tool(tool, source, target)) is not None:
+            results[tool] = Result(operators_in(target), [seconds])
+    peers = {tool: results[tool].seconds for tool in PEERS if tool in results}
+    rivals = [tool for tool, seconds in peers.items() if seconds <= CLOSE * min(peers.values())]
+    for tool in [*rivals, "passlens"] * (repeats - 1):
+        if (seconds := run_tool(tool, source, target)) is not None:
+            results[tool].times.append(seconds)
+    return results
+
+
+def operators_in(file: Path) -> int:
+    return count_operators(load_model(file, mapped=True)).total()
 
 
 def count_after_upgrade(source: Path, opset: int) -> str:
-    model = load_model(source)
+    model = load_model(source, mapped=True)
     if model.opset_imports[""] >= opset:
         return ""
     pipeline = Pipeline.parse(f"upgrade-opset{{to={opset}}},default")
@@ -104,7 +128,7 @@ def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(SOURCES))
-    parser.add_argument("--repeats", type=int, default=1, help="take each tool's best of N runs")
+    parser.add_argument("--repeats", type=int, default=5, help="take the median of N runs")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(SOURCES):
         parser.error(f"no such model: {', '.join(sorted(unknown))}")
@@ -117,8 +141,8 @@ def main() -> None:
         source = model_path(name)
         with tempfile.TemporaryDirectory() as folder:
             target = Path(folder) / "out.onnx"
-            peers = [run_tool(tool, source, target, arguments.repeats) for tool in PEERS]
-            ours = run_tool("passlens", source, target, arguments.repeats)
+            by_tool = race(source, target, arguments.repeats)
+            peers, ours = [by_tool.get(tool) for tool in PEERS], by_tool["passlens"]
             growth = target.stat().st_size - source.stat().st_size
             runs.append([name, f"{growth:+,}", compare_in_onnxruntime(name, source, target)])
         shares[name] = ours.operators / min(peer.operators for peer in peers if peer)
@@ -127,22 +151,27 @@ def main() -> None:
         counts.append(
             [
                 name,
-                f"{count_operators(load_model(source)).total():,}",
+                f"{operators_in(source):,}",
                 *(f"{result.operators:,}" if result else "fails" for result in results),
                 f"{shares[name]:.2f}",
                 *(count_after_upgrade(source, opset) for opset in UPGRADES),
             ]
         )
-        times = (f"{result.seconds:.2f} s" if result else "fails" for result in results)
+        times = (str(result or "fails") for result in results)
         speeds.append([name, *times, f"{speedups[name]:.2f}"])
 
     tools, upgrades = [*PEERS, "passlens"], [f"At opset {opset}" for opset in UPGRADES]
     print_table("Operators", ["Model", "Original", *tools, "Of best peer", *upgrades], counts)
     print(f"\nGeometric mean: {statistics.geometric_mean(shares.values()):.2f} of the best peer.")
     print_table("Whole process", ["Model", *tools, "Times faster"], speeds)
-    if timed := [name for name in TIMED if name in speedups]:
-        mean = statistics.geometric_mean(speedups[name] for name in timed)
-        print(f"\nGeometric mean over {', '.join(timed)}: {mean:.2f} times the fastest peer.")
+    print(
+        f"\nThe median of {arguments.repeats} runs in turns, with the least and the most. A peer "
+        f"whose first run took over {CLOSE} times the fastest peer's was not run again."
+    )
+    for timed in dict.fromkeys([tuple(name for name in TIMED if name in speedups), (*speedups,)]):
+        if timed:
+            mean = statistics.geometric_mean(speedups[name] for name in timed)
+            print(f"\nGeometric mean over {', '.join(timed)}: {mean:.2f} times the fastest peer.")
     header = ["Model", "File, bytes", "Largest error"]
     print_table("Our output in onnxruntime", header, runs)
 

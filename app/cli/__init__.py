@@ -3,8 +3,10 @@
 import gc
 import io
 import sys
+from contextlib import nullcontext
+from pathlib import Path
 
-from .exits import exit_codes
+from .exits import exit_codes, quick_exit
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -13,8 +15,9 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page lacks → and ≤
+    is_script = arguments is None and Path(sys.argv[0]).stem == "passlens"
     try:
-        with exit_codes():
+        with exit_codes(), quick_exit() if is_script else nullcontext():
             from .commands import commands
 
             commands(arguments, prog_name="passlens")

@@ -1,5 +1,6 @@
 """Exit codes. 1 means "differs", and Python and click would give it to every accident as well."""
 
+import atexit
 import os
 import sys
 import traceback
@@ -34,6 +35,28 @@ def exit_codes(*bad_input: type[Exception]) -> Iterator[None]:
         _leave(BAD_INPUT, "Error: There is not enough memory.")
     except Exception:
         _leave(CRASHED, f"{traceback.format_exc()}This is a fault in Passlens.")
+
+
+@contextmanager
+def quick_exit() -> Iterator[None]:
+    """After success the process ends without unloading its modules, which takes a twentieth of a
+    short command's time. Exit handlers that were registered within the block still run.
+    """
+    has_succeeded = False
+
+    @atexit.register
+    def leave() -> None:
+        with suppress(OSError, ValueError):
+            if has_succeeded:
+                sys.stdout.flush()
+                sys.stderr.flush()
+                os._exit(0)
+
+    try:
+        yield
+    except SystemExit as end:
+        has_succeeded = not end.code
+        raise
 
 
 def _leave(code: int, message: str) -> None:

@@ -23,7 +23,7 @@ from ..support.limits import current_limits
 # A smaller file is read at once: that takes no time, and some models have one for each tensor.
 HELD_FROM_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 20
-_STRIP = 64
+_STRIP = 32
 
 
 class HeldFile:

@@ -65,6 +65,12 @@ def stored_array(tensor: ir.TensorProtocol) -> StoredArray | None:
     return raw if isinstance(raw := getattr(tensor, "raw", None), StoredArray) else None
 
 
+def borrowed(tensor: ir.TensorProtocol) -> NDArray[Any]:
+    """The values, for a reader that needs them once. Reading them keeps nothing in memory."""
+    stored = stored_array(tensor)
+    return tensor.numpy() if stored is None or tensor.dtype.bitwidth < 8 else stored.borrow()
+
+
 _CONSTANT_DTYPES = {
     "value_float": np.float32,
     "value_floats": np.float32,

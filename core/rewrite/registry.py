@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import importlib
 import inspect
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -13,8 +14,7 @@ import onnx_ir as ir
 from ..model.history import History
 from ..shapes import Bounds
 from ..shapes.bounds.chosen import followed
-from ..support.discovery import import_plugins, import_submodules, plugins
-from .default import DEFAULT_PASSES
+from ..support.discovery import import_plugins, import_submodules, modules_by_name, plugins
 from .goals import GOALS
 from .options import option
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "passlens.passes"
 _BUILT_IN = "passlens.core.passes"
-_FOLDERS_OF_DEFAULT = ("cleanup", "shapes", "fusion")  # which are searched first
 
 
 class Phase(enum.IntEnum):
@@ -164,13 +163,12 @@ def all_passes() -> Mapping[str, type[Pass]]:
 
 
 def find_pass(name: str) -> type[Pass] | None:
-    """Half of all modules are passes, and most commands need only those of `default`."""
-    if name in DEFAULT_PASSES and not plugins(ENTRY_POINT_GROUP):
-        for folder in _FOLDERS_OF_DEFAULT:
-            import_submodules(f"{_BUILT_IN}.{folder}", until=lambda: name in _PASSES)
-        if name in _PASSES:
-            return _PASSES[name]
-    return all_passes().get(name)
+    """Half of all modules are passes, and a command needs only those that it runs."""
+    if name not in _PASSES and name in modules_by_name(_BUILT_IN):
+        importlib.import_module(modules_by_name(_BUILT_IN)[name])
+    # A plug-in must meet all built-in passes, or it could take the name of one.
+    is_enough = name in _PASSES and not plugins(ENTRY_POINT_GROUP)
+    return (_PASSES if is_enough else all_passes()).get(name)
 
 
 def imported_passes() -> list[type[Pass]]:

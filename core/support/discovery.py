@@ -4,22 +4,29 @@ import functools
 import importlib
 import importlib.metadata
 import pkgutil
-from collections.abc import Callable
+import re
+from pathlib import Path
 
 from .errors import PipelineError
 
+_NAME_LINE = re.compile(rb'\n    name = "([a-z0-9-]+)"')
 
-def import_submodules(package: str, until: Callable[[], bool] = lambda: False) -> None:
-    for name in _submodules(package):
-        if until():
-            return
-        importlib.import_module(name)
+
+def import_submodules(package: str) -> None:
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
+        importlib.import_module(module.name)
 
 
 @functools.cache
-def _submodules(package: str) -> list[str]:
-    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
-    return [module.name for module in found]
+def modules_by_name(package: str) -> dict[str, str]:
+    """For each class with a line `name = "..."`, the module that holds it. None is imported."""
+    found = {}
+    for folder in map(Path, importlib.import_module(package).__path__):
+        for file in folder.rglob("*.py"):
+            for name in _NAME_LINE.findall(file.read_bytes()):
+                parts = file.relative_to(folder).with_suffix("").parts
+                found[name.decode()] = ".".join([package, *parts])
+    return found
 
 
 @functools.cache

@@ -9,8 +9,7 @@ from functools import partial
 import onnx_ir as ir
 
 from ...model import constant_tensor
-from ...model.stored import StoredArray
-from ...model.tensors import has_numbers, stored_array
+from ...model.tensors import borrowed, has_numbers, stored_array
 from ...rewrite import Pass, Rewriter, register
 from ...support.text import format_bytes, listing
 
@@ -95,15 +94,11 @@ def _layout(tensor: ir.TensorProtocol) -> Hashable:
     return tensor.dtype, tensor.shape.numpy()
 
 
-def _in_file(tensor: ir.TensorProtocol) -> StoredArray | None:
-    return stored_array(tensor) if tensor.dtype.bitwidth >= 8 else None
-
-
 def _sample(count: int, tensor: ir.TensorProtocol) -> Hashable:
     """Elements along the diagonal."""
-    dims, stored = tensor.shape.numpy(), _in_file(tensor)
+    dims, stored = tensor.shape.numpy(), stored_array(tensor)
     indices = [tuple(size * step // count for size in dims) for step in range(count)]
-    if stored is not None:
+    if stored is not None and tensor.dtype.bitwidth >= 8:
         return b"".join(map(stored.element, indices))
     array = tensor.numpy()
     return b"".join(array[index].tobytes() for index in indices)
@@ -123,8 +118,7 @@ def _same_bits(first: ir.TensorProtocol, second: ir.TensorProtocol) -> bool:
 
 def _blocks(tensor: ir.TensorProtocol) -> Iterator[bytes]:
     """Its bytes a few rows at a time, so that no whole copy is made."""
-    stored = _in_file(tensor)
-    array = tensor.numpy() if stored is None else stored.borrow()
+    array = borrowed(tensor)
     rows = max(_BLOCK_BYTES * len(array) // array.nbytes, 1)
     for start in range(0, len(array), rows):
         yield array[start : start + rows].tobytes()

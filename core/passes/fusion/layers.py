@@ -6,8 +6,9 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor, dtype_name
+from ...model.tensors import borrowed
 from ...rewrite import Decline, Edit, Rewriter
-from ...rewrite.matching import attribute, operand, require_constant
+from ...rewrite.matching import attribute, operand, require_constant, require_tensor
 from ...support.text import format_bytes, format_shape
 from ..common.fusing import EPSILON, TINY, Array, narrowed
 
@@ -80,7 +81,7 @@ class Layer:
 
     def _scaled_weight(self, scale: Array, axis: int) -> Array:
         role = f"the weight of {self.node.name}"
-        weight = require_constant(self.node.inputs[1], role)
+        weight = borrowed(require_tensor(self.node.inputs[1], role))
         require_cheap_copy(self.node.inputs[1], role)
         working = ir.DataType.DOUBLE if self.dtype is ir.DataType.DOUBLE else ir.DataType.FLOAT
         factors = narrowed(scale, working, "the scale")
