@@ -3,7 +3,7 @@
 This is all that writes to onnx-ir's private attributes.
 """
 
-from collections.abc import Collection
+from collections.abc import Mapping
 
 import onnx_ir as ir
 
@@ -14,19 +14,19 @@ def remove_node(node: ir.Node) -> None:
     for value in node.outputs:
         if value.uses() or value.is_graph_output():
             raise ValueError(f"'{value.name}' is still in use, so its node cannot be removed")
-    replace_inputs(node, range(len(node.inputs)), None)
+    replace_inputs(node, dict.fromkeys(range(len(node.inputs))))
     node.graph._nodes.remove(node)
     node.graph = None
 
 
-def replace_inputs(node: ir.Node, positions: Collection[int], new: ir.Value | None) -> None:
+def replace_inputs(node: ir.Node, changes: Mapping[int, ir.Value | None]) -> None:
     """As `Node.replace_input_with` for each position, which copies all inputs every time."""
     if node.device_configurations:  # which name the inputs
-        for position in positions:
+        for position, new in changes.items():
             node.replace_input_with(position, new)
         return
     inputs = list(node.inputs)
-    for position in positions:
+    for position, new in changes.items():
         if (old := inputs[position]) is not None:
             old._remove_usage(node, position)
         if new is not None:

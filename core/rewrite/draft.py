@@ -24,6 +24,7 @@ class Draft:
         self._nodes: list[ir.Node] | None = None
         self._by_type: dict[tuple[str, str], list[int]] | None = None
         self._tops: dict[ir.Graph, ir.Graph] = {}
+        self._output_places: dict[ir.Value, int] = {}
         self._holders: set[ir.Node] | None = None  # the nodes that have subgraphs
 
     def infer_again(self, may_be_empty: Iterable[str] = ()) -> None:
@@ -63,6 +64,15 @@ class Draft:
         if self._holders is not None:
             self._holders.update(filter(subgraphs_of, written))
             self._holders.difference_update(removed)
+
+    def replace_output(self, old: ir.Value, new: ir.Value) -> None:
+        """In one place. Places are remembered, or a pass over all outputs would be quadratic."""
+        assert old.graph is not None
+        outputs, place = old.graph.outputs, self._output_places.get(old, 0)
+        if place >= len(outputs) or outputs[place] is not old:
+            self._output_places.update(zip(outputs, itertools.count()))
+            place = self._output_places[old]
+        outputs[place], self._output_places[new] = new, place
 
     def top_of(self, graph: ir.Graph) -> ir.Graph:
         """The main graph or function body that a graph is, or lies in."""

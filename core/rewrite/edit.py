@@ -148,7 +148,7 @@ class Edit:
     def reroute(self, uses: Iterable[tuple[ir.Node, int]], new: ir.Value) -> None:
         """As `replace`, for some of the readers. They do not count as altered."""
         for reader, alike in groupby(uses, itemgetter(0)):
-            replace_inputs(reader, [index for _, index in alike], new)
+            replace_inputs(reader, {index: new for _, index in alike})
 
     def name_after(self, value: ir.Value, source: str | None, suffix: str) -> ir.Value:
         rename(value, self._names.tensor(f"{source}_{suffix}"))
@@ -156,9 +156,13 @@ class Edit:
 
     def set_input(self, node: ir.Node, index: int, value: ir.Value | None) -> None:
         """Give a node another operand. Its outputs must keep their shapes."""
-        node.resize_inputs(max(index + 1, len(node.inputs)))
-        self._maybe_dead.append(node.inputs[index])
-        node.replace_input_with(index, value)
+        self.set_inputs(node, {index: value})
+
+    def set_inputs(self, node: ir.Node, operands: Mapping[int, ir.Value | None]) -> None:
+        """The same for many positions, in time that does not grow with their square."""
+        node.resize_inputs(max(max(operands, default=-1) + 1, len(node.inputs)))
+        self._maybe_dead += [node.inputs[index] for index in operands]
+        replace_inputs(node, operands)
         self.alter(node)
 
     def set_constant(self, node: ir.Node, index: int, values: ArrayLike, name: str) -> None:
@@ -342,11 +346,8 @@ class Edit:
         return self._draft.top_of(self.graph) is not self._draft.model.graph
 
     def _redirect(self, old: ir.Value, new: ir.Value) -> None:
-        if old.is_graph_output():
-            assert old.graph is not None
-            outputs = old.graph.outputs
-            for index in [index for index, output in enumerate(outputs) if output is old]:
-                outputs[index] = new
+        while old.is_graph_output() and old is not new:
+            self._draft.replace_output(old, new)
         self.reroute((use for use in old.uses() if use.node is not new.producer()), new)
 
     def _remove(self, node: ir.Node) -> None:

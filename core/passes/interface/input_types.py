@@ -1,7 +1,7 @@
 """Pinning the types and sizes of a model's inputs."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,8 +55,7 @@ class SetInputTypes(Pass):
         for value in filter(is_declared_empty, wanted) if self.unpin_zeros else ():
             kind, shape = wanted[value]
             wanted[value] = kind, ir.Shape(None if dim == 0 else dim for dim in shape or ())
-        for key, size in self.sizes:
-            _pin(key, size, wanted, rewriter)
+        _pin(self.sizes, wanted, rewriter)
         _check_constraints(wanted, rewriter)
         changed = {v: new for v, new in wanted.items() if _differs(v, new)}
         if not changed:
@@ -115,42 +114,55 @@ def _typed(declared: ir.TypeProtocol | None, example: Any, dtype: np.dtype[Any])
     return ir.OptionalType(kind) if isinstance(declared, ir.OptionalType) else kind
 
 
-def _pin(key: str, size: int, wanted: dict[ir.Value, _Declaration], rewriter: Rewriter) -> None:
+def _pin(
+    sizes: Sequence[tuple[str, int]], wanted: dict[ir.Value, _Declaration], rewriter: Rewriter
+) -> None:
     inputs = {str(value.name): value for value in wanted}
-    for name, axis in _axes_of(key, {name: wanted[v][1] for name, v in inputs.items()}, rewriter):
-        if (value := inputs.get(name)) is None:  # a weight keeps its type
+    axes = _Axes({name: wanted[value][1] for name, value in inputs.items()}, rewriter)
+    pinned: dict[tuple[int, int], object] = {}
+    for key, size in sizes:
+        places = axes.named_by(key)
+        if (id(places), size) in pinned:  # as when each of many inputs names the batch
             continue
-        kind, shape = wanted[value]
-        dims: list[int | ir.SymbolicDim] = list(shape or ())
-        if isinstance(dim := dims[axis], int) and dim >= 0 and dim != size:
-            raise PipelineError(
-                f"set-input-types cannot set {key} to {size}: axis {axis} of '{name}' is {dim}."
-            )
-        dims[axis] = size
-        wanted[value] = kind, ir.Shape(dims)
+        pinned[id(places), size] = places
+        for name, axis in places:
+            if (value := inputs.get(name)) is None:  # a weight keeps its type
+                continue
+            kind, shape = wanted[value]
+            dims: list[int | ir.SymbolicDim] = list(shape or ())
+            if isinstance(dim := dims[axis], int) and dim >= 0 and dim != size:
+                raise PipelineError(
+                    f"set-input-types cannot set {key} to {size}: axis {axis} of '{name}' is {dim}."
+                )
+            dims[axis] = size
+            wanted[value] = kind, ir.Shape(dims)
 
 
-def _axes_of(
-    key: str, inputs: Mapping[str, ir.Shape | None], rewriter: Rewriter
-) -> tuple[tuple[str, int], ...]:
-    """The axes that a key names. One axis stands for all that share its symbol."""
-    shapes = rewriter.shapes
-    symbols = {name: shapes.symbols[name].axes for name in shapes.input_symbols}
-    if key in symbols:
-        return symbols[key]
-    if key in shapes.aliases:
-        return tuple((at.input, at.axis) for at in axes_by_name(rewriter.model.graph)[key])
-    if (match := re.fullmatch(r"(.+)\[(-?[0-9]{1,9})\]", key)) and match[1] in inputs:
-        name, axis, shape = match[1], int(match[2]), inputs[match[1]]
-        if shape is None or not -len(shape) <= axis < len(shape):
-            has = "an unknown rank" if shape is None else f"rank {len(shape)}"
-            raise PipelineError(f"set-input-types cannot set {key}: '{name}' has {has}.")
-        place = (name, axis % len(shape))
-        return next((axes for axes in symbols.values() if place in axes), (place,))
-    known = f"Its symbols are {listing(list(symbols), most=20)}." if symbols else "It has none."
-    raise PipelineError(
-        f"set-input-types: the model has no symbol '{key}'.{suggestion(key, symbols)} {known}"
-    )
+class _Axes:
+    def __init__(self, inputs: Mapping[str, ir.Shape | None], rewriter: Rewriter) -> None:
+        shapes = rewriter.shapes
+        self._inputs, self._aliases = inputs, shapes.aliases
+        self._symbols = {name: shapes.symbols[name].axes for name in shapes.input_symbols}
+        self._sharing = {at: axes for axes in reversed(self._symbols.values()) for at in axes}
+        self._declared = axes_by_name(rewriter.model.graph)
+
+    def named_by(self, key: str) -> tuple[tuple[str, int], ...]:
+        """One axis stands for all that share its symbol."""
+        if key in (symbols := self._symbols):
+            return symbols[key]
+        if key in self._aliases:
+            return tuple((at.input, at.axis) for at in self._declared[key])
+        if (match := re.fullmatch(r"(.+)\[(-?[0-9]{1,9})\]", key)) and match[1] in self._inputs:
+            name, axis, shape = match[1], int(match[2]), self._inputs[match[1]]
+            if shape is None or not -len(shape) <= axis < len(shape):
+                has = "an unknown rank" if shape is None else f"rank {len(shape)}"
+                raise PipelineError(f"set-input-types cannot set {key}: '{name}' has {has}.")
+            place = (name, axis % len(shape))
+            return self._sharing.get(place, (place,))
+        known = f"Its symbols are {listing(list(symbols), most=20)}." if symbols else "It has none."
+        raise PipelineError(
+            f"set-input-types: the model has no symbol '{key}'.{suggestion(key, symbols)} {known}"
+        )
 
 
 def _check_constraints(wanted: dict[ir.Value, _Declaration], rewriter: Rewriter) -> None:

@@ -81,8 +81,7 @@ class _Conversion:
             return  # such as a comparison of float32 values, which a Cast would only blur
         sentence = f"{node.name} now {'computes in' if outputs else 'reads'} float16."
         with rewriter.rewrite(node, sentence + _weight_note(node)) as edit:
-            for index in inputs:
-                edit.set_input(node, index, self._half(edit, node.inputs[index]))
+            edit.set_inputs(node, {i: self._half(edit, node.inputs[i]) for i in inputs})
             for value in outputs:
                 self._cast_back(edit, value)
             edit.infer_again(node)

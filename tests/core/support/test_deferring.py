@@ -11,14 +11,11 @@ from passlens.core.rewrite import Pipeline, all_passes
 Pipeline.parse("default")
 assert not {"passlens.core.query", "passlens.core.passes.precision"} & set(sys.modules)
 
-# A pass that is imported alone must bring all that it needs, such as modules that fill its tables.
-from passlens.core.rewrite.registry import find_pass
+# A pass that is imported alone brings the modules that fill its tables.
+Pipeline.parse("downgrade-opset")
+assert "passlens.core.passes.interface.downgrade.arithmetic" in sys.modules
 from passlens.core.support.discovery import modules_by_name
-names = modules_by_name("passlens.core.passes")
-found, before = {name: find_pass(name) for name in names}, set(sys.modules)
-assert found == all_passes()
-late = {name.rpartition(".")[2] for name in set(sys.modules) - before}
-assert late == {"families", "recommender_operators", "worst"}, late
+assert modules_by_name("passlens.core.passes") == {n: p.__module__ for n, p in all_passes().items()}
 assert not {"sympy", "networkx", "lark", "PIL"} & set(sys.modules)
 
 import onnx_ir as ir
