@@ -59,6 +59,7 @@ def show_page(visitor: Visitor) -> None:
     else:
         model_editor.show(visitor)
     page.keep_checking()
+    page.read_weights()
     current_mailbox().forget_undrawn()
     cleanup.after_run(visitor)
     if page.watched or visitor.jobs.place:

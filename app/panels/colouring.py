@@ -35,8 +35,10 @@ def colour_menu(page: Page, bar: DeltaGenerator, area: GraphArea) -> GraphArea:
         **choosing("colour"),
     )
     colour = page.choices.colour
-    if colour == "time":
-        return _by_time(page, area)
+    return _by_time(page, area) if colour == "time" else by_cost(area, colour)
+
+
+def by_cost(area: GraphArea, colour: str) -> GraphArea:
     return replace(area, colouring=Colouring(colour, cost_paint(area.sides[0].bound, colour)))
 
 

@@ -13,6 +13,7 @@ from ..state.opening import opens_with_first_picture, run_of_no_pass
 from ..state.page import Page
 from ..state.visitor import Visitor
 from . import header, sidebar
+from .colouring import by_cost
 from .graph_area import GraphArea, known_window, show_graph
 from .view_bar import view_bar
 
@@ -38,8 +39,11 @@ def show(page: Page) -> None:
     header.show_waiting(page)
     st.container(key="lesson_place")
     side = page.side()
+    area = GraphArea([side], model_blocks(side, page.model_name))
+    if page.choices.view == "graph":  # which can then keep this drawing, if no pass changes it
+        area = by_cost(area, page.choices.colour)
     with suppress(PasslensError):
-        show_graph(page, view_bar(), GraphArea([side], model_blocks(side, page.model_name)))
+        show_graph(page, view_bar(), area)
     if page.choices.view == "diff":
         with st.container(horizontal=True, vertical_alignment="center", wrap=False):
             stepper.stepper("Rewrite", 0, 0, "This is the model before the passes.", lambda _: None)

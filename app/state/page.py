@@ -5,8 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from passlens.core.check import Check, Checker, compare_models
 from passlens.core.drawing.view import Side
+from passlens.core.model.save import INLINE_LIMIT
+from passlens.core.model.tensors import stored_array, stored_tensors
 from passlens.core.rewrite import PassData, PipelineRun, Stage, all_passes
 from passlens.core.rewrite.pipeline import UNUSED, Slot
 from passlens.core.shapes import Bounds
@@ -15,6 +19,7 @@ from passlens.core.workspace.workspace import Workspace
 
 from .choices import Choices
 from .jobs import Job
+from .opening import is_large
 from .references import name_of
 from .visitor import Visitor
 
@@ -22,6 +27,7 @@ from .visitor import Visitor
 Checks = dict[Slot | None, Check]
 _CHECK_BYTES = 1024
 _DRAW_SECONDS_PER_NODE = 0.001
+_READ_AFTER_SECONDS = 1
 
 
 @dataclass
@@ -109,6 +115,20 @@ class Page:
         if job.running:
             self.watched.append(lambda: not job.running)
         return Check("not checked", job.error) if job.error else job.result
+
+    def read_weights(self) -> None:
+        """In the background, so that the page still works after its file is exported anew."""
+        original, jobs = self.run.original, self.visitor.jobs
+        size = self.workspace.totals(original).weight_bytes
+
+        def read(job: Job[None]) -> None:
+            for tensor in stored_tensors(original.model):
+                if (stored := stored_array(tensor)) is not None:
+                    jobs.give_way(job)
+                    np.asarray(stored)
+
+        if is_large(self.workspace) and size <= INLINE_LIMIT:  # more might not fit in memory
+            jobs.ensure("weights", original.key, read, _READ_AFTER_SECONDS)
 
     def keep_checking(self) -> None:
         """Called last, so that the checks never hold up the picture."""

@@ -3,7 +3,8 @@
 A default makes room for the user's own inputs, and for the least that the model needs.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from functools import cache, partial
 from typing import Any
 
 import onnx_ir as ir
@@ -28,7 +29,7 @@ def with_defaults(
         return {name: size for name, size in wanted.items() if symbols[name].basis == basis}
 
     lengths = on(Basis.S)
-    sides = _image_sides(model, shapes) & lengths.keys() if chosen.max_seq is None else set()
+    sides = _image_sides(model, shapes, lengths.keys()) if chosen.max_seq is None else set()
     named = {name: max(DEFAULT_IMAGE_SIDE, lengths.pop(name)) for name in sides}
     batch = max([DEFAULT_BATCH, *on(Basis.B).values()])
     # The indices of an embedding bag are bounded by the product of the two.
@@ -57,18 +58,24 @@ def _least_sizes(shapes: Shapes, inputs: Mapping[str, Any]) -> dict[str, int]:
     return least
 
 
-def _image_sides(model: ir.Model, shapes: Shapes) -> set[str]:
-    """The input symbols that reach the last two axes of what is convolved, pooled or resized."""
+def _image_sides(model: ir.Model, shapes: Shapes, lengths: Set[str]) -> set[str]:
+    """Those of `lengths` that reach the last two axes of what is convolved, pooled or resized."""
+    sides: set[str] = set()
+    spatial = cache(partial(_spatial_symbols, model, shapes))  # most models have no candidate
+    for info in shapes.inputs.values():
+        own = lengths & {size.as_symbol() for size in info.sizes or ()}
+        # Speech gets there too, as a spectrogram, but by one axis of an input that has fewer.
+        least = 1 if info.rank == _IMAGE_RANK else 2
+        if len(own) >= least and len(own := own & spatial()) >= least:
+            sides |= own
+    return sides
+
+
+def _spatial_symbols(model: ir.Model, shapes: Shapes) -> set[str]:
     spatial: set[str] = set()
     for node in all_nodes(model):
         if is_kind(node, Trait.PER_IMAGE, Trait.SIZED_BY_FLOATS) and node.inputs and node.inputs[0]:
             sizes = shapes[node.inputs[0]].sizes or ()
             if len(sizes) == _IMAGE_RANK:
                 spatial.update(*(size.symbols for size in sizes[2:]))
-    sides: set[str] = set()
-    for info in shapes.inputs.values():
-        own = spatial & {size.as_symbol() for size in info.sizes or ()}
-        # Speech gets there too, as a spectrogram, but by one axis of an input that has fewer.
-        if info.rank == _IMAGE_RANK or len(own) > 1:
-            sides |= own
-    return sides
+    return spatial
