@@ -25,7 +25,7 @@ def canvas_json(view: View, picture: Picture) -> str:
 
 def to_json(data: object) -> str:
     """Of anything that may hold stencils."""
-    return json.dumps(data, separators=(",", ":"), default=_plain)
+    return json.dumps(data, separators=(",", ":"), default=_plain, check_circular=False)
 
 
 def _plain(part: Stroke | Blank) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ..drawing.view import Side
 from ..model import MissingTensor, constant_tensor
 from ..model.tensors import describe_tensor
 from ..shapes.bounds.labels import dim_formula, formula_label, shape_label
-from ..shapes.inference.whole_model import FirstHolders
+from ..shapes.inference.trails import Trails
 from ..support.text import format_bytes, format_number, or_unbounded
 from ..workspace.outputs import describe_value, element_text, entries_text
 from ..workspace.tensor_summary import heat_map, is_numeric, sample_of, slice_count, summarise
@@ -31,7 +31,8 @@ def tensor_line(side: Side, value: ir.Value) -> list[str | Link]:
 
 def tensor_blocks(side: Side, key: str) -> list[Block]:
     stored = stored_tensor(side.index.tensors[key])
-    return shape_blocks(side, key, {}) + ([] if stored is None else value_blocks(stored.numpy()))
+    blocks = shape_blocks(side, key, Trails(side.bound.shapes.__getitem__))
+    return blocks + ([] if stored is None else value_blocks(stored.numpy()))
 
 
 def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
@@ -39,8 +40,8 @@ def stored_tensor(value: ir.Value) -> ir.TensorProtocol | None:
     return None if isinstance(stored, MissingTensor) else stored
 
 
-def shape_blocks(side: Side, key: str, known: FirstHolders) -> list[Block]:
-    """All but the values. `known` may be shared by the tensors of one side."""
+def shape_blocks(side: Side, key: str, trails: Trails) -> list[Block]:
+    """All but the values. `trails` may be shared by the tensors of one side."""
     value = side.index.tensors[key]
     tensor, maker = side.bound[value], value.producer()
     readers = [node_link(str(node.name)) for node in value.consumers()]
@@ -59,16 +60,14 @@ def shape_blocks(side: Side, key: str, known: FirstHolders) -> list[Block]:
     kind = "Tensor" if tensor.container is None else "Value"
     role = "Weight" if tensor.is_weight else "Input" if value.is_graph_input() else kind
     blocks = [panel.title(role, str(value.name)), *panel.facts(rows)]
-    return blocks + panel.facts(_dimension_rows(side, value, known), "Where each size comes from")
+    return blocks + panel.facts(_dimension_rows(side, value, trails), "Where each size comes from")
 
 
-def _dimension_rows(
-    side: Side, value: ir.Value, known: FirstHolders
-) -> list[tuple[Inline, Inline]]:
+def _dimension_rows(side: Side, value: ir.Value, trails: Trails) -> list[tuple[Inline, Inline]]:
     tensor = side.bound[value]
     rows: list[tuple[Inline, Inline]] = []
     for axis, dim in enumerate(() if tensor.is_weight else tensor.dims or ()):
-        first = side.bound.shapes.first_holder(value, axis, known)
+        first = trails.first_holder(value, axis)
         maker = first.producer()
         source = node_link(str(maker.name)) if maker else tensor_link(side.index.key_of[first])
         formula = f"{'' if dim.exact else '≤ '}{dim.expr}"

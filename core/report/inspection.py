@@ -9,7 +9,7 @@ from ..drawing.view import Side
 from ..facts.graph_facts import node_blocks
 from ..facts.panel import Block, link
 from ..facts.tensor_facts import shape_blocks, stored_tensor, summary_blocks
-from ..shapes.inference.whole_model import FirstHolders
+from ..shapes.inference.trails import Trails
 from .pieces import Pieces
 
 
@@ -26,9 +26,9 @@ class Inspection:
         """The piece that lists the side's nodes and tensors, each with the piece of its facts."""
         index, plain = side.index, replace(side, changes={})
         if index not in self._sides:
-            known: FirstHolders = {}
+            trails = Trails(side.bound.shapes.__getitem__)
             nodes = [(name, self._node(plain, name), n.op_type) for name, n in index.nodes.items()]
-            tensors = [(key, self._tensor(plain, key, known)) for key in index.tensors]
+            tensors = [(key, self._tensor(plain, key, trails)) for key in index.tensors]
             self._sides[index] = self._pieces.add({"nodes": nodes, "tensors": tensors})
         return self._sides[index]
 
@@ -37,8 +37,8 @@ class Inspection:
         blocks = node_blocks(side, name, [collapse], self._about_node(name))
         return self._add(side, "node", name, blocks)
 
-    def _tensor(self, side: Side, key: str, known: FirstHolders) -> int:
-        blocks = shape_blocks(side, key, known)
+    def _tensor(self, side: Side, key: str, trails: Trails) -> int:
+        blocks = shape_blocks(side, key, trails)
         if (stored := stored_tensor(side.index.tensors[key])) is not None:
             if id(stored) not in self._summaries:
                 self._summaries[id(stored)] = stored, summary_blocks(stored.numpy())

@@ -100,10 +100,10 @@ class Caveats(NamedTuple):
     sources: frozenset[NamedAxis] = frozenset()  # the input axes with shared names that they use
 
     def merge(self, other: Caveats) -> Caveats:
-        if self is NO_CAVEATS or self is other or self == other:
-            return other
         if other is NO_CAVEATS:
             return self
+        if self is NO_CAVEATS or self is other or self == other:
+            return other
         return Caveats(
             _union(self.nonempty, other.nonempty),
             self.assumed or other.assumed,

@@ -11,7 +11,7 @@ from ...model import constant_array
 from ...symbolic.algebra import given_at_least
 from ...symbolic.expr import Expr, Form, as_expr, const
 from ...symbolic.ranges import proves_nonnegative, threshold
-from .findings import Caveats, Constraint, Least, Relation
+from .findings import NO_CAVEATS, Caveats, Constraint, Least, Relation
 from .info import MOST_ELEMENTS, UNKNOWN, Elements, Sizes, TensorInfo, as_ints
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Op:
         "is_unique",
         "like",
         "outputs",
+        "own_caveats",
         "repeats",
     )
 
@@ -43,6 +44,7 @@ class Op:
         self, node: ir.Node, scope: Scope, inputs: list[TensorInfo | None], caveats: Caveats
     ) -> None:
         self._node, self._scope, self.inputs, self.caveats = node, scope, inputs, caveats
+        self.own_caveats = NO_CAVEATS  # those that its rule has added to its inputs'
         self.outputs: list[TensorInfo] = []
         self.bodies: tuple[Scope, ...] = ()  # the subgraphs or the function that it may run
         self.repeats: Expr | None = None  # how often a loop runs its body
@@ -168,14 +170,14 @@ class Op:
             return True
         least = self._scope.least
         if (known := least.get(expr - expr.offset)) and known.value + expr.offset >= 0:
-            self.caveats = self.caveats.merge(known.caveats)
+            self.rest_on(known.caveats)
             return True
         floors = {name: floor for name in expr.symbols if (floor := least.get(name))}
         lows = dict.fromkeys(nonempty, 1) | {name: floor.value for name, floor in floors.items()}
         if not floors or not proves_nonnegative(expr, frozenset(lows.items())):
             return False
         for floor in floors.values():
-            self.caveats = self.caveats.merge(floor.caveats)
+            self.rest_on(floor.caveats)
         return True
 
     def learn(self, expr: Expr) -> None:
@@ -195,7 +197,7 @@ class Op:
         short = size if known is None else given_at_least(size, known.value + size.offset)
         if known is None or short == size or not self.may_assume():
             return size
-        self.caveats = self.caveats.merge(known.caveats)
+        self.rest_on(known.caveats)
         return short
 
     def assumable(self, expr: Expr) -> frozenset[str]:
@@ -211,8 +213,12 @@ class Op:
         return True
 
     def assume_nonempty(self, symbols: frozenset[str]) -> None:
-        if not symbols <= self.caveats.nonempty:
-            self.caveats = self.caveats.merge(Caveats(symbols))
+        if symbols:
+            self.rest_on(Caveats(symbols))
+
+    def rest_on(self, caveats: Caveats) -> None:
+        self.caveats = self.caveats.merge(caveats)
+        self.own_caveats = self.own_caveats.merge(caveats)
 
     def demand(
         self, kind: Relation, left: Expr, right: Expr, or_one: bool = False, advised: bool = False

@@ -156,7 +156,8 @@ class Scope:
         op = Op(node, self, inputs, caveats)
         likeness = None if self.run.hints else _likeness(node, op)
         if (alike := self.repeatable.get(likeness)) is not None:
-            results, op.caveats, op.like = alike.outputs, alike.caveats, alike
+            results, op.like = alike.outputs, alike
+            op.caveats = caveats.merge(alike.own_caveats)
         else:
             results = self.apply_rule(op)[: len(node.outputs)]
             results = [_with_short_formulas(op, *result) for result in enumerate(results)]
@@ -242,7 +243,7 @@ def _likeness(node: ir.Node, op: Op) -> Hashable:
             return None
         value = attribute.value
         settings.append((name, tuple(value) if isinstance(value, list) else value))
-    return node.op_identifier(), len(node.outputs), op.caveats, tuple(op.inputs), *settings
+    return node.op_identifier(), len(node.outputs), tuple(op.inputs), *settings
 
 
 def _is_plain(node: ir.Node) -> bool:

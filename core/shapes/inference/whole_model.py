@@ -10,7 +10,6 @@ from functools import cached_property
 import onnx_ir as ir
 
 from ...model import constant_tensor
-from ...model.graphs import read_values
 from ...model.history import History
 from ...symbolic.expr import Expr, Form, symbol
 from ..bounds.memory import Schedule
@@ -23,10 +22,9 @@ from .hull import hull
 from .info import UNKNOWN, TensorInfo, info_of_tensor
 from .interface import Interface, Refinements
 from .scope import Run, Scope
+from .trails import Trails
 
 _MOST_ROUNDS = 8
-
-FirstHolders = dict[tuple[ir.Value, Expr], ir.Value]
 
 
 def infer_shapes(
@@ -171,27 +169,7 @@ class Shapes:
 
     def trail(self, value: ir.Value, axis: int) -> list[ir.Value]:
         """The values that a size came through, from this one back to the first that has it."""
-        size, path = (self[value].sizes or ())[axis], [value]
-        while (holder := self._earlier_holder(path[-1], size)) is not None:
-            path.append(holder)
-        return path
-
-    def first_holder(self, value: ir.Value, axis: int, known: FirstHolders) -> ir.Value:
-        """The end of the trail. `known` gains the answers on the way, to shorten later walks."""
-        size, path = (self[value].sizes or ())[axis], [value]
-        while (path[-1], size) not in known:
-            if (holder := self._earlier_holder(path[-1], size)) is None:
-                break
-            path.append(holder)
-        first = known.get((path[-1], size), path[-1])
-        known.update({(each, size): first for each in path})
-        return first
-
-    def _earlier_holder(self, value: ir.Value, size: Expr) -> ir.Value | None:
-        sources = read_values(node) if (node := value.producer()) is not None else []
-        holders = [v for v in sources if size in (self[v].sizes or ())]
-        holders += [v for v in sources if size in (self[v].elements or ())]
-        return holders[0] if holders else None
+        return Trails(self.__getitem__).trail(value, axis)
 
     def origin(self, value: ir.Value, axis: int) -> str | None:
         """The id of the node that made this size, or None if an input or a weight has it."""

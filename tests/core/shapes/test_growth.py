@@ -8,6 +8,7 @@ from passlens.core.model import from_proto, tensor_keys
 from passlens.core.shapes import Bounds, bound_shapes, infer_shapes
 from passlens.core.shapes.bounds import packing
 from passlens.core.shapes.inference import empty_inputs, scope
+from passlens.core.shapes.inference.trails import Trails
 from passlens.core.symbolic.algebra import maximum
 from passlens.core.symbolic.expr import Form, symbol
 from passlens.core.symbolic.samples import is_seen_negative
@@ -23,6 +24,15 @@ def bounded(model, bounds=None):
 @pytest.mark.parametrize("graph", ["inputs", "unnamed-axes"])
 def test_many_inputs_cost_linear_work(graph):
     assert_linear(lambda model: bounded(model).tensors, lambda n: from_proto(GRAPHS[graph](n)))
+
+
+def test_the_trails_of_a_nodes_many_outputs_cost_linear_work():
+    def follow_all(model):
+        trails = Trails(infer_shapes(model).__getitem__)
+        (choice,) = (node for node in model.graph if node.op_type == "If")
+        assert {trails.first_holder(value, 0).name for value in choice.outputs} == {"x"}
+
+    assert_linear(follow_all, lambda n: from_proto(GRAPHS["wide-if"](n)))
 
 
 def test_numbers_inside_a_formula_stay_short():
@@ -73,6 +83,19 @@ def test_like_nodes_keep_their_own_sizes_and_attributes():
     }""")
     assert shaped["a"].sizes != shaped["b"].sizes
     assert (shaped.dims("c"), shaped.dims("y")) == (["n", "3", "2"], ["2", "n", "3"])
+
+
+def test_like_nodes_rest_on_their_own_inputs_and_on_what_the_rule_assumed():
+    reshape = "{0}s = Shape<end=1>({0}) {0}t = Concat<axis=0>(two, {0}s) {0}y = Reshape({0}, {0}t)"
+    nodes = " ".join(map(reshape.format, "ab"))
+    model = parse(
+        f"g (float[n,2] a, float[n,2] b) => (float[] by) {{ {nodes} }}", two=np.array([2])
+    )
+    shapes = infer_shapes(model)
+    last = shapes.visit.ops[-1]
+    assert last.like is shapes.visit.ops[2]
+    assert last.caveats.nonempty == {"n"}
+    assert [axis.input for axis in last.caveats.sources] == ["b"]
 
 
 def test_one_inference_serves_passes_and_display_where_nothing_was_assumed():
