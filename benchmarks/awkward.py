@@ -1,10 +1,13 @@
 """How each command's time and memory grow on awkward graphs. Prints Markdown tables.
 
-    python benchmarks/awkward.py [--graphs NAME...] [--commands NAME...] [--size NODES]
+    python benchmarks/awkward.py [--graphs NAME...] [--commands NAME...] [--size NODES] [--all]
 
 Each case runs at a size and at ten times that size, in a child forked after the imports, so that
 start-up hides no growth. Time is processor time, with Graphviz's. Memory is the rise of the peak
 resident size. It needs Linux.
+
+Without arguments it runs every command on a few graphs and the main commands on all, in about five
+minutes. `--all` runs every command on every graph.
 """
 
 import argparse
@@ -74,6 +77,10 @@ COMMANDS = {
         "downgrade-opset,extract{outputs=y}"
     ),
 }
+MAIN_COMMANDS = ("svg", "shapes", "diff", "check")
+MAIN_GRAPHS = ("wide-node", "inputs", "outputs", "skips", "symbols", "weights", "functions", "ifs")
+# Some costs show only in a large graph.
+LARGE_CASES = (("readers", "svg"), ("halving-slices", "shapes"), ("strided-slices", "shapes"))
 
 
 @dataclass(frozen=True)
@@ -205,13 +212,14 @@ def row_of(case: Case) -> str:
 def print_growth(cases: list[Case]) -> None:
     over = [case for case in cases if case.failure or case.growth > TARGET]
     print(f"{len(cases) - len(over)} of {len(cases)} cases grow by at most {TARGET} times.")
-    print("These are the others, and the worst of each command.\n")
+    print("These are the others, the largest, and the worst of each command.\n")
     print("| Graph | Command | Nodes | Time | Times as much | Memory | Times as much |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for command in COMMANDS:
         own = [case for case in cases if case.command == command]
         worst = [case for case in own if case in over] or sorted(own, key=lambda c: c.growth)[-1:]
-        for case in worst:
+        large = [case for case in own if case.size > cases[-1].size and case not in worst]
+        for case in (*worst, *large):
             print(row_of(case))
 
 
@@ -250,19 +258,28 @@ def import_everything() -> None:
     gc.freeze()
 
 
+def chosen_cases(options: argparse.Namespace) -> list[Case]:
+    commands = [name for name in options.commands or COMMANDS if name in COMMANDS]
+    pairs = itertools.product(options.graphs or GRAPHS, commands)
+    cases = [Case(graph, command, options.size, []) for graph, command in pairs]
+    if options.graphs or options.commands:
+        return cases
+    if not options.all:
+        cases = [c for c in cases if c.graph in MAIN_GRAPHS or c.command in MAIN_COMMANDS]
+    return [*(Case(*pair, 10 * options.size, []) for pair in LARGE_CASES), *cases]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
+    parser.add_argument("--graphs", nargs="+", choices=GRAPHS)
     parser.add_argument("--commands", nargs="+", choices=[*COMMANDS, "refusal"])
+    parser.add_argument("--all", action="store_true")
     parser.add_argument("--size", type=int, default=200, help="nodes of the smaller graph")
     parser.add_argument("--timeout", type=float, default=60, help="seconds for one run")
     parser.add_argument("--repeats", type=int, default=5, help="runs of a doubtful case")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    is_whole = options.graphs == list(GRAPHS)
-    commands = options.commands or [*COMMANDS, *["refusal"] * is_whole]
-    pairs = itertools.product(options.graphs, (name for name in commands if name in COMMANDS))
-    cases = [Case(graph, command, options.size, []) for graph, command in pairs]
+    cases = chosen_cases(options)
     import_everything()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -274,7 +291,7 @@ def main() -> None:
             with ProcessPoolExecutor(options.jobs, FORK) as pool:
                 same = itertools.repeat(folder), itertools.repeat(options)
                 print_growth(list(pool.map(run_case, cases, *same)))
-        if "refusal" in commands:
+        if "refusal" in options.commands if options.commands else not options.graphs:
             print_refusals(folder, options.repeats)
 
 

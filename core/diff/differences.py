@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ..model import MissingTensor, dtype_name
+from ..model.tensors import borrowed
 from ..ops.attributes import LONG_LIST, Reference, summary_of
 from ..ops.schemas import input_name
 from ..query.printing import setting_text
@@ -176,7 +177,9 @@ def _value_change(
         return None
     if before.dtype is ir.DataType.STRING:
         return "other text", None
-    largest = max(_largest_difference(*chunks) for chunks in _chunks(before.numpy(), after.numpy()))
+    largest = max(
+        _largest_difference(*chunks) for chunks in _chunks(*map(borrowed, (before, after)))
+    )
     if _tensor_text(before) != _tensor_text(after):
         return f"{_tensor_text(before)} → {_tensor_text(after)}", largest
     return f"values differ by up to {format_number(largest)}", largest

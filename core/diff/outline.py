@@ -14,6 +14,7 @@ import onnx_ir as ir
 
 from ..model import MissingTensor, constant_tensor, operator_name, subgraphs_of
 from ..model.graphs import function_key
+from ..model.tensors import borrowed
 from ..ops.attributes import LONG_LIST, Defaults, plain_value
 
 # Where an operand goes: ("", 0) is the first input, and ("body output", 0) a subgraph's result.
@@ -166,7 +167,7 @@ def fingerprint(value: Any) -> Hashable:
 
 
 def raw_bytes(tensor: ir.TensorProtocol) -> memoryview:
-    """The elements as bytes, without a copy of any numeric weight."""
+    """The elements as bytes, without keeping in memory a weight that is in a file."""
     if isinstance(tensor, ir.StringTensor):
         return memoryview(repr(list(tensor.string_data())).encode())
-    return np.ascontiguousarray(tensor.numpy()).reshape(-1).view(np.uint8).data
+    return np.ascontiguousarray(borrowed(tensor)).reshape(-1).view(np.uint8).data

@@ -1,7 +1,7 @@
 """Changes that belong together, such as a Conv's new weights and the loss of its normalisation."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .differences import Detail, Differences
@@ -45,11 +45,7 @@ def group_changes(
     ]
     if not olds and not news:
         return ()
-    from networkx.utils import UnionFind  # slow to import
-
-    joined = UnionFind([*olds, *news])
-    for left, right in _links(matching, differences, changed):
-        joined.union(left, right)
+    joined = _components([*olds, *news], _links(matching, differences, changed))
     members: dict[Item, tuple[list[Item], list[Item]]] = {}
     for side, items in enumerate((olds, news)):
         for item in items:
@@ -62,6 +58,22 @@ def group_changes(
         alike.setdefault(key, (_title(before, after, changed), []))[1].append(region)
     groups = (Group(title, tuple(regions)) for title, regions in alike.values())
     return tuple(sorted(groups, key=lambda group: -group.count))
+
+
+def _components(items: list[Item], links: Iterable[tuple[Item, Item]]) -> dict[Item, Item]:
+    """For each item, the first that links join it to. Importing networkx outlasts most diffs."""
+    neighbours = defaultdict(list)
+    for left, right in links:
+        neighbours[left].append(right)
+        neighbours[right].append(left)
+    first_of: dict[Item, Item] = {}
+    for first in items:
+        pending = [first]
+        while pending:
+            if (item := pending.pop()) not in first_of:
+                first_of[item] = first
+                pending += neighbours[item]
+    return first_of
 
 
 def counterparts(matching: Matching) -> Iterator[tuple[Edge, Edge]]:

@@ -9,6 +9,7 @@ from ..drawing.view import Side
 from ..facts.graph_facts import node_blocks
 from ..facts.panel import Block, link
 from ..facts.tensor_facts import shape_blocks, stored_tensor, summary_blocks
+from ..model.tensors import borrowed
 from ..shapes.inference.trails import Trails
 from .pieces import Pieces
 
@@ -41,7 +42,7 @@ class Inspection:
         blocks = shape_blocks(side, key, trails)
         if (stored := stored_tensor(side.index.tensors[key])) is not None:
             if id(stored) not in self._summaries:
-                self._summaries[id(stored)] = stored, summary_blocks(stored.numpy())
+                self._summaries[id(stored)] = stored, summary_blocks(borrowed(stored))
             blocks += self._summaries[id(stored)][1]
         return self._add(side, "tensor", key, blocks)
 

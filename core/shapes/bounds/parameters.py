@@ -72,7 +72,7 @@ def _tied_copies(counts: Mapping[ir.Value, int], shapes: Shapes) -> Iterator[ir.
             is_factor = any(operator_of(node).weight == position for node, position in readers)
             (factors if is_factor else tables)[count, shapes[value].dtype].append(value)
     for kind in tables.keys() & factors.keys():
-        arrays = [array for array in map(constant_array, factors[kind]) if array is not None]
+        arrays = (array for array in map(constant_array, factors[kind]) if array is not None)
         samples = {_sample(each) for array in arrays for each in (array, array.T)}
         for table in tables[kind]:
             if (array := constant_array(table)) is not None and _sample(array) in samples:
