@@ -8,13 +8,15 @@ from ..rewrite.log import ancestry, descendants
 from ..support.text import with_short_names
 from ..workspace.workspace import Workspace
 from . import panel
-from .panel import Block, link, node_link
+from .panel import Block, Link, link, node_link
 
 _MOST_LINES = 12
 _LARGEST_FAMILY = 2000  # nodes
 
 Positions = Mapping[str, Sequence[int]]  # in a log, by node id
 NodesOf = Callable[[Rewrite], Iterable[str]]
+# The last rewrites that led to some nodes, and their original nodes as ids and as links.
+_Family = tuple[Sequence[int], list[str], list[str | Link]]
 
 
 def _positions(log: Sequence[Rewrite], nodes_of: NodesOf) -> Positions:
@@ -72,6 +74,7 @@ class NodeHistory:
         self._originals = workspace.index(run.original).nodes
         self._makers = _positions(log, _made)
         self._removers = _positions(log, lambda rewrite: rewrite.removed)
+        self._families: dict[int, _Family] = {}
         self._links = {}  # to each rewrite, by its identity
         self._declined: dict[str, list[Remark]] = defaultdict(list)
         for row in run.rows:
@@ -84,20 +87,16 @@ class NodeHistory:
     def blocks(self, node: str) -> list[Block]:
         """The rewrites that made, changed or removed the node, and the passes that declined to."""
         log = self._log
-        reached = _reached(log, [node], self._makers, _used)
-        made_by, ancestors = ancestry(node, [log[n] for n in reached])
-        lineage = {id(rewrite) for rewrite in made_by}
-        positions = {n for n in reached if id(log[n]) in lineage}
-        positions.update(self._makers.get(node, ()), self._removers.get(node, ()))
+        makers = self._makers.get(node, ())
+        earlier, sources, links = self._family(makers[-1]) if makers else ((), [], [])
+        positions = {*earlier, *makers, *self._removers.get(node, ())}
         lines = [
             panel.text(self._links[id(log[n])], f": {with_short_names(log[n].sentence)}")
             for n in sorted(positions)[-_MOST_LINES:]
         ]
         blocks = [panel.heading("Rewrites"), *lines] if lines else []
-        originals = (self._originals[name] for name in ancestors if name in self._originals)
-        sources = [str(each.name) for each in originals if each.op_type != "Constant"]
         if sources and sources != [node]:
-            blocks.append(panel.text("Comes from ", panel.joined(list(map(node_link, sources)))))
+            blocks.append(panel.text("Comes from ", links))
         if declined := self._declined.get(node):
             blocks.append(panel.heading("Why not"))
             blocks += [
@@ -105,3 +104,23 @@ class NodeHistory:
                 for remark in declined
             ]
         return blocks
+
+    def _family(self, position: int) -> _Family:
+        """It is the same for all the nodes that this rewrite was the last to make or alter."""
+        if position not in self._families:
+            log, node = self._log, _made(self._log[position])[0]
+            reached = _reached(log, [node], self._makers, _used)
+            reached = [n for n in reached if n <= position]
+            made_by, ancestors = ancestry(node, [log[n] for n in reached])
+            lineage = {id(rewrite) for rewrite in made_by}
+            originals = (self._originals[name] for name in ancestors if name in self._originals)
+            sources = [
+                str(each.name) for each in originals if reached and each.op_type != "Constant"
+            ]
+            rewrites = [n for n in reached if id(log[n]) in lineage][-_MOST_LINES:]
+            self._families[position] = (
+                rewrites,
+                sources,
+                panel.joined(list(map(node_link, sources))),
+            )
+        return self._families[position]
