@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from ..model import make_tensor, operator_name, subgraphs_of
 from ..model.extras import PARAMETERS
 from ..model.graphs import defined_values, put_in_order, top_graphs
+from ..model.links import remove_node, replace_inputs, uses_of
 from ..model.tensors import tensor_bytes
-from ..model.unlinking import remove_node, replace_inputs
 from .draft import Draft
 from .names import Names, rename
 
@@ -410,7 +410,7 @@ class Edit:
 
 def is_used(value: ir.Value) -> bool:
     """A capture by a subgraph counts, and so does a weight that an annotation names."""
-    if value.uses() or value.is_graph_output():
+    if uses_of(value) or value.is_graph_output():
         return True
     return value.is_initializer() and _is_quantization_parameter(value)
 

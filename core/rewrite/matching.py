@@ -7,6 +7,7 @@ import onnx_ir as ir
 from numpy.typing import NDArray
 
 from ..model import MissingTensor, constant_tensor
+from ..model.links import readers_of
 from ..ops import is_kind
 from .log import Decline
 
@@ -24,7 +25,7 @@ def producer(value: ir.Value | None, *kinds: str) -> ir.Node | None:
 
 def consumer(value: ir.Value, *kinds: str) -> ir.Node | None:
     """The node that alone needs `value`, if it is of one of these operators or traits."""
-    node = next(iter(value.consumers()), None)
+    node = next(readers_of(value), None)
     return node if is_kind(node, *kinds) and is_only_read_by(value, node) else None
 
 
@@ -71,9 +72,9 @@ def _other_need(value: ir.Value, readers: Container[ir.Node]) -> str | None:
     maker = value.producer() or value
     if value.is_graph_output():
         return f"the output of {maker.name} is also a graph output"
-    for node in value.consumers():
+    for node in readers_of(value):
         if node not in readers:
             return f"the output of {maker.name} also feeds {node.name}"
-    if any(node.graph is not value.graph for node in value.consumers()):
+    if any(node.graph is not value.graph for node in readers_of(value)):
         return f"{maker.name} is outside its subgraph"
     return None

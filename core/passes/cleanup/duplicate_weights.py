@@ -9,6 +9,7 @@ from functools import partial
 import onnx_ir as ir
 
 from ...model import constant_tensor
+from ...model.links import uses_of
 from ...model.tensors import borrowed, has_numbers, stored_array
 from ...rewrite import Pass, Rewriter, register
 from ...support.text import format_bytes, listing
@@ -42,7 +43,8 @@ class MergeDuplicateWeights(Pass):
             while len(group) > 1:
                 (kept, tensor), *rest = group
                 copies = [v for v, t in rest if _is_in_reach(kept, v) and _same_bits(tensor, t)]
-                group = [weight for weight in rest if weight[0] not in copies]
+                merged = set(copies)
+                group = [weight for weight in rest if weight[0] not in merged]
                 if copies:
                     reader = min(copies[0].consumers(), key=place.__getitem__)
                     rule = partial(share_weight, kept, copies, tensor.nbytes)
@@ -70,7 +72,7 @@ def _weights(rewriter: Rewriter) -> Iterator[Weight]:
             tensor = constant_tensor(value)
             if tensor is None or not has_numbers(tensor):
                 continue
-            if tensor.nbytes >= _LEAST_BYTES and value.uses() and not value.is_graph_output():
+            if tensor.nbytes >= _LEAST_BYTES and uses_of(value) and not value.is_graph_output():
                 yield value, tensor
 
 

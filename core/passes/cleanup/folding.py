@@ -1,7 +1,8 @@
 """Computing now what every run would compute alike."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import onnx_ir as ir
 
 from ...model import constant_tensor, make_tensor, subgraphs_of
+from ...model.links import uses_of
 from ...model.tensors import Tensor, stored_array, tensor_bytes
 from ...ops import Trait, is_kind, operator_of, why_unrepeatable
 from ...ops.schemas import gives_tensors
@@ -54,14 +56,21 @@ class FoldConstants(Pass):
 
     def run(self, rewriter: Rewriter) -> None:
         # All or none: with room for some, each further run would fold a few more.
-        together = _growth_together(rewriter, self.max_growth)
-        rewriter.apply(partial(self.fold, crowded=together > self.max_growth), name="fold")
+        freeing = _Freeing(rewriter)
+        crowded = _growth_together(rewriter, freeing, self.max_growth) > self.max_growth
+        rewriter.apply(partial(self.fold, freeing=freeing, crowded=crowded), name="fold")
 
-    def fold(self, node: ir.Node, rewriter: Rewriter, crowded: bool = False) -> None:
+    def fold_at(self, nodes: Iterable[ir.Node], rewriter: Rewriter) -> None:
+        """For another pass, which needs only these folded."""
+        rule = partial(self.fold, freeing=_Freeing(rewriter), crowded=False)
+        rewriter.apply_at(rule, nodes, name="fold")
+
+    def fold(self, node: ir.Node, rewriter: Rewriter, freeing: "_Freeing", crowded: bool) -> None:
         if not _reads_only_stored(node) or not any(map(is_used, node.outputs)):
             return
         if node.op_type == "Identity":
-            _share_constant(node, rewriter)
+            with freeing.following(node):
+                _share_constant(node, rewriter)
             return
         inputs = [
             None if value is None else require_tensor(value, f"its input '{value.name}'")
@@ -71,7 +80,7 @@ class FoldConstants(Pass):
             raise Decline(reason)
         if node.op_type == "DequantizeLinear":
             raise Decline("it keeps its weight quantized, in the file and for integer kernels")
-        freed = _NODE_BYTES + _freed_bytes(node, rewriter)
+        freed = _NODE_BYTES + freeing.bytes_of(node)
         expected = _most_bytes(node, rewriter)
         if expected == math.inf:
             raise Decline("the size of its result is not known without computing it")
@@ -83,7 +92,7 @@ class FoldConstants(Pass):
         self._require_small(stored - freed, crowded)
         readers = [reader for value in results for reader in value.consumers()]
         sentence = f"Computed {node.name} ahead of time: all its inputs are constants."
-        with rewriter.rewrite(node, sentence) as edit:
+        with freeing.following(node), rewriter.rewrite(node, sentence) as edit:
             for value, tensor in results.items():
                 edit.replace(value, edit.weight(tensor))
             # Their turn comes later in this pass, and their sizes may rest on the new values.
@@ -100,7 +109,7 @@ class FoldConstants(Pass):
             )
 
 
-def _growth_together(rewriter: Rewriter, most_each: int) -> float:
+def _growth_together(rewriter: Rewriter, freeing: "_Freeing", most_each: int) -> float:
     """The net bytes that all folds would add, chains included, but for those too large alone."""
     total = 0.0
     folded: dict[ir.Value, float] = {}
@@ -109,7 +118,7 @@ def _growth_together(rewriter: Rewriter, most_each: int) -> float:
             continue
         size = _most_bytes(node, rewriter)
         passed_on = {v for v in node.inputs if v and v in folded and is_only_read_by(v, node)}
-        freed = _NODE_BYTES + _freed_bytes(node, rewriter) + sum(folded[v] for v in passed_on)
+        freed = _NODE_BYTES + freeing.bytes_of(node) + sum(folded[v] for v in passed_on)
         growth = 0 if node.op_type == "Identity" else size - freed
         if growth <= most_each:
             total += growth
@@ -119,7 +128,7 @@ def _growth_together(rewriter: Rewriter, most_each: int) -> float:
 
 def _reads_only_stored(node: ir.Node) -> bool:
     """Whether this is a standard operator whose inputs are all in the file."""
-    for value in node.inputs:
+    for value in reversed(node.inputs):  # the last is folded last, so it ends the search soonest
         if value is not None and not value.is_initializer() and constant_tensor(value) is None:
             return False
     return _computes_tensors(node)
@@ -150,31 +159,64 @@ def _most_bytes(node: ir.Node, rewriter: Rewriter) -> float:
     return total
 
 
-def _freed_bytes(node: ir.Node, rewriter: Rewriter) -> float:
-    """The bytes of the inputs that go once the node is folded.
+class _Freeing:
+    """The bytes of the inputs that go once a node is folded.
 
     A weight that several foldable nodes read, such as three Slices of it, goes with the last. Each
     may count what is left of it after the others' results.
     """
-    freed = 0.0
-    for value in dict.fromkeys(node.inputs):
-        tensor = constant_tensor(value)
-        if value is None or tensor is None or value.is_graph_output():
-            continue
-        size = tensor_bytes(tensor)
-        others = (reader for reader in value.consumers() if reader is not node)
-        left = float(size)
-        for other in others:
-            left -= _most_bytes(other, rewriter) if _will_fold(other) else size
-            if left <= 0:
-                break
-        freed += max(left, 0)
-    return freed
+
+    def __init__(self, rewriter: Rewriter) -> None:
+        self._rewriter = rewriter
+        # For each shared weight: what each reader takes of it, and the sum of that.
+        self._shares: dict[ir.Value, dict[ir.Node, float]] = {}
+        self._taken: dict[ir.Value, float] = {}
+
+    def bytes_of(self, node: ir.Node) -> float:
+        freed = 0.0
+        for value in dict.fromkeys(node.inputs):
+            tensor = constant_tensor(value)
+            if value is not None and tensor is not None and not value.is_graph_output():
+                freed += max(tensor_bytes(tensor) - self._taken_by_others(value, node), 0)
+        return freed
+
+    def _taken_by_others(self, weight: ir.Value, node: ir.Node) -> float:
+        if len(uses_of(weight)) == 1:
+            return 0
+        if weight not in self._shares:
+            self._shares[weight], self._taken[weight] = {}, 0
+            for reader in weight.consumers():
+                self._count(weight, reader)
+        return self._taken[weight] - self._shares[weight].get(node, 0)
+
+    def _count(self, weight: ir.Value, reader: ir.Node) -> None:
+        tensor = constant_tensor(weight)
+        share: float = 0 if tensor is None or reader.graph is None else tensor_bytes(tensor)
+        if share and _will_fold(reader):
+            share = min(share, _most_bytes(reader, self._rewriter))
+        self._taken[weight] += share - self._shares[weight].get(reader, 0)
+        self._shares[weight][reader] = share
+
+    @contextmanager
+    def following(self, folded: ir.Node) -> Iterator[None]:
+        """Around a fold, after which its readers may fold too."""
+        inputs, readers = folded.inputs, folded.successors()
+        yield
+        changed = [(folded, inputs)]
+        for reader in readers:
+            if _will_fold(reader):
+                changed.append((reader, reader.inputs))
+            elif folded.graph is None and folded.op_type == "Identity":  # it now reads the source
+                changed.append((reader, inputs))
+        for node, values in changed:
+            for value in values:
+                if value is not None and value in self._shares:
+                    self._count(value, node)
 
 
 def _will_fold(node: ir.Node, folded: Container[ir.Value] = ()) -> bool:
     """`folded` holds the values that earlier folds will have made constants."""
-    for value in node.inputs:
+    for value in reversed(node.inputs):  # the last is folded last, so it ends the search soonest
         if value is not None and value not in folded and constant_tensor(value) is None:
             return False
     return _computes_tensors(node) and node.op_type != "DequantizeLinear"

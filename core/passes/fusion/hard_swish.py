@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from ...model.links import uses_of
 from ...rewrite.log import Decline
 from ...rewrite.matching import attribute, producer, require_inner
 from ...rewrite.registry import Pass, register
@@ -98,7 +99,7 @@ def _ramp(value: ir.Value) -> _Ramp | None:
         slope, offset = slope * step.scale.item(), offset + slope * step.shift.item()
         if is_about(offset, height / 2, step.dtype):
             scaling = uniform_before(x, SCALINGS)
-            if scaling is not None and len(nodes) == 2 and len(x.uses()) == 1:
+            if scaling is not None and len(nodes) == 2 and len(uses_of(x)) == 1:
                 x, nodes = scaling.source, [scaling.node, *nodes]
                 slope *= scaling.scale.item()
             is_sane = 1e-30 < abs(slope / height) < 1e30

@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor, dtype_name
+from ...model.links import uses_of
 from ...model.tensors import borrowed
 from ...rewrite import Decline, Edit, Rewriter
 from ...rewrite.matching import attribute, operand, require_constant, require_tensor
@@ -123,7 +124,7 @@ def as_layer(node: ir.Node, rewriter: Rewriter) -> Layer:
 def require_cheap_copy(value: ir.Value | None, role: str) -> None:
     tensor = constant_tensor(value)
     assert value is not None and tensor is not None
-    others = len(value.uses()) + value.is_graph_output() - 1
+    others = len(uses_of(value)) + value.is_graph_output() - 1
     if others * tensor.nbytes > MOST_COPIED_BYTES:
         growth = format_bytes(others * tensor.nbytes)
         raise Decline(f"{role} is shared, and private copies would add {growth} to the file")

@@ -38,7 +38,6 @@ class MakeDynamic(Pass):
     name = "make-dynamic"
     changes_interface = True
     is_edit = True
-    is_edit = True
     before_default = True
 
     axes: tuple[str, ...] = option(
@@ -81,7 +80,6 @@ class SetBatch(Pass):
 
     name = "set-batch"
     changes_interface = True
-    is_edit = True
     is_edit = True
     before_default = True
 

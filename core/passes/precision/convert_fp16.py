@@ -9,6 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_array, make_tensor, subgraphs_of
+from ...model.links import uses_of
 from ...ops import Trait, is_kind
 from ...ops.schemas import find_schema, has_stash_type, input_named, quantization_inputs
 from ...quantization import fragile
@@ -137,7 +138,7 @@ class _Conversion:
         maker = producer(value, "Cast", "ConstantOfShape")  # an attribute sets their type
         if value is None or maker is None:
             return
-        if len(value.uses()) > 1 or value.is_graph_output() or value in self._spared:
+        if len(uses_of(value)) > 1 or value.is_graph_output() or value in self._spared:
             return
         if maker.op_type == "Cast" and rewriter.shapes[maker.inputs[0]].dtype is ir.DataType.STRING:
             return

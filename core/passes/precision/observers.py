@@ -120,4 +120,4 @@ def _expose_weights(rewriter: Rewriter) -> None:
         for value, detour in map(behind_detour, node.inputs):
             if (tensor := constant_tensor(value)) is not None and tensor.dtype.is_floating_point():
                 detours.update(dict.fromkeys(detour))
-    rewriter.apply_at(FoldConstants(max_growth=2**62).fold, detours)
+    FoldConstants(max_growth=2**62).fold_at(detours, rewriter)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
+from ...model.links import uses_of
 from ...rewrite import Edit, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, producer
 from ...support.text import listing
@@ -62,7 +63,7 @@ def flatten_concat(node: ir.Node, rewriter: Rewriter) -> None:
 def _can_absorb(node: ir.Node, inner: ir.Node, rewriter: Rewriter) -> bool:
     # Read twice, its inputs would be listed twice, and a chain of such Concats doubles each time.
     joined = inner.outputs[0]
-    if len(joined.uses()) > 1 or not is_only_read_by(joined, *joined.consumers()):
+    if len(uses_of(joined)) > 1 or not is_only_read_by(joined, *joined.consumers()):
         return False
     return _axis(inner, rewriter) == _axis(node, rewriter)
 

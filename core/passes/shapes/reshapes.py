@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model import constant_tensor
+from ...model.links import readers_of
 from ...ops import Trait, is_kind
 from ...rewrite import Decline, Rewriter, register
 from ...rewrite.matching import attribute, is_only_read_by, operand, producer
@@ -55,7 +56,7 @@ def merge_reshapes(node: ir.Node, rewriter: Rewriter) -> None:
         return
     inner = chain[-2].outputs[0]
     # Reading past a node pays only if in the end all its readers do.
-    if inner.is_graph_output() or not all(_keeps_order(n, rewriter) for n in inner.consumers()):
+    if inner.is_graph_output() or not all(_keeps_order(n, rewriter) for n in readers_of(inner)):
         return
     for merge in (_as_squeeze, _as_constant_reshape, _with_own_target):
         if any(merge(span, rewriter) for span in spans):

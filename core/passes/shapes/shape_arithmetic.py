@@ -6,6 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import subgraphs_of
+from ...model.links import uses_of
 from ...ops import Trait, is_kind
 from ...rewrite import Edit, Rewriter, register
 from ...rewrite.edit import is_used, needs_identity
@@ -129,7 +130,7 @@ class _Simplifier:
         for value in node.outputs:
             if value.is_graph_output():
                 return False
-            for reader, _ in value.uses():
+            for reader, _ in uses_of(value):
                 if not is_kind(reader, Trait.MEASURES):
                     return False
         return True

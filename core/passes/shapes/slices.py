@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
+from ...model.links import readers_of
 from ...ops import is_kind
 from ...rewrite import Decline, Edit, Rewriter, register
 from ...rewrite.edit import is_used
@@ -67,7 +68,7 @@ def merge_slices(node: ir.Node, rewriter: Rewriter) -> None:
     if first is None or (cuts := _merged_cuts(first, node, rewriter)) is None:
         return
     # The first goes only when all its readers can do without it.
-    if not all(_merged_cuts(first, other, rewriter) for other in first.outputs[0].consumers()):
+    if not all(_merged_cuts(first, other, rewriter) for other in readers_of(first.outputs[0])):
         raise Decline(f"{first.name} has other readers, so it would stay")
     if first.outputs[0].is_graph_output():
         raise Decline(f"the output of {first.name} is also a graph output")

@@ -30,6 +30,7 @@ from support import (
 )
 from support.exact import exact
 from support.rewriting import rewrite
+from support.work import assert_linear
 
 # The fewest operators that onnxslim 0.1.98, onnxsim 0.8.1 or onnxscript 0.7.2 leaves.
 BEST_PEER = dict(zip(models.MAIN, (454, 589, 122, 531, 1031, 2613, 88, 179), strict=True))
@@ -169,3 +170,22 @@ def test_a_function_is_not_fitted_to_one_call_when_an_unknown_operator_holds_ano
             y = local.F(x)  z = u.Foo<body = b () => (int64[1] o) { o = local.F(v) }>() }
         <domain: "local", opset_import: ["": 17]> F (a) => (s) { s = Shape(a) }"""
     assert rewrite("default", text).after.functions[0].node[0].op_type == "Shape"
+
+
+def rows_of_one_table(count):
+    picks = " ".join(
+        f"i{n} = Constant<value_int={n}>() r{n} = Gather(t, i{n})" for n in range(count)
+    )
+    adds = " ".join(f"h{n + 1} = Add(h{n}, r{n})" for n in range(count))
+    table = f"float[{count},2] t = {{{', '.join(map(str, range(2, 2 * count + 2)))}}}"
+    return f"g (float[2] h0) => (float[2] h{count}) <{table}> {{ {picks} {adds} }}"
+
+
+def outputs_behind_identities(count):
+    nodes = " ".join(f"t{n} = Elu<alpha={n}.0>(x) y{n} = Identity(t{n})" for n in range(count))
+    return f"g (float[2] x) => ({', '.join(f'float[2] y{n}' for n in range(count))}) {{ {nodes} }}"
+
+
+@pytest.mark.parametrize("text_for", [rows_of_one_table, outputs_behind_identities])
+def test_the_work_grows_with_the_graph(text_for):
+    assert_linear(optimised, lambda count: from_proto(parse_proto(text_for(count))), size=24)
