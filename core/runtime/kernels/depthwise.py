@@ -13,7 +13,7 @@ import numpy as np
 from ..state import check_time, derived, reserve
 from ..values import Array
 from .common import packed_copy
-from .windows import Windows, span
+from .windows import Windows, span, within_rows
 
 _BAND_ROWS = 8  # more would multiply mostly zeros
 
@@ -51,21 +51,13 @@ class _Band(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _bands(windows: Windows) -> list[_Band]:
-    (height, width), stride, dilation = windows.sizes, windows.strides[0], windows.dilations[0]
+    height, stride, dilation = windows.sizes[0], windows.strides[0], windows.dilations[0]
     reach, bands = span(windows.kernel[0], dilation), []
     for first in range(0, windows.counts[0], _BAND_ROWS):
         written = range(first, min(first + _BAND_ROWS, windows.counts[0]))
         starts = [row * stride - windows.before[0] for row in written]
         top, bottom = (min(max(row, 0), height) for row in (starts[0], starts[-1] + reach))
-        across = Windows(
-            kernel=(1, windows.kernel[1]),
-            strides=(1, windows.strides[1]),
-            dilations=(1, windows.dilations[1]),
-            before=(0, windows.before[1]),
-            after=(0, windows.after[1]),
-            counts=(bottom - top, windows.counts[1]),
-            sizes=(bottom - top, width),
-        )
+        across = within_rows(windows, bottom - top)
         taps = tuple(range(start - top, start - top + reach, dilation) for start in starts)
         bands.append(_Band(slice(first, written.stop), slice(top, bottom), across, taps))
     return bands

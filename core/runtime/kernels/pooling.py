@@ -17,16 +17,14 @@ def _pool(combine: np.ufunc, x: Array, windows: Windows, fill: float) -> Array:
     x = windows.padded(x, fill)
     for axis, count in enumerate(windows.counts):
         stride, dilation = windows.strides[axis], windows.dilations[axis]
-        result = None
-        for start in range(0, windows.kernel[axis] * dilation, dilation):
+        starts = range(0, windows.kernel[axis] * dilation, dilation)
+        parts = (x[on_axis(axis + 2, slice(at, at + count * stride, stride))] for at in starts)
+        first, second = next(parts), next(parts, None)
+        reserve([x.size + first.size], x.dtype)
+        result = first.copy() if second is None else combine(first, second, order="C")
+        for part in parts:
             check_time()
-            part = x[on_axis(axis + 2, slice(start, start + count * stride, stride))]
-            if result is None:
-                reserve([x.size + part.size], x.dtype)
-                result = part.copy()
-            else:
-                combine(result, part, out=result)
-        assert result is not None
+            combine(result, part, out=result)
         x = result
     return x
 

@@ -71,6 +71,20 @@ class Windows:
             yield (slice(None), slice(None), *offset)
 
 
+@lru_cache(maxsize=1024)
+def within_rows(windows: Windows, rows: int) -> Windows:
+    """The windows of one row of the kernel, on each of so many rows of the input."""
+    return Windows(
+        kernel=(1, *windows.kernel[1:]),
+        strides=(1, *windows.strides[1:]),
+        dilations=(1, *windows.dilations[1:]),
+        before=(0, *windows.before[1:]),
+        after=(0, *windows.after[1:]),
+        counts=(rows, *windows.counts[1:]),
+        sizes=(rows, *windows.sizes[1:]),
+    )
+
+
 def span(kernel: int, dilation: int) -> int:
     return (kernel - 1) * dilation + 1
 

@@ -226,6 +226,23 @@ def test_quantizing_rounds_to_even_and_saturates():
     assert y.tolist() == [10, 12, 0, 255, 255, 0]
 
 
+@pytest.mark.parametrize("band_bytes", [1, 20_000])
+@pytest.mark.parametrize(
+    ("x", "w", "attributes"),
+    [
+        ((2, 4, 600), (4, 4, 5), {"dilations": [3], "pads": [20, 1]}),
+        ((2, 6, 30, 50), (4, 3, 3, 2), {"group": 2, "pads": [1, 0, 5, 1], "strides": [1, 2]}),
+        ((1, 2, 12, 9, 9), (3, 2, 2, 3, 1), {"dilations": [2, 1, 1]}),
+    ],
+)
+def test_convolution_by_rows_of_the_kernel(x, w, attributes, band_bytes, monkeypatch):
+    monkeypatch.setattr(convolution, "_BAND_BYTES", band_bytes)
+    monkeypatch.delattr(convolution, "_multiply_windows")
+    inputs = [signed(*x), signed(*w), signed(w[0])]
+    expected = ort_run(*node_model("Conv", inputs, 17, **attributes))
+    assert_same_outputs({"y0": run_node("Conv", *inputs, **attributes)}, expected)
+
+
 @pytest.mark.parametrize("band_bytes", [1, 3000, 30_000])
 @pytest.mark.parametrize(("filters", "group"), [((4, 3, 3, 2), 2), ((6, 1, 3, 3), 6)])
 def test_convolution_in_bands(band_bytes, filters, group, monkeypatch):
