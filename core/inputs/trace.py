@@ -85,7 +85,7 @@ def held_bytes(values: Mapping[str, Any]) -> int:
 def is_step(event: NodeRun) -> bool:
     """Whether the node's result jumps, or stays put, as a float operand moves a little."""
     node = event.node
-    if is_kind(node, Trait.MEASURES) or not any(map(is_float, event.inputs)):
+    if not any(map(is_float, event.inputs)) or is_kind(node, Trait.MEASURES):
         return False
     if is_kind(node, Trait.CONVERTS) and event.outputs[0].itemsize < event.inputs[0].itemsize:
         return True

@@ -18,6 +18,7 @@ from . import fallback
 from .borrowing import Borrowed
 from .interpreter import Body, Program
 from .registry import KERNELS, find_kernel
+from .state import current_run
 from .steps import OMITTED, Instruction
 from .values import Packed, as_value
 
@@ -137,8 +138,11 @@ class _Compiler:
     def _read_inputs(self, node: ir.Node, scope: _Scope) -> list[int]:
         """A weight that the kernel takes packed gets a cell of its own, as others may not."""
         opset = scope.opsets.get(node.domain, 1)
-        kernel = find_kernel(node.domain, node.op_type, opset, node.attributes.keys())
-        packed = kernel.packed if kernel and node.op_identifier() not in self._functions else ()
+        kernel = find_kernel(node.domain, node.op_type, opset, ())
+        if not (kernel and kernel.packed):
+            return list(map(self._read, _given(node)))
+        runs_it = _choose_way(node, node.attributes, opset, self._functions) == "kernel"
+        packed = kernel.packed if runs_it else ()
         cells = []
         for index, value in enumerate(_given(node)):
             tensor = constant_tensor(value) if index in packed else None
@@ -153,12 +157,12 @@ class _Compiler:
         last_step: dict[int, Instruction] = {}
         steps, own = [], set(inputs)
         for node in graph:
+            if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
+                self._cells[node.outputs[0]] = cell = self.new_cell(tensor)
+                steps.append(Instruction(node, partial(_weight, cell), [], [cell], is_constant=True))
+                continue
             step, captures = self.step(node, self._read_inputs(node, scope), scope)
             steps.append(step)
-            if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
-                self.frame[step.outputs[0]] = tensor
-                step.is_constant = True
-                continue
             own.update(step.outputs)
             for cell in (*step.inputs, *captures, *step.outputs):
                 last_step[cell] = step
@@ -229,6 +233,11 @@ def _what_is_lacking(node: ir.Node, opset: int) -> str:
 
 def _constant_output(node: ir.Node) -> ir.TensorProtocol | None:
     return constant_tensor(node.outputs[0]) if len(_wanted(node)) == 1 else None
+
+
+def _weight(cell: int) -> Any:
+    """The plan's own array, so that what is derived from it is kept."""
+    return current_run().weights.arrays[cell]
 
 
 def _call(body: Body, *inputs: Any) -> tuple[Any, ...]:

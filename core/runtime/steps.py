@@ -70,11 +70,12 @@ def run_step(step: Instruction, frame: list[Any], run: Run) -> None:
 
 def run_watched_step(step: Instruction, frame: list[Any], run: Run, depth: int) -> None:
     """With a hook, which gets the inputs as they were."""
-    inputs = [as_value(x) if type(x) is Packed else x for x in step.fetch(frame)]
+    given = step.fetch(frame)
     start, hook_seconds = perf_counter(), run.hook_seconds
     _compute(step, frame, run, None)
     end = perf_counter()
     node, outputs = step.node, [frame[cell] for cell in step.outputs]
+    inputs = [as_value(x) if type(x) is Packed else x for x in given]
     inputs += [None] * (len(node.inputs) - len(inputs))
     outputs += [None] * (len(node.outputs) - len(outputs))
     event = NodeRun(node, inputs, outputs, end - start - (run.hook_seconds - hook_seconds), depth)
