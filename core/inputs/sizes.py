@@ -37,26 +37,30 @@ def fit_sizes(
             # Broadcasting would take a 1 too, but equal sizes are what the model is meant for.
             due[max(own, key=order.__getitem__)].append(replace(constraint, or_one=False))
     sizes, trials = dict(pinned), 0
+    taken = dict.fromkeys(pinned.values())  # each size once, however many symbols have it
     choices: list[Iterator[int]] = []
     settled = 0
     while settled < len(free):
         name = free[settled]
         if len(choices) == settled:
-            choices.append(_near(wishes[name], due[name], list(sizes.values())))
+            choices.append(_near(wishes[name], due[name], list(taken)))
         size, trials = next(choices[settled], None), trials + 1
-        if trials > _MOST_TRIALS or (size is None and settled == 0):
+        if trials > _MOST_TRIALS + _UNLIKE * len(free) or (size is None and settled == 0):
             return None
         if size is None:
             choices.pop()
             settled -= 1
             continue
         sizes[name] = size
-        settled += all(constraint.holds(sizes) for constraint in due[name])
+        if all(constraint.holds(sizes) for constraint in due[name]):
+            settled, taken[size] = settled + 1, None
     return sizes
 
 
 def _near(wish: int, constraints: Sequence[Constraint], taken: Sequence[int]) -> Iterator[int]:
     yield wish
+    if any(c.kind == "equal" and c.right.as_symbol() and c.left.as_symbol() for c in constraints):
+        yield from taken
     limits = [limit for c in constraints if (limit := c.right.as_int()) is not None]
     starts = [wish, *(limit for limit in limits if limit > wish)]
     above = {size for start in starts for size in range(start, start + _NEARBY)}
@@ -67,8 +71,6 @@ def _near(wish: int, constraints: Sequence[Constraint], taken: Sequence[int]) ->
         # A small size shrinks only as a last resort, as that would leave little to exercise.
         return size in taken or 2 * size < wish, abs(size - wish)
 
-    if any(c.kind == "equal" and c.right.as_symbol() and c.left.as_symbol() for c in constraints):
-        yield from taken
     yield from sorted((size for size in others if size > 0), key=distance)
 
 

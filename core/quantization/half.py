@@ -50,6 +50,7 @@ class _Regions:
         self._angles = _upstream(nodes, _angle_operands, self._passes_angle)
         self._digits_count = self._angles | _upstream(nodes, self._touchy_operands, _passes_digits)
         self._ruined: dict[ir.Value, str] = {}  # by rounding, each with a name for its numbers
+        self._ruined_inside: dict[ir.Node, str | None] = {}  # that name, for a body's outputs
         # A mask is clipped instead, and the scale of an integer kernel makes its sums ordinary.
         exempt = fragile.masks(nodes) | fragile.rescaling(nodes)
         nodes = [n for n in nodes if n not in exempt and not is_kind(n, "Constant", Trait.MEASURES)]
@@ -76,9 +77,12 @@ class _Regions:
             self._ruined.update(dict.fromkeys(results, numbers))
 
     def _ruined_numbers(self, value: ir.Value) -> str | None:
-        maker = value.producer()
-        inner = [v for _, body in subgraphs_of(maker) for v in body.outputs] if maker else []
-        return self._ruined.get(value) or next(filter(None, map(self._ruined_numbers, inner)), None)
+        if (maker := value.producer()) is None or value in self._ruined:
+            return self._ruined.get(value)
+        if maker not in self._ruined_inside:  # its bodies were visited before any of its readers
+            inner = (v for _, body in subgraphs_of(maker) for v in body.outputs)
+            self._ruined_inside[maker] = next(filter(None, map(self._ruined_numbers, inner)), None)
+        return self._ruined_inside[maker]
 
     def _unfit_constant(self, node: ir.Node) -> _Start | None:
         for name, numbers, digits_count in self._constants(node):

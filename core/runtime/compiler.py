@@ -159,7 +159,9 @@ class _Compiler:
         for node in graph:
             if node.op_type == "Constant" and (tensor := _constant_output(node)) is not None:
                 self._cells[node.outputs[0]] = cell = self.new_cell(tensor)
-                steps.append(Instruction(node, partial(_weight, cell), [], [cell], is_constant=True))
+                steps.append(
+                    Instruction(node, partial(_weight, cell), [], [cell], is_constant=True)
+                )
                 continue
             step, captures = self.step(node, self._read_inputs(node, scope), scope)
             steps.append(step)

@@ -52,7 +52,7 @@ def kernel(
     The node's inputs arrive by position (None where omitted) and its attributes by name, so one
     parameter can serve an attribute that later became an input. A kernel that has a parameter
     named `outputs`, `opset` or `node_id` is given the node's output count, opset or id. It returns
-    one value or a tuple of them, and never writes to an input.
+    one value or a tuple of them, and never writes to an input, unless it `reuses` one.
 
     Args:
         copies: How many arrays the size of its first input the kernel allocates; the memory limit

@@ -7,6 +7,7 @@ from passlens.core.model import load_model
 from passlens.core.shapes import Bounds
 from passlens.core.support.errors import InputError, LimitError, RunError
 from support import DATA, LIGHT_MODELS, ort_run, ort_session, parse, real_model_path, signed
+from support.work import assert_linear
 
 PLAIN = parse("g (float[B, S, T] x, float[B, T] z) => (float[B, S, T] y) { y = Relu(x) }")
 
@@ -207,3 +208,13 @@ def test_small_models(path):
 @pytest.mark.parametrize("name", models.SOURCES)
 def test_real_models(name):
     assert_valid_in_onnxruntime(real_model_path(name))
+
+
+def test_many_inputs_that_flow_into_one_chain_cost_no_more_than_their_number(monkeypatch):
+    def chain(count):
+        inputs = ", ".join(f"int64[N] x{i}" for i in range(count))
+        nodes = "\n".join(f"s{i + 1} = Add(s{i}, x{i})" for i in range(count))
+        return parse(f"g (int64[N] s0, {inputs}) => (s{count}) {{ {nodes} }}")
+
+    monkeypatch.setattr("passlens.core.inputs.uses._OWN_STEPS", 2)
+    assert_linear(generate_inputs, chain)
