@@ -41,14 +41,12 @@ PAN = """async (zoom) => {
   const cards = viewer.panes[0].graph.cards;
   viewer.moveNear(cards[cards.length >> 1].x, (top + bottom) / 2);
   viewer.zoom(zoom / viewer.camera.zoom);
-  const frames = 60;
+  const frames = 120;
   for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
   const start = await new Promise(requestAnimationFrame);
   let now;
   for (let frame = 0; frame < frames; frame++) {
-    const step = (frame < frames / 2 ? 8 : -8) / viewer.camera.zoom;
-    viewer.camera = { ...viewer.camera, y: viewer.camera.y + step };
-    viewer.paint();
+    viewer.move({ ...viewer.camera, y: viewer.camera.y + 8 / viewer.camera.zoom });
     now = await new Promise(requestAnimationFrame);
   }
   return (1000 * frames) / (now - start);

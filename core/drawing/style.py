@@ -67,11 +67,15 @@ THEMES = {
 }
 
 
+# Each narrow letter becomes an i, and each wide one an m.
+_TO_KINDS = str.maketrans(" .,:/[]ljtfMWw", "i" * 11 + "m" * 3)
+
+
 @lru_cache(maxsize=4096)
 def text_width(text: str, size: float) -> float:
     """A slight overestimate for the page's font, which the layout cannot measure."""
-    narrow = sum(map(text.count, " .,:/[]iljtf"))
-    wide = sum(map(text.count, "MWmw"))
+    kinds = text.translate(_TO_KINDS)
+    narrow, wide = kinds.count("i"), kinds.count("m")
     if not text.isascii():
         wide += sum(character > "\u2e80" for character in text)
     return size * (0.56 * len(text) - 0.24 * narrow + 0.36 * wide)
