@@ -44,15 +44,12 @@ class Item:
     position: int = 0  # in reading order, where a node comes before its subgraphs
     settings: dict[str, Any] = field(default_factory=dict)  # attributes that are not the default
     operands: dict[Port, Operand] = field(default_factory=dict)
+    edges: list[tuple[Port, Edge]] = field(default_factory=list)  # the operands but constants
     readers: list[tuple[int, Port, "Item"]] = field(default_factory=list)  # by output
 
     @property
     def name(self) -> str:
         return str((self.values[0] if self.node is None else self.node).name)
-
-    @property
-    def edges(self) -> list[tuple[Port, Edge]]:
-        return [(port, edge) for port, edge in self.operands.items() if isinstance(edge, Edge)]
 
     @property
     def constants(self) -> list[tuple[Port, ir.TensorProtocol]]:
@@ -133,6 +130,7 @@ class Outline:
 
     def _finish(self, item: Item, reads: Mapping[Port, ir.Value]) -> None:
         item.operands = {port: self._sources[value] for port, value in reads.items()}
+        item.edges = [(port, e) for port, e in item.operands.items() if isinstance(e, Edge)]
         for port, edge in item.edges:
             edge.item.readers.append((edge.output, port, item))
         if item.operator != OUTPUT:

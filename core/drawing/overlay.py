@@ -7,7 +7,8 @@ from itertools import pairwise, permutations
 from .ranking import Edge
 from .scene import Scene
 
-_SEARCH_LIMIT = 200
+_SEARCH_LIMIT = 200  # spots, for one edge
+_STEPS_PER_EDGE = 12  # on average. Once they are spent, the other edges are laid out for themselves
 
 
 def all_spots(scenes: Sequence[Scene]) -> list[str]:
@@ -41,25 +42,31 @@ def find_bypasses(scenes: Sequence[Scene]) -> dict[Edge, list[Edge]]:
             makers[target].add(source)
             if target not in own.cards:
                 gaps[source].append(target)
-        for edge in all_edges([own]):
-            ends = makers[edge[1]]
-            if edge[0] not in ends and (path := _through_gaps(edge[0], ends, gaps)):
-                bypasses[edge] = list(pairwise([*path, edge[1]]))
+        credit = _STEPS_PER_EDGE * len(own.links) + _SEARCH_LIMIT
+        for source, target in all_edges([own]):
+            if source not in makers[target] and credit > 0:
+                path, steps = _through_gaps(source, makers[target], gaps)
+                credit -= steps
+                if path:
+                    bypasses[source, target] = list(pairwise([*path, target]))
     return bypasses
 
 
 def _through_gaps(
     start: str, ends: Collection[str], gaps: Mapping[str, Sequence[str]]
-) -> list[str] | None:
-    """The shortest path to one of `ends`. `gaps` has the steps that it may take from each spot."""
+) -> tuple[list[str] | None, int]:
+    """The shortest path to one of `ends`, and how many spots were tried.
+
+    `gaps` has the steps that it may take from each spot.
+    """
     paths = deque([[start]])
     seen: set[str] = set()
     while ends and paths and len(seen) < _SEARCH_LIMIT:
         path = paths.popleft()
         if path[-1] in ends:
-            return path
+            return path, len(seen)
         for spot in gaps.get(path[-1], ())[:_SEARCH_LIMIT]:
             if spot not in seen:
                 seen.add(spot)
                 paths.append([*path, spot])
-    return None
+    return None, len(seen)

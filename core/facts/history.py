@@ -12,6 +12,7 @@ from .panel import Block, Link, link, node_link
 
 _MOST_LINES = 12
 _LARGEST_FAMILY = 2000  # nodes
+_USUAL_FAMILY = 100
 
 Positions = Mapping[str, Sequence[int]]  # in a log, by node id
 NodesOf = Callable[[Rewrite], Iterable[str]]
@@ -35,35 +36,43 @@ def _used(rewrite: Rewrite) -> tuple[str, ...]:
     return rewrite.removed + rewrite.altered
 
 
-def _reached(
-    log: Sequence[Rewrite], nodes: Iterable[str], positions: Positions, leads_to: NodesOf
-) -> list[int]:
-    """The only rewrites that can matter to these nodes, so that no answer reads the whole log.
+class _Search:
+    """Finds the only rewrites that can matter to some nodes, so that no answer reads the whole log.
 
-    Empty for a family that is too large to follow for each of its members.
+    A page asks about every node. Each question earns credit, which keeps their total cost linear.
     """
-    pending, found, size = list(nodes), set(), 0
-    while pending:
-        for position in positions.get(pending.pop(), ()):
-            if position not in found:
-                rewrite = log[position]
-                size += len(rewrite.removed) + len(rewrite.added) + len(rewrite.altered)
-                if size > _LARGEST_FAMILY:
-                    return []
-                found.add(position)
-                pending += leads_to(rewrite)
-    return sorted(found)
+
+    def __init__(self, log: Sequence[Rewrite], positions: Positions, leads_to: NodesOf) -> None:
+        self._log, self._positions, self._leads_to = log, positions, leads_to
+        self._credit = 4 * _LARGEST_FAMILY
+
+    def reached(self, nodes: Iterable[str]) -> list[int]:
+        """Empty for a family that is too large to follow for each of its members."""
+        self._credit = max(self._credit, 0) + _USUAL_FAMILY
+        floor = max(self._credit - _LARGEST_FAMILY, 0)
+        pending, found = list(nodes), set()
+        while pending:
+            for position in self._positions.get(pending.pop(), ()):
+                if position not in found:
+                    rewrite = self._log[position]
+                    self._credit -= len(rewrite.removed) + len(rewrite.added) + len(rewrite.altered)
+                    if self._credit < floor:
+                        return []
+                    found.add(position)
+                    pending += self._leads_to(rewrite)
+        return sorted(found)
 
 
 class Spotlights:
     """The nodes to show for each rewrite of a log, in the diff of that log's two ends."""
 
     def __init__(self, log: Sequence[Rewrite]) -> None:
-        self._log, self._removers = log, _positions(log, lambda rewrite: rewrite.removed)
+        self._log = log
+        self._later = _Search(log, _positions(log, lambda rewrite: rewrite.removed), _made)
 
     def at(self, position: int) -> list[str]:
         log, rewrite = self._log, self._log[position]
-        reached = _reached(log, _made(rewrite), self._removers, _made)
+        reached = self._later.reached(_made(rewrite))
         made = descendants(_made(rewrite), [log[n] for n in reached if n > position])
         return list(dict.fromkeys([rewrite.node, *rewrite.touched, *sorted(made)]))
 
@@ -74,6 +83,7 @@ class NodeHistory:
         self._originals = workspace.index(run.original).nodes
         self._makers = _positions(log, _made)
         self._removers = _positions(log, lambda rewrite: rewrite.removed)
+        self._earlier = _Search(log, self._makers, _used)
         self._families: dict[int, _Family] = {}
         self._links = {}  # to each rewrite, by its identity
         self._declined: dict[str, list[Remark]] = defaultdict(list)
@@ -109,8 +119,7 @@ class NodeHistory:
         """It is the same for all the nodes that this rewrite was the last to make or alter."""
         if position not in self._families:
             log, node = self._log, _made(self._log[position])[0]
-            reached = _reached(log, [node], self._makers, _used)
-            reached = [n for n in reached if n <= position]
+            reached = [n for n in self._earlier.reached([node]) if n <= position]
             made_by, ancestors = ancestry(node, [log[n] for n in reached])
             lineage = {id(rewrite) for rewrite in made_by}
             originals = (self._originals[name] for name in ancestors if name in self._originals)

@@ -21,6 +21,7 @@ from .expr import (
 )
 
 _MOST_DIVISION_STEPS = 64
+_MOST_COMPARED = 64  # operands of a minimum or maximum, of which each pair takes a proof
 
 
 def operation(form: Form, *operands: Expr) -> Expr:
@@ -149,6 +150,11 @@ def _extreme(form: Form, operands: tuple[Expr, ...]) -> Expr:
         parts = [part + nested[0][1] for part in nested[0][0].operands] if nested else [operand]
         flat.update(dict.fromkeys(parts))
 
+    if numbers := [number for expr in flat if (number := expr.as_int()) is not None]:
+        winner = max(numbers) if form is Form.MAX else min(numbers)
+        flat = {expr: None for expr in flat if expr.as_int() in (None, winner)}
+    if len(flat) > _MOST_COMPARED:
+        return operation(form, *flat)
     free = {expr for expr in flat if expr.weight == 2 and expr.as_symbol()}  # with no limit
 
     def beats(winner: Expr, loser: Expr) -> bool:

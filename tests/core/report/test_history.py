@@ -27,6 +27,13 @@ def test_a_long_chain_of_rewrites_is_not_followed_from_each_link():
     assert Spotlights(log).at(4998) == ["n4998", "n4999", "n5000"]
 
 
+def test_the_spotlights_of_a_whole_chain_cost_linear_work():
+    def chain(count):
+        return [Rewrite("p", "r", f"n{i}", "", (f"n{i}",), (f"n{i + 1}",)) for i in range(count)]
+
+    assert_linear(lambda log: list(map(Spotlights(log).at, range(len(log)))), chain, 100)
+
+
 def test_the_histories_of_nodes_that_one_rewrite_altered_cost_linear_work():
     def merged(size):
         workspace = Workspace(Stage(from_proto(GRAPHS["equal-weights"](size))), Cache())

@@ -62,6 +62,14 @@ def test_buffers_that_all_meet_are_packed_without_listing_the_pairs():
     assert_linear(packing.pack, lambda n: [packing.Buffer(64, [(0, i)]) for i in range(n)], 150)
 
 
+def test_a_maximum_of_very_many_sizes_is_not_pruned_pair_by_pair():
+    def sizes(count):
+        return [symbol(f"n{count}_{at}") + at for at in range(count)]
+
+    assert_linear(lambda parts: maximum(*parts), sizes, 70)
+    assert maximum(*range(200)) == 199
+
+
 def test_a_sample_is_within_each_symbols_floor_and_limit():
     n, none = symbol("n"), frozenset()
     count = symbol("count", Form.DATA, limit=n)
