@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from ..model.graphs import nested_nodes
+from ..model.links import replace_inputs
 from ..ops import OWN_DOMAIN
 from .edit import Edit
 from .functions import import_domain
@@ -57,7 +58,7 @@ class Outliner:
         self._rewriter.shapes.alias(outer, value)
         for reader, index in value.uses():
             if reader not in inside:
-                reader.replace_input_with(index, outer)
+                replace_inputs(reader, {index: outer})
         for position in self._output_positions.get(value, ()):
             self._model.graph.outputs[position] = outer
         return outer
@@ -72,9 +73,7 @@ class Outliner:
         inside = list(nested_nodes(nodes))
         formals = {value: ir.Value(name=value.name) for value in inputs}
         for node in inside:
-            for index, value in enumerate(node.inputs):
-                if value in formals:
-                    node.replace_input_with(index, formals[value])
+            replace_inputs(node, {i: formals[v] for i, v in enumerate(node.inputs) if v in formals})
         for value in (value for node in nodes for value in node.outputs):
             value.type = value.shape = None  # before IR version 10 a function has no place for them
         domains = {"", *(node.domain for node in inside)}

@@ -19,7 +19,10 @@ def pinned(model: ir.Model, annotations: bool = False) -> Iterator[None]:
     names = extras.training_tensors
     if annotations:
         names |= extras.annotated | extras.parameters
-    values = [value for value in defined_values(graph) if value.name in names] if names else []
+    if not names:
+        yield
+        return
+    values = [value for value in defined_values(graph) if value.name in names]
     inputs = [value for value in values if value.is_initializer() and not value.is_graph_input()]
     outputs = [value for value in values if value.producer() and not value.is_graph_output()]
     with _extended(graph.inputs, inputs), _extended(graph.outputs, outputs):

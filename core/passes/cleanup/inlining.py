@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from ...model.graphs import defined_values, function_key, nested_nodes
+from ...model.links import replace_inputs
 from ...ops.schemas import find_schema
 from ...rewrite import Decline, Pass, Rewriter, register
 from ...rewrite.edit import Edit, is_used
@@ -95,9 +96,7 @@ def _body_for(
         original = str(node.name)
         node.name = rewriter.names.node(f"{call.name}/{original.rpartition('/')[2]}")
         edit.copies[node.name] = original
-        for index, value in enumerate(node.inputs):
-            if value in arguments:
-                node.replace_input_with(index, arguments[value])
+        replace_inputs(node, {i: arguments[v] for i, v in enumerate(node.inputs) if v in arguments})
         for name, reference in list(node.attributes.items()):
             if reference.ref_attr_name is not None:
                 del node.attributes[name]

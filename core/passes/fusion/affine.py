@@ -6,7 +6,6 @@ import numpy as np
 import onnx_ir as ir
 
 from ...model import constant_tensor
-from ...ops import is_kind
 from ...rewrite.matching import producer, require_constant
 from ..common.fusing import EPSILON, Array
 
@@ -56,19 +55,21 @@ class Affine:
 
 
 def as_affine(node: ir.Node | None, op_types: tuple[str, ...] = SCALINGS + SHIFTS) -> Affine | None:
-    # Before opset 7, the attribute `broadcast` lined the operands up in another way.
-    if not is_kind(node, *op_types) or node.attributes or len(node.inputs) != 2:
+    if node is None or node.op_type not in op_types or len(inputs := node.inputs) != 2:
         return None
     for side in (1,) if node.op_type == "Div" else (1, 0):
-        constant, source = node.inputs[side], node.inputs[1 - side]
+        constant, source = inputs[side], inputs[1 - side]
         tensor = constant_tensor(constant)
         if tensor is not None and tensor.dtype in EPSILON and source and constant:
-            return Affine(node, source, constant, tensor.dtype)
+            # Before opset 7, the attribute `broadcast` lined the operands up in another way.
+            is_plain = not (node.domain or node.attributes)
+            return Affine(node, source, constant, tensor.dtype) if is_plain else None
     return None
 
 
 def affine_before(value: ir.Value | None, op_types: tuple[str, ...]) -> Affine | None:
-    return as_affine(producer(value, *op_types), op_types)
+    step = None if value is None else as_affine(value.producer(), op_types)
+    return step if step is not None and step.node.outputs[0] is value else None
 
 
 def uniform_before(value: ir.Value | None, op_types: tuple[str, ...]) -> Affine | None:

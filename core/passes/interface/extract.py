@@ -63,10 +63,12 @@ class Extract(Pass):
 
 def _needed(outputs: list[ir.Value], cut: set[ir.Value]) -> set[ir.Value]:
     needed, waiting = set(), list(outputs)
+    visited: set[ir.Node] = set()
     while waiting:
         if (value := waiting.pop()) in needed:
             continue
         needed.add(value)
-        if value not in cut and (node := value.producer()) is not None:
+        if value not in cut and (node := value.producer()) and node not in visited:
+            visited.add(node)
             waiting += read_values(node)
     return needed

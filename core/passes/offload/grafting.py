@@ -4,6 +4,7 @@ import onnx_ir as ir
 
 from ...model import constant_tensor, subgraphs_of
 from ...model.graphs import defined_values, nested_nodes
+from ...model.links import replace_inputs
 from ...rewrite import Edit, Rewriter
 from ...rewrite.names import rename
 from .regions import Comparison, Region, paired_inputs
@@ -78,7 +79,6 @@ class Grafter:
         for node in nested_nodes(copy):
             node.name = self._names.node(str(node.name))
             edit.import_opsets({node.domain: self._opsets[node.domain]})
-            for index, read in enumerate(node.inputs):
-                if read not in own:
-                    node.replace_input_with(index, self._counterpart(edit, read))
+            outer = [(index, read) for index, read in enumerate(node.inputs) if read not in own]
+            replace_inputs(node, {index: self._counterpart(edit, read) for index, read in outer})
         return copy

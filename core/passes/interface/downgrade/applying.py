@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import onnx_ir as ir
 
+from ....model.links import replace_inputs
 from ....rewrite import Edit, Rewriter
 from ....rewrite.edit import is_used
 from .sketch import SMALL, Replacement
@@ -35,8 +36,7 @@ class Applier:
                 self._respell(node, step, inputs)
                 return
             step.resize_inputs(len(inputs))
-            for index, value in enumerate(inputs):
-                step.replace_input_with(index, value)
+            replace_inputs(step, dict(enumerate(inputs)))
             step.name = names.node(f"{node.name}_{step.op_type}")
             step.metadata_props.update(node.metadata_props)  # such as the block that it is in
             for value in step.outputs:

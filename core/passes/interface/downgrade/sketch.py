@@ -10,6 +10,7 @@ import onnx_ir as ir
 from numpy.typing import ArrayLike, NDArray
 
 from ....model import constant_array, make_tensor
+from ....model.links import replace_inputs
 from ....ops.purity import is_random
 from ....rewrite import Rewriter
 from ....rewrite.schemas import schema_type
@@ -103,8 +104,7 @@ class Sketch:
         """A node as that opset spells it. An output without a name is left out."""
         node = self._node(op_type, list(map(self._inferred, inputs)), attributes, outputs)
         self._shapes.add_node(node, {"": opset})
-        for index, value in enumerate(inputs):
-            node.replace_input_with(index, value)
+        replace_inputs(node, dict(enumerate(inputs)))
         return node
 
     def shortcut(self, node: ir.Node, opset: int) -> Operands | None:
