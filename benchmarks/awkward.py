@@ -11,6 +11,7 @@ minutes. `--all` runs every command on every graph.
 """
 
 import argparse
+import ctypes
 import gc
 import importlib
 import itertools
@@ -39,6 +40,7 @@ from awkward_graphs import GRAPHS
 
 import passlens.core
 from passlens.app.cli import main as passlens_main
+from passlens.core.drawing.dot import Problem, solve
 
 TARGET = 15
 DOUBTFUL = 12  # a case that grows by more is run five times
@@ -157,6 +159,11 @@ def in_child(command: str, model: Path, tiny: Path, scratch: str, reply: Connect
         os.dup2(nowhere.fileno(), 1)
         os.dup2(errors.fileno(), 2)
     run_command(command, tiny)
+    if COMMANDS[command].startswith("render"):  # a tiny graph starts only one of Graphviz's workers
+        solve([Problem({"box": (width, 1)}) for width in range(1, 9)], lambda: None)
+    # Memory that is free, or was used before, would hide what the small graph takes.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = used_so_far()
     code = run_command(command, model)
     after = used_so_far()

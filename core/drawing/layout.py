@@ -4,7 +4,7 @@ Graphviz's time grows with the length of edges and faster than the number of nod
 is cut into two labelled stubs, and a big graph is laid out in bands that are then joined.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, takewhile
@@ -23,6 +23,7 @@ _BAND_CARDS = 300
 _FEWEST_IN_BAND = 40
 _WAIST = 3  # edges; between two layers there are no more
 _MOST_CROSSINGS = 32  # edges drawn from one band into the next
+_MOST_STUBS = 12  # above one card. More become one
 _FRAMES_UP_TO = 320  # cards; clusters cost up to twenty times as much
 _BAND_GAP = 24
 _MOST_PULL = 200  # of a band towards the middle
@@ -32,12 +33,16 @@ _PORT: Size = (2, 2)
 
 @dataclass
 class Layout:
-    """Keys are spots, and for stubs ("out", source) and ("in", source, target)."""
+    """Keys are spots, and for stubs ("out", source) and what `arrival` gives."""
 
     boxes: dict[Hashable, Box] = field(default_factory=dict)
     curves: dict[tuple[Hashable, Hashable], Curve] = field(default_factory=dict)
     frames: dict[str, Box] = field(default_factory=dict)
     cut: set[Edge] = field(default_factory=set)
+
+    def arrival(self, edge: Edge) -> Hashable:
+        """The stub above a cut edge's target: its own, or one for all that target's cut edges."""
+        return own if (own := ("in", *edge)) in self.boxes else ("in", edge[1])
 
 
 @dataclass(frozen=True)
@@ -151,10 +156,14 @@ def _bands(ranks: Mapping[str, int], edges: Sequence[Edge]) -> dict[str, int]:
         change[position[source] + 1] += 1
         change[position[target] + 1] -= 1
     crossing = list(accumulate(change))  # the edges that pass just before each position
+    row_lengths = Counter(ranks.values())
     band_of: dict[str, int] = {}
     start, band = 0, 0
     while start < len(order):
         end = _end_of_band(crossing, start)
+        if row_lengths[ranks[order[(start + end) // 2]]] > _BAND_CARDS:
+            # No band holds such a row with its edges, and short pieces of it are quicker.
+            end = min(end, start + _FEWEST_IN_BAND)
         band_of.update(dict.fromkeys(order[start:end], band))
         start, band = end, band + 1
     return band_of
@@ -189,6 +198,7 @@ def _problems(
     problems = [Problem() for _ in range(max(band_of.values()) + 1)]
     for spot, size in sizes.items():
         problems[band_of[spot]].sizes[spot] = size
+    cut_before = Counter(target for _, target in cut)
     for source, target in edges:
         upper, lower = problems[band_of[source]], problems[band_of[target]]
         if upper is lower and (source, target) not in cut:
@@ -196,6 +206,8 @@ def _problems(
             continue
         leaving: Hashable = ("out", source)
         arriving: Hashable = ("in", source, target)
+        if cut_before[target] > _MOST_STUBS:
+            arriving = ("in", target)
         size = _STUB
         if (source, target) not in cut:
             # The edge runs to a port at the foot of one band, and on from the head of the next.
@@ -206,8 +218,9 @@ def _problems(
         if leaving not in upper.sizes:
             upper.sizes[leaving] = size
             upper.edges.append((source, leaving))
-        lower.sizes[arriving] = size
-        lower.edges.append((arriving, target))
+        if arriving not in lower.sizes:
+            lower.sizes[arriving] = size
+            lower.edges.append((arriving, target))
     return problems
 
 

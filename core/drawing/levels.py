@@ -141,7 +141,7 @@ def level_picture(block: str, level: Level, layout: Layout, used: Stencils) -> d
     for figure, ((*_, maker), link) in zip(pane["links"], level.links.items(), strict=True):
         figure["maker"] = maker
         if link.edge in layout.cut:
-            figure["stubs"] = [str(("out", link.source)), str(("in", *link.edge))]
+            figure["stubs"] = [str(("out", link.source)), str(layout.arrival(link.edge))]
         if link.change:
             degrees = arrow_degrees(*figure["curves"][-1][-4:])
             figure["change"] = link.change

@@ -150,13 +150,13 @@ def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
     number = {spot: position for position, spot in enumerate(cards)}
     stubs: dict[Hashable, Figure] = {}
     links, badges = [], []
+    far_sources: dict[Hashable, dict[str, str]] = defaultdict(dict)
     far_targets: dict[str, dict[str, None]] = defaultdict(dict)
     for link in scene.links:
         edge = link.edge
         if edge in layout.cut:
-            key = ("in", *edge)
-            title_of_stub = f"↑ {stub_name(link, scene.cards[link.source])}"
-            stubs[key] = _stub(key, title_of_stub, [link.source], layout)
+            key = layout.arrival(edge)
+            far_sources[key][link.source] = stub_name(link, scene.cards[link.source])
             curves = [layout.curves[link.source, ("out", link.source)]]
             curves.append(layout.curves[key, link.target])
             far_targets[link.source][link.target] = None
@@ -166,6 +166,9 @@ def _pane(title: str, scene: Scene, layout: Layout, used: Stencils) -> Pane:
         links.append(_placed_link(link, curves, number, used))
         if link.badge:
             badges.append(_badge(link.badge, curves[-1], used))
+    for key, names in far_sources.items():
+        name = plural(len(names), "source") if len(names) > 1 else next(iter(names.values()))
+        stubs[key] = _stub(key, f"↑ {name}", list(names), layout)
     for spot, targets in far_targets.items():
         readers = f"↓ {plural(len(targets), 'reader')}"
         stubs[spot] = _stub(("out", spot), readers, list(targets), layout)

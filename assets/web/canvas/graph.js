@@ -60,18 +60,18 @@ export class Graph {
   }
 }
 
-/** A cut link has a curve at each end. Thousands may share the first, and one of them draws it. */
+/** A cut link has a curve at each end. Thousands may share one, and the first of them draws it. */
 function curveAreas(links) {
   const areas = [];
   const drawn = new Set();
   for (const link of links) {
-    let { curves } = link;
-    if (curves.length > 1) {
-      const start = [link.from, link.tensor, link.x + curves[0].at(-2), link.y + curves[0].at(-1)].join();
-      if (drawn.has(start)) curves = curves.slice(1);
-      drawn.add(start);
-    }
-    for (const curve of curves) {
+    for (const curve of link.curves) {
+      if (link.curves.length > 1) {
+        const ends = [link.x + curve[0], link.y + curve[1], link.x + curve.at(-2), link.y + curve.at(-1)];
+        const key = `${ends} ${curve === link.curves[0] ? link.tensor : ""}`;
+        if (drawn.has(key)) continue;
+        drawn.add(key);
+      }
       const area = { item: link, left: Infinity, top: Infinity, right: -Infinity, bottom: -Infinity };
       for (let i = 0; i < curve.length; i += 2) {
         area.left = Math.min(area.left, link.x + curve[i]);
