@@ -18,7 +18,6 @@ from passlens.core.report.display import is_page
 from passlens.core.rewrite import Pass, PassRow, PipelineRun, all_passes, notices
 from passlens.core.rewrite.counting import (
     count_body_operators,
-    count_shown_operators,
     describe_bodies,
 )
 from passlens.core.rewrite.default import DEFAULT_PASSES
@@ -162,8 +161,8 @@ def _print_summary(summary: dict[str, Any], run: PipelineRun, check: "Check") ->
     )
     weights = summary["weight_bytes"]
     print_accuracy(check)
-    before, after = (count_shown_operators(s.model).total() for s in (run.original, run.final))
-    inside = count_body_operators(run.final.model).total()
+    hidden, inside = (count_body_operators(s.model).total() for s in (run.original, run.final))
+    before, after = summary["operators"]["before"] - hidden, summary["operators"]["after"] - inside
     bodies = f", and {describe_bodies(inside)}" if inside else ""
     say(f"Operators: {format_change(before, after, str)}{bodies}")
     say(f"Weights: {format_change(weights['before'], weights['after'], format_bytes)}")

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from ..support.errors import ModelError
+from ..support.errors import UnreadableError
 from ..support.limits import current_limits
 
 # A smaller file is read at once: that takes no time, and some models have one for each tensor.
@@ -27,7 +27,7 @@ _STRIP = 32
 
 
 class HeldFile:
-    """A file as it was when it was opened. A read gives those bytes, or raises `ModelError`."""
+    """A file as it was when it was opened. A read gives those bytes, or an error."""
 
     def __init__(self, path: Path, stream: BinaryIO) -> None:
         self._path = path.absolute()
@@ -76,7 +76,7 @@ class HeldFile:
                 done += count
             self.require_unchanged()
         except OSError as error:
-            raise ModelError(f"Cannot read {self._path.name}: {error.strerror}.") from error
+            raise UnreadableError(f"Cannot read {self._path.name}: {error.strerror}.") from error
         if done < len(raw):
             raise self._changed()
         return raw
@@ -101,8 +101,8 @@ class HeldFile:
     def _has_its_name(self) -> bool:
         return self._path.exists() and os.path.samestat(self._path.stat(), self._opened)
 
-    def _changed(self) -> ModelError:
-        return ModelError(
+    def _changed(self) -> UnreadableError:
+        return UnreadableError(
             f"{self._path.name} has changed since it was opened, so its weights cannot be read. "
             "Open the model again."
         )

@@ -14,7 +14,7 @@ import onnx_ir as ir
 from ..model.history import History
 from ..shapes import Bounds
 from ..shapes.bounds.chosen import followed
-from ..support.discovery import import_plugins, import_submodules, modules_by_name, plugins
+from ..support.discovery import import_plugins, import_submodules, modules_by_name
 from .goals import GOALS
 from .options import option
 
@@ -151,7 +151,8 @@ P = TypeVar("P", bound=type[Pass])
 
 def register(pass_type: P) -> P:
     """Class decorator, above `@dataclass(frozen=True)`."""
-    if pass_type.name in _PASSES or pass_type.name in (*GOALS, "none"):
+    home = modules_by_name(_BUILT_IN).get(pass_type.name, pass_type.__module__)
+    if pass_type.name in (*_PASSES, *GOALS, "none") or home != pass_type.__module__:
         raise ValueError(f"The pass name '{pass_type.name}' is taken.")
     _PASSES[pass_type.name] = pass_type
     return pass_type
@@ -166,9 +167,8 @@ def find_pass(name: str) -> type[Pass] | None:
     """Half of all modules are passes, and a command needs only those that it runs."""
     if name not in _PASSES and name in modules_by_name(_BUILT_IN):
         importlib.import_module(modules_by_name(_BUILT_IN)[name])
-    # A plug-in must meet all built-in passes, or it could take the name of one.
-    is_enough = name in _PASSES and not plugins(ENTRY_POINT_GROUP)
-    return (_PASSES if is_enough else all_passes()).get(name)
+    import_plugins(ENTRY_POINT_GROUP)  # which may declare operators too
+    return _PASSES.get(name) or all_passes().get(name)
 
 
 def imported_passes() -> list[type[Pass]]:

@@ -21,6 +21,7 @@ from ..support.errors import (
     ModelError,
     PipelineError,
     UnknownNameError,
+    UnreadableError,
     suggestion,
 )
 from ..support.text import listing
@@ -349,7 +350,7 @@ class _Runner:
     def _execute(self, running: Pass, data: PassData, key: str) -> _Outcome:
         try:
             return self._attempts(running, data, key)
-        except (PipelineError, InputError, LimitError):
+        except (PipelineError, InputError, LimitError, UnreadableError):
             raise  # the user's to fix, not a fault of the pass
         except Exception as error:
             if not self._keep_stages:

@@ -29,11 +29,6 @@ def modules_by_name(package: str) -> dict[str, str]:
     return found
 
 
-@functools.cache
-def plugins(group: str) -> importlib.metadata.EntryPoints:
-    return importlib.metadata.entry_points(group=group)
-
-
 def import_plugins(group: str) -> None:
     """Import what installed packages name under an entry-point group."""
     if failure := _first_failure(group):
@@ -47,7 +42,7 @@ def import_plugins(group: str) -> None:
 @functools.cache
 def _first_failure(group: str) -> tuple[importlib.metadata.EntryPoint, Exception] | None:
     """Kept, since a second import would stumble over what the first had registered."""
-    for entry in plugins(group):
+    for entry in importlib.metadata.entry_points(group=group):
         try:
             entry.load()
         except Exception as error:

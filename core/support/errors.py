@@ -20,6 +20,10 @@ class ModelError(PasslensError):
     """A model cannot be opened or saved."""
 
 
+class UnreadableError(ModelError):
+    """A weight that was left in its file cannot be read any more. No pass is at fault for that."""
+
+
 class PipelineError(PasslensError):
     """A pipeline string is malformed, or names a pass, option or node that does not exist."""
 

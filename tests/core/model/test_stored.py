@@ -76,7 +76,8 @@ def test_a_file_that_changes_gives_the_old_weights_or_an_error(files, change, tm
     change(files[1])
     assert np.array_equal(first, WEIGHT) and np.array_equal(weight(model, "a"), WEIGHT)
     save = partial(core.save_model, path=tmp_path / "out.onnx")
-    for needs_all in (core.run_model, core.optimize, save):
+    unchecked = partial(core.optimize, verify=False)
+    for needs_all in (core.run_model, core.optimize, unchecked, save):
         with pytest.raises(core.PasslensError, match="has changed since it was opened"):
             needs_all(model)
     assert not (tmp_path / "out.onnx").exists()
