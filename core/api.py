@@ -201,7 +201,7 @@ def save_model(model: Model, path: PathLike) -> list[str]:
 
 def infer_bounds(model: Model, bounds: Bounds | None = None) -> BoundShapes:
     """Every tensor's formula and maximum. Bounds saved in the model fill in for those not given."""
-    model = opened(model)
+    model = opened(model, mapped=True)
     bounds = _bounds_for(model, bounds)
     return bound_shapes(model, infer_shapes(model, bounds.hints), bounds)
 
@@ -277,7 +277,7 @@ def time_model(
 def query_model(model: Model, query: str) -> "list[Match]":
     from .query import find_matches, parse_query
 
-    return find_matches(opened(model), parse_query(query))
+    return find_matches(opened(model, mapped=True), parse_query(query))
 
 
 def diff_models(first: Model, second: Model) -> "ModelDiff":
@@ -339,7 +339,8 @@ def render(
     from .drawing.view import ViewOptions, build_view
     from .workspace.workspace import Workspace
 
-    model, before = opened(model), None if before is None else opened(before)
+    model = opened(model, mapped=True)
+    before = None if before is None else opened(before, mapped=True)
     for drawn in (model, before or model):
         protect_files(drawn, path)
     if is_page(path):

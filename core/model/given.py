@@ -13,14 +13,14 @@ from .origin import origin_of
 Model = ir.Model | onnx.ModelProto | PathLike
 
 
-def opened(model: Model) -> ir.Model:
-    """A proto is copied, and stays as it is."""
+def opened(model: Model, mapped: bool = False) -> ir.Model:
+    """A proto is copied, and stays as it is. `mapped` is for a caller that needs few weights."""
     if isinstance(model, ir.Model):
         return model
     if isinstance(model, onnx.ModelProto):
         return from_proto(model)
     if isinstance(model, str | os.PathLike):
-        return load_model(model)
+        return load_model(model, mapped=mapped)
     advice = " Give its `.model`." if isinstance(getattr(model, "model", None), ir.Model) else ""
     raise ModelError(
         "A model must be a path, an onnx.ModelProto or an onnx_ir.Model, "
