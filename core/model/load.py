@@ -27,7 +27,7 @@ from .stored import HELD_FROM_BYTES, HeldFile, RawData
 from .survey import Survey
 from .text_form import check_operators, parse_text_form, with_line
 from .undecodable import ESCAPED_TEXT, deserialize, escape_text
-from .validate import UnsortedError, check_structure, sort_nodes
+from .validate import UnsortedError, check_structure, is_plainly_sound, sort_nodes
 from .weight_files import WeightFiles, among_uploads, in_folder, no_files, stores_of
 from .weights import attach_weights, densify
 
@@ -200,8 +200,10 @@ def _build(proto: onnx.ModelProto, large: Mapping[str, RawData], files: WeightFi
             f"The model imports no opset for the domain {listing(assumed)}. "
             "Version 1 is assumed, and a saved copy imports it.",
         )
+    is_flat = len(survey.graphs) == 1 and not model.functions
     try:
-        check_structure(model)
+        if not (is_flat and is_plainly_sound(model.graph, list(model.graph))):
+            check_structure(model)
     except UnsortedError:
         sort_nodes(model)
         check_structure(model)

@@ -21,6 +21,8 @@ def too_many_nodes() -> LimitError:
 def check_size(model: onnx.ModelProto) -> None:
     """The limits hold for the model with its functions inlined, and for the file as it is."""
     limits = current_limits()
+    if len(model.graph.node) + sum(len(f.node) for f in model.functions) > limits.max_nodes:
+        raise too_many_nodes()
     functions = {(_domain(f.domain), f.name, f.overload): f.node for f in model.functions}
     measured: dict[_Key, tuple[int, int]] = {}
     walked = 0

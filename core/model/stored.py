@@ -107,9 +107,6 @@ class HeldFile:
             "Open the model again."
         )
 
-    def __deepcopy__(self, _: object) -> "HeldFile":
-        return self
-
 
 @dataclass(frozen=True)
 class StoredArray:
@@ -127,6 +124,10 @@ class StoredArray:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self._shaped(self.file.read(self.start, self.nbytes)), dtype, copy=copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a deep copy holds the values, and no open file."""
+        return np.asarray, (np.asarray(self),)
 
     def _shaped(self, raw: NDArray[np.uint8]) -> NDArray[Any]:
         array = raw.view(self.dtype).reshape(self.shape)

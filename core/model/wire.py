@@ -57,11 +57,13 @@ def read_skeleton(stream: BinaryIO) -> tuple[onnx.ModelProto, dict[str, slice]]:
     """The model without its large weights, and by name where in the file those are."""
     model = onnx.ModelProto()
     places: dict[str, slice] = {}
-    # Merging a message's fields one at a time equals parsing it whole.
-    for field in _fields(stream, 0, stream.seek(0, io.SEEK_END)):
+    # Merging a message's fields a few at a time equals parsing it whole.
+    size, rest = stream.seek(0, io.SEEK_END), 0
+    for field in _fields(stream, 0, size):
         if not field.is_large(_GRAPH):
-            model.MergeFromString(_read(stream, field.start, field.end))
             continue
+        model.MergeFromString(_read(stream, rest, field.start))
+        rest = field.end
         merged_to = field.body
         for inner in _fields(stream, _after_nodes(stream, field.body, field.end), field.end):
             if inner.is_large(_INITIALIZER):
@@ -69,6 +71,7 @@ def read_skeleton(stream: BinaryIO) -> tuple[onnx.ModelProto, dict[str, slice]]:
                 _read_initializer(stream, inner, model.graph.initializer.add(), places)
                 merged_to = inner.end
         model.graph.MergeFromString(_read(stream, merged_to, field.end))
+    model.MergeFromString(_read(stream, rest, size))
     return model, places
 
 

@@ -6,7 +6,9 @@ from .options import option
 from .pipeline import Pipeline
 from .registry import Pass, PassData, Phase, all_passes, register
 from .rewriter import Rewriter
-from .stages import PassRow, PipelineRun, Stage, Step, run_pipeline
+from .runner import run_pipeline
+from .snapshots import Stage
+from .stages import PassRow, PipelineRun, Step
 
 __all__ = [
     "Decline",

@@ -21,6 +21,9 @@ class _Inferred:
         self.lock = threading.Lock()
         self.facts: Shapes | None = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Inferred, ()  # a copy of the stage starts without
+
 
 @dataclass(frozen=True, eq=False)
 class Stage:
@@ -95,6 +98,9 @@ class MadeStage(Stage):
         object.__setattr__(self, "key", key)  # as a frozen dataclass does
         object.__setattr__(self, "_inferred", _Inferred())
         self._state, self._lock = state, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MadeStage, (self.key, self._state)  # a lock cannot be copied
 
     @property
     def model(self) -> ir.Model:

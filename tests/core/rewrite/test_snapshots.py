@@ -1,12 +1,13 @@
 """Stages that are made on demand, and shapes that are inferred once."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
 
 from passlens.core.model import all_nodes, to_bytes
-from passlens.core.rewrite import Pipeline, Stage, draft, run_pipeline, snapshots, stages
+from passlens.core.rewrite import Pipeline, Stage, draft, run_pipeline, runner, snapshots
 from passlens.core.shapes import infer_shapes
 from passlens.core.support.cache import Cache
 from passlens.core.workspace.examples import examples
@@ -40,10 +41,10 @@ def test_a_toggle_copies_the_graph_once(monkeypatch):
 
 @pytest.mark.parametrize("example", list(examples()))
 def test_a_stage_made_later_is_the_draft_as_it_was(example, monkeypatch):
-    drafts, refresh = [], stages.refresh_notes
+    drafts, refresh = [], runner.refresh_notes
     with monkeypatch.context() as patch:
         patch.setattr(
-            stages, "refresh_notes", lambda d: refresh(d) or drafts.append(to_bytes(d.model))
+            runner, "refresh_notes", lambda d: refresh(d) or drafts.append(to_bytes(d.model))
         )
         run = run_pipeline(examples()[example].stage, DEFAULT)
     asked = [step.after for step in changed(run)]
@@ -55,6 +56,12 @@ def test_a_stage_made_later_is_the_draft_as_it_was(example, monkeypatch):
     every = (run.original, *asked)
     assert operators == {n.name: n.op_type for stage in every for n in all_nodes(stage.model)}
     assert replace(run.final, key="other").model is run.final.model
+
+
+def test_a_run_can_be_copied():
+    run = run_pipeline(examples()["convnet"].stage, DEFAULT)
+    copies = [step.after for step in changed(deepcopy(run))]
+    assert [to_bytes(s.model) for s in copies] == [to_bytes(s.after.model) for s in changed(run)]
 
 
 @pytest.mark.parametrize("is_shown_first", [True, False])
