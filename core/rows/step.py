@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import onnx_ir as ir
 
@@ -91,7 +92,7 @@ class Step:
     def with_rows(self) -> list[Track]:
         return [track for track in self.inputs if track and track.axis is not None]
 
-    @property
+    @cached_property  # a mend adds none, and a Loop asks once for each tensor that it carries
     def choices(self) -> tuple[int, ...]:
         return latest([choice for track in self.with_rows for choice in track.choices])
 
