@@ -4,7 +4,7 @@
 
 Needs the `benchmarks` extra. With no name it takes the eight main models of models.py.
 Each tool runs as a whole process with its default settings and its own output check off.
-Each peer runs once. The fastest, and any close to it, then takes turns with Passlens.
+Each peer runs once. The fastest then takes turns with Passlens.
 """
 
 import argparse
@@ -38,7 +38,6 @@ PEERS = {
 }
 TIMED = ("minilm", "resnet50", "bert", "gpt2", "piper")
 UPGRADES = (17, 20, 23)
-CLOSE = 1.15  # times the fastest peer's first run
 
 
 @dataclass
@@ -80,9 +79,8 @@ def race(source: Path, target: Path, repeats: int) -> dict[str, Result]:
     for tool in (*PEERS, "passlens"):
         if (seconds := run_tool(tool, source, target)) is not None:
             results[tool] = Result(operators_in(target), [seconds])
-    peers = {tool: results[tool].seconds for tool in PEERS if tool in results}
-    rivals = [tool for tool, seconds in peers.items() if seconds <= CLOSE * min(peers.values())]
-    for tool in [*rivals, "passlens"] * (repeats - 1):
+    fastest = min(results.keys() & PEERS, key=lambda tool: results[tool].seconds)
+    for tool in [fastest, "passlens"] * (repeats - 1):
         if (seconds := run_tool(tool, source, target)) is not None:
             results[tool].times.append(seconds)
     return results
@@ -146,7 +144,8 @@ def main() -> None:
             growth = target.stat().st_size - source.stat().st_size
             runs.append([name, f"{growth:+,}", compare_in_onnxruntime(name, source, target)])
         shares[name] = ours.operators / min(peer.operators for peer in peers if peer)
-        speedups[name] = min(peer.seconds for peer in peers if peer) / ours.seconds
+        rival = min(filter(None, peers), key=lambda peer: (-len(peer.times), peer.seconds))
+        speedups[name] = rival.seconds / ours.seconds
         results = [*peers, ours]
         counts.append(
             [
@@ -165,8 +164,8 @@ def main() -> None:
     print(f"\nGeometric mean: {statistics.geometric_mean(shares.values()):.2f} of the best peer.")
     print_table("Whole process", ["Model", *tools, "Times faster"], speeds)
     print(
-        f"\nThe median of {arguments.repeats} runs in turns, with the least and the most. A peer "
-        f"whose first run took over {CLOSE} times the fastest peer's was not run again."
+        f"\nThe median of {arguments.repeats} runs in turns, with the least and the most. "
+        "Only the peer that was fastest in its first run was run again."
     )
     for timed in dict.fromkeys([tuple(name for name in TIMED if name in speedups), (*speedups,)]):
         if timed:

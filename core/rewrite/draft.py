@@ -7,7 +7,14 @@ from collections.abc import Collection, Iterable
 import onnx_ir as ir
 
 from ..model.cloning import clone_model
-from ..model.graphs import all_graphs, bodies_in, nested_nodes, subgraphs_of, top_graphs
+from ..model.graphs import (
+    all_graphs,
+    bodies_in,
+    defined_values,
+    nested_nodes,
+    subgraphs_of,
+    top_graphs,
+)
 from ..ops import is_kind
 from ..shapes import Shapes, infer_shapes
 from .pinning import pinned
@@ -29,6 +36,15 @@ class Draft:
 
     def infer_again(self, may_be_empty: Iterable[str] = ()) -> None:
         self.facts = infer_facts(self.model, may_be_empty, self.facts.may_differ)
+
+    def has_facts_of(self, other: Shapes) -> bool:
+        """Whether a pass would read the same of each tensor there."""
+        own, values = self.facts, (v for graph in self.graphs() for v in defined_values(graph))
+        return own.may_be_empty == other.may_be_empty and all(
+            own[value] == other[value]
+            and own.caveats(value).nonempty == other.caveats(value).nonempty
+            for value in values
+        )
 
     def nodes(self) -> list[ir.Node]:
         """Of every graph, each followed by those of its subgraphs."""

@@ -107,6 +107,8 @@ class _Runner:
         self._is_in_default = False
         self._inferred_original: MadeStage | None = None
         self._draft: Draft | None = None  # equal to `stage`, made when a step must really run
+        # The steps since the last change. On the same facts they would find nothing again.
+        self._idle: dict[Slot, _Outcome] = {}
         self._kept_up: Shapes | None = None  # the draft's facts, before any fresh inference
 
     def run_entry(self, index: int, pipeline: Pipeline) -> bool:
@@ -118,6 +120,7 @@ class _Runner:
         passes = [(slot, self._told_of_empty(running, pipeline)) for slot, running in passes]
         self._history = History.between(self._original.model, self.stage.model)
         self._is_in_default = isinstance(entry, Default)
+        self._idle.clear()
         for round_number in range(1, MAX_ROUNDS + 1):
             start = self.stage
             self._start_round()
@@ -153,10 +156,15 @@ class _Runner:
         return draft.facts if draft is not None and draft.model is self.stage.model else None
 
     def _start_round(self) -> None:
-        if self._inferred_at != self.stage.key:
-            self._inferred_at = self.stage.key
-            if self._draft is not None:
-                self._draft.infer_again()
+        if self._inferred_at == self.stage.key:
+            return
+        self._inferred_at = self.stage.key
+        if (draft := self._draft) is not None:
+            kept_up = draft.facts
+            draft.infer_again()
+            if self._idle and draft.has_facts_of(kept_up):
+                return
+        self._idle.clear()
 
     def _start(self, running: Pass) -> Start:
         if self.stage is not self._original:
@@ -195,7 +203,8 @@ class _Runner:
         def execute() -> _Outcome:
             nonlocal executed
             executed = True
-            return self._execute(running, replace(data, progress=self._progress), key)
+            reporting = replace(data, progress=self._progress)
+            return self._idle.get(slot) or self._execute(running, reporting, key)
 
         outcome = (
             self._cache.get(key, execute, lambda made: made.size) if self._cache else execute()
@@ -204,6 +213,9 @@ class _Runner:
             self.stage, self._versions = outcome.stage, outcome.versions
             if not executed:
                 self._draft = None
+            self._idle.clear()
+        elif outcome.report.error is None:
+            self._idle[slot] = outcome
         report = self._limits.hold(running, self._versions, outcome.report)
         for_replay = (outcome.start, data, outcome.unfit, outcome.kept)
         self.steps.append(

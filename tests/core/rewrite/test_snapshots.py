@@ -58,6 +58,16 @@ def test_a_stage_made_later_is_the_draft_as_it_was(example, monkeypatch):
     assert replace(run.final, key="other").model is run.final.model
 
 
+@pytest.mark.parametrize("example", list(examples()))
+def test_a_pass_that_is_not_run_again_would_have_said_the_same(example, monkeypatch):
+    runs = counted(monkeypatch, "Rewriter", runner)
+    quick = run_pipeline(examples()[example].stage, DEFAULT)
+    assert example != "transformer" or len(runs) < len(quick.steps)
+    monkeypatch.setattr(draft.Draft, "has_facts_of", lambda *_: False)
+    thorough = run_pipeline(examples()[example].stage, DEFAULT)
+    assert [step.report for step in quick.steps] == [step.report for step in thorough.steps]
+
+
 def test_a_run_can_be_copied():
     run = run_pipeline(examples()["convnet"].stage, DEFAULT)
     copies = [step.after for step in changed(deepcopy(run))]
