@@ -60,6 +60,8 @@ def _place_unnamed(
     modules: Mapping[str, tuple[str, ...] | None], edges: Iterable[tuple[str, str]]
 ) -> dict[str, tuple[str, ...]]:
     """A node that names no module joins the one that its readers share."""
+    if not any(modules.values()):
+        return dict.fromkeys(modules, ())
     readers = defaultdict(list)
     for source, target in edges:
         if target in modules:
@@ -106,8 +108,9 @@ def _split_crowded(paths: Paths) -> Paths:
     for path, spots in loose.items():
         if len(spots) > 4 * _PART_CARDS:
             parent = f"{path[-1]}/" if path else ""
-            for position, spot in enumerate(spots):
-                paths[spot] = (*path, f"{parent}part {position // _PART_CARDS + 1}")
+            for number, start in enumerate(range(0, len(spots), _PART_CARDS), 1):
+                part = (*path, f"{parent}part {number}")
+                paths.update(dict.fromkeys(spots[start : start + _PART_CARDS], part))
     return paths
 
 

@@ -142,10 +142,16 @@ class Expr:
         return algebra.exact_div(self, as_expr(divisor))
 
     def __add__(self, other: Expr | int) -> Expr:
-        return _add(self, as_expr(other))
+        other = as_expr(other)
+        if other._int is not None and (self._int is not None or not other._int):
+            return self if self._int is None else const(self._int + other._int)
+        return _add(self, other)
 
     def __mul__(self, other: Expr | int) -> Expr:
-        return _multiply(self, as_expr(other))
+        other = as_expr(other)
+        if other._int is not None and (self._int is not None or other._int == 1):
+            return self if self._int is None else const(self._int * other._int)
+        return _multiply(self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
