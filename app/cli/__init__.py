@@ -6,8 +6,6 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
-from passlens.core.support.deferring import defer_dataclass_methods
-
 from .exits import exit_codes, quick_exit
 
 
@@ -18,8 +16,6 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page lacks → and ≤
     is_script = arguments is None and Path(sys.argv[0]).stem == "passlens"
-    if is_script:
-        defer_dataclass_methods()
     try:
         with exit_codes(), quick_exit() if is_script else nullcontext():
             from .commands import commands

@@ -1,10 +1,11 @@
-"""Putting off work that other libraries do at import time, and that is seldom needed."""
+"""Putting off the import of sympy, which takes longer than NumPy, onnx and onnx-ir together.
 
-import dataclasses
-import functools
+onnx-ir imports it for arithmetic on symbolic dimensions, and Passlens does its own.
+"""
+
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
@@ -13,37 +14,8 @@ _IMPORTER = "onnx_ir._core"
 _DEFERRED = ("sympy", "onnx_ir._symbolic_shapes")
 
 
-def defer_dataclass_methods() -> None:
-    """From now on a dataclass's `__eq__`, `__repr__` and the like are compiled at their first call.
-
-    Before Python 3.13 each is compiled with its class, which is a tenth of a short command's time.
-    This holds for the whole process, so it is only for a process of our own.
-    """
-    if (create := getattr(dataclasses, "_create_fn", None)) is not None:
-        vars(dataclasses)["_create_fn"] = functools.partial(_deferred_method, create)
-
-
-def _deferred_method(create: Callable[..., Any], name: str, *source: Any, **options: Any) -> Any:
-    if name == "__init__":  # whose signature is read
-        return create(name, *source, **options)
-    compiled = functools.cache(lambda: create(name, *source, **options))
-
-    def method(self: object, *arguments: Any) -> Any:
-        for owner in type(self).__mro__:
-            if vars(owner).get(name) is method:
-                setattr(owner, name, compiled())
-        return compiled()(self, *arguments)
-
-    method.__name__ = name
-    return method
-
-
 def defer_sympy() -> None:
-    """If onnx-ir is imported later, it imports sympy only once it uses it.
-
-    That takes longer than NumPy, onnx and onnx-ir together, and is for arithmetic on symbolic
-    dimensions, which Passlens does itself.
-    """
+    """If onnx-ir is imported later, it imports sympy only once it uses it."""
     if _IMPORTER not in sys.modules:
         sys.meta_path.insert(0, _Finder())
 

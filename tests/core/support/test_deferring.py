@@ -18,20 +18,6 @@ from passlens.core.support.discovery import modules_by_name
 assert modules_by_name("passlens.core.passes") == {n: p.__module__ for n, p in all_passes().items()}
 assert not {"sympy", "networkx", "lark", "PIL"} & set(sys.modules)
 
-import dataclasses
-from passlens.core.support.deferring import defer_dataclass_methods
-defer_dataclass_methods()
-Point = dataclasses.make_dataclass("Point", ["x", "y"], frozen=True, order=True)
-Child = type("Child", (Point,), {})
-for _ in range(2):
-    assert Child(1, 2) == Child(1, 2) != Child(2, 2) and Point(1, 2) < Point(1, 3)
-    assert {Point(1, 2): "found"}[Point(1, 2)] and repr(Child(1, 2)) == "Child(x=1, y=2)"
-    try:
-        Point(1, 2).x = 3
-        sys.exit("not frozen")
-    except dataclasses.FrozenInstanceError:
-        pass
-
 import onnx_ir as ir
 doubled = ir.SymbolicDim("max(n, 2)") * 2
 assert doubled.evaluate({"n": 5}) == 10
