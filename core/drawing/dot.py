@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import layout_store
 from .workers import run_graphviz
@@ -13,9 +13,10 @@ Size = tuple[float, float]
 Curve = list[Point]
 
 _POINTS_PER_INCH = 72
-_GRAPH = {"nodesep": "0.3", "ranksep": "0.3"}
-_NODE = {"shape": "box", "fixedsize": "true", "label": ""}
-_EDGE = {"arrowhead": "none", "tailport": "s"}
+_SETTINGS = """graph [nodesep=0.3 ranksep=0.3]
+node [shape=box fixedsize=true label=""]
+edge [arrowhead=none tailport=s]"""
+_FRAME = 'graph [label=" " fontsize=10 margin=12]'  # the blank label keeps room for a block's title
 
 
 class Box(NamedTuple):
@@ -74,35 +75,28 @@ def _frame_names(problem: Problem) -> dict[str, str]:
 
 
 def _to_dot(problem: Problem) -> str:
-    import graphviz
-
+    """It holds only numbers and names of our own, so nothing needs quoting."""
     names = {key: f"n{number}" for number, key in enumerate(problem.sizes)}
     clusters = _frame_names(problem)
-    # The old ranking treats each cluster apart, and can make an edge into one point upwards.
-    settings = {**_GRAPH, "newrank": "true"} if clusters else _GRAPH
-    root = graphviz.Digraph(graph_attr=settings, node_attr=_NODE, edge_attr=_EDGE)
-    parts: dict[tuple[str, ...], Any] = {(): root}
-    for key, (width, height) in problem.sizes.items():
+    parts: dict[tuple[str, ...], list[str]] = {(): []}  # the lines within each frame
+    for key, size in problem.sizes.items():
         path = problem.frames.get(key, ())
         for depth in range(1, len(path) + 1):
-            if path[:depth] not in parts:
-                # The blank label keeps room for the block's title.
-                room = {"label": " ", "fontsize": "10", "margin": "12"}
-                parts[path[:depth]] = graphviz.Digraph(clusters[path[depth - 1]], graph_attr=room)
-        inches = {"width": width / _POINTS_PER_INCH, "height": height / _POINTS_PER_INCH}
-        parts[path].node(names[key], **{name: f"{size:.3f}" for name, size in inches.items()})
+            parts.setdefault(path[:depth], [_FRAME])
+        width, height = (points / _POINTS_PER_INCH for points in size)
+        parts[path].append(f"{names[key]} [height={height:.3f} width={width:.3f}]")
     for path in sorted(parts, key=len, reverse=True)[:-1]:
-        parts[path[:-1]].subgraph(parts[path])
+        parts[path[:-1]] += [f"subgraph {clusters[path[-1]]} {{", *parts[path], "}"]
+    # The old ranking treats each cluster apart, and can make an edge into one point upwards.
+    lines = ["digraph {", _SETTINGS, "graph [newrank=true]" if clusters else "", *parts[()]]
     for rank, keys in (("source", problem.at_top), ("sink", problem.at_bottom)):
         if keys:
-            root.subgraph(
-                graphviz.Digraph(graph_attr={"rank": rank}, body=[f"{names[k]}\n" for k in keys])
-            )
+            lines += ["{", f"graph [rank={rank}]", *(names[key] for key in keys), "}"]
     for number, (source, target) in enumerate(problem.edges):
         # Stubs have tuples for keys. With equal weights they would pull a chain of cards sideways.
-        is_minor = isinstance(source, tuple) or isinstance(target, tuple)
-        root.edge(names[source], names[target], id=str(number), weight="1" if is_minor else "3")
-    return str(root.source)
+        weight = 1 if isinstance(source, tuple) or isinstance(target, tuple) else 3
+        lines.append(f"{names[source]} -> {names[target]} [id={number} weight={weight}]")
+    return "\n".join([*lines, "}"])
 
 
 def _read(problem: Problem, answer: dict[str, dict[str, str]]) -> Solution:
