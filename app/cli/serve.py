@@ -71,6 +71,7 @@ def open_app(
 
     def meanwhile() -> None:
         import_module("passlens.app.panels.first_picture")
+        gc.freeze()  # the model too, which is held for as long as the server runs
         prepare(choices, sources)
 
     launch.serve(host, port, not no_browser, meanwhile)

@@ -5,16 +5,16 @@ from contextlib import suppress
 
 import streamlit as st
 
-from passlens.components import stepper
-from passlens.core.facts.graph_facts import model_blocks
+from passlens.components import messages, stepper
+from passlens.core.facts import panel
 from passlens.core.support.errors import PasslensError
 
 from ..state.opening import opens_with_first_picture, run_of_no_pass
 from ..state.page import Page
 from ..state.visitor import Visitor
-from . import header, sidebar
 from .colouring import by_cost
 from .graph_area import GraphArea, known_window, show_graph
+from .headings import show_brand, show_summary, warnings_of
 from .view_bar import view_bar
 
 _PATIENCE_SECONDS = 1
@@ -35,11 +35,18 @@ def page_before_passes(visitor: Visitor) -> Page | None:
 def show(page: Page) -> None:
     """Each part stands where it will on the whole page, so that the canvas stays put."""
     with st.sidebar:
-        sidebar.show_brand(page)
-    header.show_waiting(page)
+        show_brand(page)
+    with (
+        st.container(horizontal=True, key="header", wrap=False),
+        st.container(horizontal=True, vertical_alignment="center", key="facts"),
+    ):
+        show_summary(page)
+    with st.container(key="notices"):
+        for sentence in warnings_of(page):
+            messages.warning(sentence)
     st.container(key="lesson_place")
-    side = page.side()
-    area = GraphArea([side], model_blocks(side, page.model_name))
+    title = panel.title(page.model_name, "Click a node or an edge to inspect it")
+    area = GraphArea([page.side()], [title])
     if page.choices.view == "graph":  # which can then keep this drawing, if no pass changes it
         area = by_cost(area, page.choices.colour)
     with suppress(PasslensError):

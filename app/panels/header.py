@@ -1,7 +1,6 @@
 """The line above the views: the model, what the passes did to it, and whether it still matches."""
 
 from contextlib import suppress
-from html import escape
 from pathlib import PurePath
 
 import streamlit as st
@@ -10,23 +9,21 @@ from passlens.components import messages
 from passlens.core.check import Check
 from passlens.core.facts.pass_facts import fault_position
 from passlens.core.facts.verdicts import describe
-from passlens.core.model import load_notices
 from passlens.core.model.save import INLINE_LIMIT
 from passlens.core.rewrite import Stage, notices
-from passlens.core.rewrite.counting import describe_bodies, describe_change
 from passlens.core.support.errors import PasslensError
-from passlens.core.support.text import format_bytes, format_change, listing
 
 from ..state.page import Page
 from ..state.precision import overflow_notices
 from . import timing
+from .headings import show_summary, warnings_of
 
 
 def show(page: Page) -> None:
     failures = notices.failures(page.run)
     with st.container(horizontal=True, key="header", wrap=False):
         with st.container(horizontal=True, vertical_alignment="center", key="facts"):
-            _summary(page)
+            show_summary(page)
             if failures:
                 label = (
                     failures[0].label if len(failures) == 1 else f"{len(failures)} passes failed"
@@ -48,34 +45,8 @@ def show(page: Page) -> None:
             messages.error(failure.sentence)
         if page.visitor.error:
             messages.error(page.visitor.error)
-        for sentence in _warnings(page):
+        for sentence in warnings_of(page):
             messages.warning(sentence)
-
-
-def show_waiting(page: Page) -> None:
-    with (
-        st.container(horizontal=True, key="header", wrap=False),
-        st.container(horizontal=True, vertical_alignment="center", key="facts"),
-    ):
-        _summary(page)
-    with st.container(key="notices"):
-        for sentence in _warnings(page):
-            messages.warning(sentence)
-
-
-def _summary(page: Page) -> None:
-    before, after = (page.workspace.totals(stage) for stage in (page.run.original, page.run.final))
-    bodies = f"And {describe_bodies(after.body_operators)}" if after.body_operators else ""
-    figures = {  # each with what hovering shows
-        describe_change(before.operators, after.operators): bodies,
-        format_change(before.weight_bytes, after.weight_bytes, format_bytes): "The weights",
-    }
-    spans = "".join(f'<span title="{more}">{text}</span>' for text, more in figures.items())
-    if page.is_waiting:
-        spans += '<span class="waiting" role="status">before the passes, which are running</span>'
-    name = escape(page.model_name)
-    title = f'<strong title="{name}">{name}</strong>'
-    st.html(f'<div class="summary">{title}{spans}</div>', width="content")
 
 
 def _compared(page: Page) -> Stage | None:
@@ -143,13 +114,3 @@ def _download(page: Page, too_big: bool) -> None:
         if too_big
         else None,
     )
-
-
-def _warnings(page: Page) -> list[str]:
-    warnings = [*page.visitor.notices, *load_notices(page.run.original.model)]
-    if files := page.workspace.totals(page.run.original).missing_files:
-        warnings.append(
-            f"The weights in {listing(files)} are missing, so running, checking and the passes "
-            "that read weights are off. Upload them with the model, or open it by its path."
-        )
-    return warnings + notices.warnings(page.run)

@@ -3,7 +3,6 @@
 from functools import partial
 
 import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
 
 from passlens.components.messages import plain
 from passlens.components.pass_list import pass_list
@@ -13,13 +12,7 @@ from ..state.page import Page
 from ..state.widgets import choosing, showing
 from . import command, model_picker
 from .bound_controls import batch_and_sequence_fields
-
-
-def show_brand(page: Page) -> DeltaGenerator:
-    row = st.container(horizontal=True, vertical_alignment="center", wrap=False)
-    mark = " projector" * page.choices.projector  # for the style sheet
-    row.html(f'<div class="brand{mark}">Passlens</div>', width="content")
-    return row
+from .headings import show_brand
 
 
 def show(page: Page) -> None:
