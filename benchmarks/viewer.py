@@ -49,10 +49,14 @@ DRAWN = 'globalThis.passlensViewer?.root.matches("[data-passlens-graph=ready]")'
 DIFF_DRAWN = f"""{DRAWN} && document.querySelector(".st-key-alone")"""
 
 # Clicks a pass's box. Gives the seconds until the new diff is painted, which follows the counts.
-TOGGLE = """async (box) => {
+# The box is found here, since the list makes its rows anew whenever the page is drawn.
+TOGGLE = """async (list, name) => {
   const old = passlensViewer.data.id, start = performance.now();
-  box.click();
-  while (passlensViewer.data.id === old) await new Promise((wake) => setTimeout(wake, 10));
+  list.querySelector(`input[aria-label="${name}"]`).click();
+  while (passlensViewer.data.id === old) {
+    if (performance.now() - start > 60_000) throw new Error(`No diff came for ${name}.`);
+    await new Promise((wake) => setTimeout(wake, 10));
+  }
   await new Promise(requestAnimationFrame);
   return (performance.now() - start) / 1000;
 }"""
@@ -132,8 +136,7 @@ def toggle_times(browser: Browser, model: Path) -> Iterator[tuple[str, float]]:
         boxes.first.wait_for()
         for name in [box.get_attribute("aria-label") or "" for box in boxes.all()[:3]]:
             page.wait_for_timeout(2000)  # the check of the last pipeline is under way
-            box = page.get_by_role("checkbox", name=name, exact=True).first.element_handle()
-            yield name, page.evaluate(TOGGLE, box)
+            yield name, page.locator(".pass-list").evaluate(TOGGLE, name)
 
 
 def toggle_table(browser: Browser, names: Sequence[str], repeats: int) -> None:
