@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import pairwise, takewhile
 
 import onnx_ir as ir
@@ -26,13 +27,18 @@ def module_path(node: ir.Node) -> tuple[str, ...] | None:
     """`/encoder/layer.3/Add` lies in ("encoder", "layer.3"). None when the node does not say."""
     if scopes := node.metadata_props.get("pkg.torch.onnx.name_scopes"):
         # The dynamo exporter lists each enclosing module's dotted name, and then the operator.
-        modules = [name for name in re.findall(r"'([^']*)'", scopes)[:-1] if name]
-        if modules == [_NO_MODULE]:
-            return None
-        outer = ["", *modules]
-        return tuple(name.removeprefix(f"{outer[i]}.") for i, name in enumerate(modules))
+        return _listed_modules(scopes.rpartition(",")[0])
     *scope, _ = str(node.name).split("/")
     return tuple(filter(None, scope)) if scope else None
+
+
+@lru_cache(maxsize=1024)  # a module has many nodes
+def _listed_modules(listing: str) -> tuple[str, ...] | None:
+    modules = [name for name in re.findall(r"'([^']*)'", listing) if name]
+    if modules == [_NO_MODULE]:
+        return None
+    outer = ["", *modules]
+    return tuple(name.removeprefix(f"{outer[i]}.") for i, name in enumerate(modules))
 
 
 def find_blocks(

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import onnx_ir as ir
 
@@ -91,7 +92,6 @@ class Ladder:
         self.batches = [name for name in self.symbols if name in firsts]
         self._leading = {names[0] for names in dynamic if names}
         self._least = _least_sizes(model, shapes)
-        self._rungs = self._ordered_rungs()
 
     def climb(self, pinned: Sizes, variant: int = 0) -> Iterator[Sizes]:
         """Variant 0 has a batch of 2. Variant 1 has a batch of 1, and other lengths."""
@@ -163,7 +163,8 @@ class Ladder:
         least = self._least
         return {size for size in least if (evaluate(size, sizes) or 0) >= least[size]}
 
-    def _ordered_rungs(self) -> list[int]:
+    @cached_property
+    def _rungs(self) -> list[int]:
         """From the first rung at which the model has something to work on."""
 
         def met(rung: int) -> set[Expr]:

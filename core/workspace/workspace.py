@@ -117,7 +117,11 @@ class Workspace:
 
     def with_defaults(self, chosen: Bounds, inputs: Mapping[str, Any] | None = None) -> Bounds:
         model, shapes = self.index(self.original).model, self.shapes(self.original, chosen.hints)
-        return with_defaults(chosen, model, shapes, inputs)
+        sizes = tuple((name, getattr(value, "shape", ())) for name, value in (inputs or {}).items())
+        key = "default bounds", self.original.key, chosen, sizes
+        return self.cache.get(
+            key, lambda: with_defaults(chosen, model, shapes, inputs), lambda _: 256
+        )
 
     def export(self, stage: Stage, bounds: Bounds) -> bytes:
         return to_bytes(for_export(clone_model(stage.model)[0], self.bounds_at(stage, bounds)))
