@@ -143,14 +143,38 @@ def test_flops_and_parameters(op_type, inputs, attributes, flops, parameters):
     assert (bound.flops, bound.parameters) == (flops, parameters)
 
 
-def assert_optimised_model_is_covered(source, inputs, path, max_seq):
+def assert_same_run(path, inputs):
+    assert_same_outputs(Plan(load_model(path)).run(inputs), ort_run(path, inputs), 1e-3)
+
+
+def assert_same_at_each_node(path, inputs):
+    """Each node gets onnxruntime's inputs. In a whole run of a model that quantizes as it goes, a
+    last bit from BLAS can tip a value to the next step, and later layers spread that.
+    """
+    proto = onnx.load(path)
+    del proto.graph.output[:]
+    for node in proto.graph.node:
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output if name)
+    expected, got = ort_run(proto, inputs), {}
+
+    def swap(event):
+        for position, value in enumerate(event.node.outputs):
+            if value.name:
+                got[value.name] = event.outputs[position]
+                event.outputs[position] = expected[value.name]
+
+    Plan(load_model(path)).run(inputs, hook=swap)
+    assert_same_outputs({name: got[name] for name in expected}, expected, 1e-5)
+
+
+def assert_optimised_model_is_covered(source, inputs, path, max_seq, compare=assert_same_run):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath, options.log_severity_level = str(path), 3
     onnxruntime.InferenceSession(source, options)
     model = load_model(path)
     assert {how_it_runs(node, model) for node in all_nodes(model)} == {"kernel"}
-    assert_same_outputs(Plan(model).run(inputs), ort_run(path, inputs), 1e-3)
+    compare(path, inputs)
     bound = bounded(model, max_seq)
     assert bound.flops and all(tensor.is_bounded for tensor in bound.tensors.values())
     auditor = audit(model, inputs)
@@ -180,7 +204,8 @@ def test_what_onnxruntimes_optimiser_writes(tmp_path):
 @pytest.mark.parametrize("name", ["minilm", "minilm_int8", "bert", "resnet50"])
 def test_what_onnxruntimes_optimiser_writes_for_real_models(name, tmp_path):
     source, path = real_model_path(name), tmp_path / "fused.onnx"
-    assert assert_optimised_model_is_covered(source, example_inputs(name), path, 128)
+    compare = assert_same_at_each_node if name == "minilm_int8" else assert_same_run
+    assert assert_optimised_model_is_covered(source, example_inputs(name), path, 128, compare)
     path.unlink()
 
 
