@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.big import deep_network
-from support.browser import Screen
+from support.browser import READY, Screen
 
 # Notes what the page shows at the moment of each new picture.
 WATCH = """
@@ -66,3 +66,26 @@ def test_a_link_whose_pipeline_fails_still_ends_on_a_whole_page(visit, large_mod
     screen = visit(model=f"path:{large_model}", passes="remove-passthrough{skip=absent}")
     expect(screen.alerts).to_contain_text("absent")
     expect(screen.page.get_by_role("button", name="Download model")).to_be_visible()
+
+
+# As when Streamlit moves the canvas to a parent whose style has not arrived.
+ARRIVE_WITHOUT_ROOM = """async (frames) => {
+  const viewer = passlensViewer;
+  viewer.paint();  // its list of nodes is now due
+  viewer.zoom(1.1);  // and so is a frame
+  viewer.root.style.display = "none";
+  viewer.setPicture({ ...viewer.data, id: `id ${frames}`, subject: `subject ${frames}` });
+  for (let frame = 0; frame < frames; frame++) await new Promise(requestAnimationFrame);
+  viewer.root.style.display = "";
+  const { x, y } = viewer.stage.getBoundingClientRect();
+  return viewer.root.contains(viewer.root.getRootNode().elementFromPoint(x + 50, y + 50));
+}"""
+
+
+def test_a_picture_that_arrives_without_room_is_drawn_once_it_has_some(visit):
+    screen = visit()
+    for frames in (12, 0):
+        takes_the_mouse = screen.page.evaluate(ARRIVE_WITHOUT_ROOM, frames)
+        assert not screen.script_errors
+        assert not takes_the_mouse
+        screen.page.wait_for_selector(READY)

@@ -83,7 +83,7 @@ class Screen:
         self.page = page = self.context.new_page()
         page.set_default_timeout(PATIENCE)
         self.script_errors, self.hosts = [], set()
-        page.on("pageerror", lambda error: self.script_errors.append(str(error)))
+        page.on("pageerror", lambda error: self.script_errors.append(error.stack))
         page.on("request", lambda request: self.hosts.add(urlsplit(request.url).hostname))
         page.goto(f"{address}/?{urlencode(choices, doseq=True)}")
         self.header = page.locator(".st-key-header")

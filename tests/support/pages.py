@@ -44,7 +44,7 @@ class OpenFile(Screen):
         self.page = page = self.context.new_page()
         page.set_default_timeout(PATIENCE)
         self.script_errors, self.requests = [], []
-        page.on("pageerror", lambda error: self.script_errors.append(str(error)))
+        page.on("pageerror", lambda error: self.script_errors.append(error.stack))
         # The browser says there what the policy has refused.
         page.on("console", lambda message: self.script_errors.append(message.text))
         page.on("request", lambda request: self.requests.append(request.url))

@@ -75,6 +75,7 @@ class Student(Screen):
 
     def do(self, name, lesson, script):
         self._steps, self._number = lesson.steps, 0
+        self.script_errors.clear()  # those of an earlier lesson have failed that one
         self.page.evaluate(_FOLLOW_LINK, f"?lesson={name}")
         script(self)
         assert self._number == len(lesson.steps), "a step has no script"

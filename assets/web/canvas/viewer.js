@@ -31,7 +31,8 @@ export class Viewer {
     this.root = element("div", { class: "viewer" }, toolbar(this), this.trail, this.stage);
     // The theme's colours have a short transition, whose end is the only sign of a new theme.
     this.root.ontransitionend = (event) => event.target === this.root && this.restyle();
-    new ResizeObserver(() => this.restyle()).observe(this.stage);
+    this.resizing = new ResizeObserver(() => this.restyle());
+    this.resizing.observe(this.stage);
     document.fonts.addEventListener("loadingdone", () => this.restyle());
   }
 
@@ -63,6 +64,16 @@ export class Viewer {
     this.unsettled ||= Boolean(followed) && (hasOtherPanes || !isUnasked);
     this.camera = followed ?? this.cameras.get(data.subject);
     this.restyle();
+    if (this.root.dataset.passlensGraph !== "ready") this.waitForRoom();
+  }
+
+  /** Until the stage has a size, a new picture has no camera, and nothing may paint or list it. */
+  waitForRoom() {
+    cancelAnimationFrame(this.nextFrame);
+    clearTimeout(this.listing);
+    // Observed anew, or a size that comes back within this frame would not count as a change.
+    this.resizing.unobserve(this.stage);
+    this.resizing.observe(this.stage);
   }
 
   /** The selection if it is in view, or else the head of the graph, or else the middle. */
