@@ -14,6 +14,7 @@ import socket
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -58,6 +59,8 @@ def server(*flags: str) -> Iterator[tuple[str, psutil.Process]]:
     command = [str(Path(sys.executable).with_name("passlens")), "--no-browser", "--port", str(port)]
     settings = {"STREAMLIT_SERVER_DISCONNECTED_SESSION_TTL": str(GRACE_SECONDS)}
     settings["STREAMLIT_LOGGER_LEVEL"] = "warning"
+    layouts = tempfile.TemporaryDirectory()  # or a class would find those of the one before
+    settings["PASSLENS_CACHE_DIR"] = layouts.name
     process = subprocess.Popen(
         [*command, *flags], stdout=subprocess.DEVNULL, env=os.environ | settings
     )
@@ -71,6 +74,7 @@ def server(*flags: str) -> Iterator[tuple[str, psutil.Process]]:
     finally:
         process.kill()
         process.wait()
+        layouts.cleanup()
 
 
 def visit(address: str, number: int, clicks: int, pause: float) -> Visit:
