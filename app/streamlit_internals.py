@@ -103,20 +103,23 @@ class Session:
     def forget_uploads(self) -> None:
         self._context.uploaded_file_mgr.remove_session_files(self._context.session_id)
 
-    def forget_old_callbacks(self) -> None:
+    def forget_old_callbacks(self, *, of_buttons: bool) -> None:
         """Those of the widgets that this run has not drawn."""
-        self._forget_callbacks(keep=self._context.shared.widget_ids_this_run.snapshot())
+        keep = self._context.shared.widget_ids_this_run.snapshot()
+        self._forget_callbacks(keep, of_buttons)
 
     def close(self) -> None:
         runtime.get_instance().close_session(self._context.session_id)
         # Streamlit's loop holds on to the last session that it served, so that is emptied too.
         self._context.session_state._state.clear()
         self._context.fragment_storage.clear()
-        self._forget_callbacks(keep=frozenset())
+        self._forget_callbacks(keep=frozenset(), of_buttons=True)
 
-    def _forget_callbacks(self, keep: frozenset[str]) -> None:
+    def _forget_callbacks(self, keep: frozenset[str], of_buttons: bool) -> None:
         widgets = self._context.session_state._state._new_widget_state.widget_metadata
         for widget in widgets.keys() - keep:
+            if widgets[widget].value_type == "trigger_value" and not of_buttons:
+                continue
             # A component's events come through a second widget, whose id holds the component's.
             if not any(kept in widget for kept in keep):
                 del widgets[widget]

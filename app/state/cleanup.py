@@ -34,10 +34,12 @@ def before_run(visitor: Visitor) -> None:
 
 
 def after_run(visitor: Visitor) -> None:
+    # A request that left before this page arrived holds the values of widgets that are gone, and
+    # Streamlit would report each as a change. A button's is always a click, so its callback stays,
+    # unless there is memory to free: it holds the page that it was made for, and so its model.
+    Session().forget_old_callbacks(of_buttons=visitor.sources.has_garbage)
     if visitor.sources.has_garbage:
         visitor.sources.has_garbage = False
-        # A callback holds the page that it was made for, and so that page's model.
-        Session().forget_old_callbacks()
         _is_wanted.set()
 
 

@@ -192,3 +192,16 @@ def test_a_poll_with_an_outdated_value_changes_no_choice(server):
         tab.poll(outdated)
         tab.type("Max batch", 3)
         assert "stage" not in tab.link
+
+
+@pytest.mark.parametrize("is_poll", [True, False])
+def test_a_field_that_has_been_replaced_changes_no_choice(server, is_poll):
+    """A request that left before the new page had arrived still holds the old field's text."""
+    with Tab(server, model="typed.onnxtxt", text=ENDLESS, view="graph", max_batch=2) as tab:
+        first = tab.query
+        tab.type("Max batch", 3)
+        outdated = WidgetState(id=tab.find("text_input", "Max batch")[0].id, string_value="3")
+        tab.go_back_to(first)
+        tab.poll(outdated) if is_poll else tab._rerun(outdated)
+        tab.pick("Model shown", "Before")
+        assert tab.link["max_batch"] == "2"
