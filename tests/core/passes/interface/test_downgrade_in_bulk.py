@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+from PIL import Image, ImageDraw
 
 import models
 from passlens.core.inputs import generate_inputs
@@ -120,6 +121,12 @@ def test_node_cases(to):
     assert counts["onnxruntime"] > counts.total() / 4
 
 
+def printed_words():
+    page = Image.new("RGB", (192, 64), "white")
+    ImageDraw.Draw(page).text((10, 18), "Some words", "black", font_size=26)
+    return np.float32(page).transpose(2, 0, 1)[None] / 127.5 - 1
+
+
 @pytest.mark.real_models
 @pytest.mark.parametrize("first", ["none", "default", "upgrade-opset,default"])
 @pytest.mark.parametrize("name", sorted(models.SOURCES))
@@ -128,6 +135,8 @@ def test_real_models(name, first):
     inputs = generate_inputs(original)
     if name == "piper":  # without its random noise
         inputs = {**inputs, "scales": np.float32([0, 1, 0])}
+    if name == "ocr_det":  # in noise it finds no text, and its output is only rounding
+        inputs = {"x": printed_words()}
     expected = ort_run(original, inputs)
     model = run_pipeline(Stage(original), Pipeline.parse(first), keep_stages=False).final.model
     try:
