@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
-from PIL import Image, ImageDraw
+from optimizer_inputs import inputs_for
 
 import models
 from passlens.core.inputs import generate_inputs
@@ -121,12 +121,6 @@ def test_node_cases(to):
     assert counts["onnxruntime"] > counts.total() / 4
 
 
-def printed_words():
-    page = Image.new("RGB", (192, 64), "white")
-    ImageDraw.Draw(page).text((10, 18), "Some words", "black", font_size=26)
-    return np.float32(page).transpose(2, 0, 1)[None] / 127.5 - 1
-
-
 @pytest.mark.real_models
 @pytest.mark.parametrize("first", ["none", "default", "upgrade-opset,default"])
 @pytest.mark.parametrize("name", sorted(models.SOURCES))
@@ -136,7 +130,7 @@ def test_real_models(name, first):
     if name == "piper":  # without its random noise
         inputs = {**inputs, "scales": np.float32([0, 1, 0])}
     if name == "ocr_det":  # in noise it finds no text, and its output is only rounding
-        inputs = {"x": printed_words()}
+        inputs = inputs_for(name)[0]
     expected = ort_run(original, inputs)
     model = run_pipeline(Stage(original), Pipeline.parse(first), keep_stages=False).final.model
     try:
