@@ -75,7 +75,6 @@ class Student(Screen):
 
     def do(self, name, lesson, script):
         self._steps, self._number = lesson.steps, 0
-        self.script_errors.clear()  # those of an earlier lesson have failed that one
         self.page.evaluate(_FOLLOW_LINK, f"?lesson={name}")
         script(self)
         assert self._number == len(lesson.steps), "a step has no script"
@@ -108,7 +107,8 @@ class Student(Screen):
     def _end_step(self):
         assert self._is_checked, f"nothing checks the try of step {self._number}"
         faults = self.page.get_by_test_id("stException").all_inner_texts()
-        assert not (faults or self.script_errors), (faults, self.script_errors)
+        errors, self.script_errors = self.script_errors, []  # each fails one lesson, not all later
+        assert not (faults or errors), (faults, errors)
         self.page.keyboard.press("Escape")
         self._still()
 
