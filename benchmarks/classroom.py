@@ -7,14 +7,10 @@ the page must show that visitor's own state, and the operator count that the Pyt
 """
 
 import argparse
-import os
 import random
 import re
-import socket
 import statistics
-import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -36,6 +32,10 @@ from passlens.core.rewrite.counting import count_shown_operators
 from passlens.core.rewrite.pipeline import Slot
 from passlens.core.workspace.examples import examples
 
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+
+from support.browser import serving_cold
+
 Figures = dict[str, float]
 
 MIB = 2**20
@@ -53,28 +53,10 @@ class Visit:
 
 @contextmanager
 def server(*flags: str) -> Iterator[tuple[str, psutil.Process]]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [str(Path(sys.executable).with_name("passlens")), "--no-browser", "--port", str(port)]
     settings = {"STREAMLIT_SERVER_DISCONNECTED_SESSION_TTL": str(GRACE_SECONDS)}
     settings["STREAMLIT_LOGGER_LEVEL"] = "warning"
-    layouts = tempfile.TemporaryDirectory()  # or a class would find those of the one before
-    settings["PASSLENS_CACHE_DIR"] = layouts.name
-    process = subprocess.Popen(
-        [*command, *flags], stdout=subprocess.DEVNULL, env=os.environ | settings
-    )
-    try:
-        for _ in range(600):
-            with socket.socket() as probe:
-                if probe.connect_ex(("localhost", port)) == 0:
-                    break
-            time.sleep(0.1)
-        yield f"http://localhost:{port}", psutil.Process(process.pid)
-    finally:
-        process.kill()
-        process.wait()
-        layouts.cleanup()
+    with serving_cold(*flags, settings=settings) as (address, process):
+        yield address, psutil.Process(process.pid)
 
 
 def visit(address: str, number: int, clicks: int, pause: float) -> Visit:

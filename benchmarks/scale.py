@@ -6,7 +6,6 @@ Needs `playwright`, and a `chromium-headless-shell` or `chromium` on PATH. It us
 """
 
 import argparse
-import os
 import statistics
 import sys
 import tempfile
@@ -22,7 +21,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 from support.big import deep_network
-from support.browser import READY, chromium_path, serving
+from support.browser import READY, chromium_path, serving_cold
 
 PATIENCE = 240_000  # milliseconds
 LINKS = {"Blocks closed": "view=graph", "All blocks open": "view=graph&blocks=open"}
@@ -63,11 +62,7 @@ def open_and_pan(browser: Browser, model: Path, link: str, screenshots: Path | N
     page: Page = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
     page.set_default_timeout(PATIENCE)
     start = time.perf_counter()
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        serving(model, "--passes=none", env=os.environ | {"PASSLENS_CACHE_DIR": cache}) as served,
-    ):
-        address, server = served
+    with serving_cold(model, "--passes=none") as (address, server):
         page.goto(f"{address}/?{link}")
         page.wait_for_selector(READY)
         figures = {"seconds": time.perf_counter() - start}

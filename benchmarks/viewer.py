@@ -8,7 +8,6 @@ Needs `netron`, `playwright` and a Chromium on PATH. Each launch gets an empty l
 import argparse
 import compileall
 import itertools
-import os
 import statistics
 import subprocess
 import sys
@@ -26,7 +25,7 @@ from models import MAIN, model_path
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "tests"))
 
-from support.browser import chromium_path, serving  # noqa: E402
+from support.browser import chromium_path, serving_cold  # noqa: E402
 
 MODELS = (*MAIN, "smollm_dynamo", "smollm_genai", "smollm_int4")
 BESIDE_NETRON = ("bert", "gpt2", "piper", "smollm_dynamo")
@@ -70,14 +69,6 @@ def tab(browser: Browser) -> Iterator[Page]:
         yield context.new_page()
 
 
-@contextmanager
-def cold_server(*arguments: object, **how: object) -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as cache:
-        env = {**os.environ, "PASSLENS_CACHE_DIR": cache}
-        with serving(*arguments, env=env, stderr=subprocess.DEVNULL, **how) as (address, _):
-            yield address
-
-
 def seconds_until(
     browser: Browser, tests: Sequence[str], *arguments: object, **how: object
 ) -> list[float]:
@@ -90,7 +81,7 @@ def seconds_until(
         page.on("console", lambda line: moments.setdefault(line.text, time.perf_counter()))
         start = time.perf_counter()
         with (
-            cold_server(*arguments, **how) as address,
+            serving_cold(*arguments, stderr=subprocess.DEVNULL, **how) as (address, _),
             page.expect_console_message(lambda _: moments.keys() >= set(tests)),
         ):
             page.goto(address, wait_until="commit")
@@ -129,7 +120,7 @@ def launch_table(browser: Browser, names: Sequence[str], repeats: int, empty_scr
 
 def toggle_times(browser: Browser, model: Path) -> Iterator[tuple[str, float]]:
     """The three passes that did most go off in turn, so no pipeline has run before."""
-    with tab(browser) as page, cold_server(model) as address:
+    with tab(browser) as page, serving_cold(model, stderr=subprocess.DEVNULL) as (address, _):
         page.goto(address)
         page.wait_for_selector(".st-key-alone")
         boxes = page.locator(".st-key-pass_list").get_by_role("checkbox")

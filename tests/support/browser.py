@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager
@@ -57,6 +58,15 @@ def serving(
     finally:
         server.kill()
         server.wait()
+
+
+@contextmanager
+def serving_cold(*arguments, settings=None, **how):
+    """With an empty layout store, for benchmarks. `settings` are more environment variables."""
+    with tempfile.TemporaryDirectory() as cache:
+        env = {**os.environ, **(settings or {}), "PASSLENS_CACHE_DIR": cache}
+        with serving(*arguments, env=env, **how) as served:
+            yield served
 
 
 def wait_for_server(url, process):
